@@ -1,0 +1,282 @@
+#include "io/file_source.h"
+
+#include "io/path.h"
+#include "ir/map.h"
+#include "ir/words.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    OPEN_FILES = 8,
+    SPOOL_CHUNK = 1 << 18,
+};
+
+typedef struct {
+    oo_source source;
+    const char *path;
+    int descriptor; /* -1 while closed */
+    oo_file_pool *pool;
+    bool seen;
+    struct stat identity; /* once seen */
+    oo_cleanup closer;
+} source_file;
+
+struct oo_file_pool {
+    oo_ctx *ctx;
+    const char *model_path;
+    const char *roots[2]; /* resolved; either may be NULL */
+    OO_VEC(const source_file *) files;
+    oo_map by_location;
+    source_file *open[OPEN_FILES];
+    int next_slot;
+    oo_cleanup closer;
+};
+
+static void close_file(void *argument)
+{
+    source_file *file = argument;
+    if (file && file->descriptor >= 0) {
+        close(file->descriptor);
+        file->descriptor = -1;
+    }
+}
+
+static void close_pool(void *argument)
+{
+    oo_file_pool *pool = argument;
+    for (int i = 0; i < OPEN_FILES; i++)
+        close_file(pool->open[i]);
+}
+
+static bool lies_inside(const char *path, const char *root)
+{
+    if (!root)
+        return false;
+    size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    return strncmp(path, root, length) == 0 && path[length] == '/';
+}
+
+/* Returns why the file cannot be used, or NULL. */
+static const char *check_identity(source_file *file)
+{
+    struct stat now;
+    if (fstat(file->descriptor, &now) != 0)
+        return strerror(errno);
+    if (!S_ISREG(now.st_mode))
+        return "it is not a regular file";
+    if (file->seen && (now.st_dev != file->identity.st_dev || now.st_ino != file->identity.st_ino ||
+                       now.st_mtime != file->identity.st_mtime))
+        return "it has changed since the model was loaded";
+    file->seen = true;
+    file->identity = now;
+    return NULL;
+}
+
+/* Returns why the file cannot be opened, or NULL. */
+static const char *open_pooled(source_file *file)
+{
+    oo_file_pool *pool = file->pool;
+    char resolved[PATH_MAX];
+    if (file->descriptor >= 0)
+        return NULL;
+    if (!pool->roots[0])
+        return "the model has no folder to find it in";
+    if (!realpath(file->path, resolved))
+        return errno == ENOENT ? "it is missing (no such file)" : strerror(errno);
+    if (!lies_inside(resolved, pool->roots[0]) && !lies_inside(resolved, pool->roots[1]))
+        return "it resolves outside the model's folder";
+
+    close_file(pool->open[pool->next_slot]);
+    pool->open[pool->next_slot] = NULL;
+    /* Without O_NONBLOCK a named pipe would hang here. */
+    file->descriptor = open(resolved, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    const char *why = file->descriptor < 0 ? strerror(errno) : check_identity(file);
+    if (why) {
+        close_file(file);
+        return why;
+    }
+    pool->open[pool->next_slot] = file;
+    pool->next_slot = (pool->next_slot + 1) % OPEN_FILES;
+    return NULL;
+}
+
+static int descriptor_of(oo_ctx *ctx, source_file *file)
+{
+    const char *why = open_pooled(file);
+    if (why)
+        oo_fail(ctx, OO_ERROR_IO, "cannot read external data file %s: %s",
+                oo_quoted(ctx->arena, file->path), why);
+    return file->descriptor;
+}
+
+static _Noreturn void fail_short(oo_ctx *ctx, const source_file *file, uint64_t needed)
+{
+    static const char pointer[] = "version https://git-lfs";
+    char head[sizeof pointer] = "";
+    bool is_pointer = pread(file->descriptor, head, sizeof head - 1, 0) > 0 &&
+                      memcmp(head, pointer, sizeof head) == 0;
+    oo_fail(ctx, OO_ERROR_MODEL, "%s %s is truncated: too short for data up to byte %" PRIu64 "%s",
+            file->pool ? "external data file" : "file", oo_quoted(ctx->arena, file->path), needed,
+            is_pointer ? " (it is a git-lfs pointer: run `git lfs pull`)" : "");
+}
+
+static void read_file(oo_ctx *ctx, const oo_source *source, uint64_t offset, size_t size, void *out)
+{
+    source_file *file = (source_file *)source;
+    int descriptor = descriptor_of(ctx, file);
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(descriptor, (char *)out + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            fail_short(ctx, file, offset + size);
+        if (got > 0)
+            done += (size_t)got;
+        else if (errno != EINTR)
+            oo_fail_errno(ctx, file->path, "read");
+    }
+}
+
+static bool pooled_available(oo_ctx *ctx, const oo_source *source)
+{
+    (void)ctx;
+    return open_pooled((source_file *)source) == NULL;
+}
+
+static const char *resolve(oo_arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+    return path && realpath(path, resolved) ? oo_strdup(arena, resolved) : NULL;
+}
+
+oo_file_pool *oo_file_pool_new(oo_ctx *ctx, const char *folder, const char *model_path)
+{
+    oo_file_pool *pool = OO_NEW(ctx->arena, oo_file_pool);
+    pool->ctx = ctx;
+    pool->by_location.arena = ctx->arena;
+    pool->model_path = resolve(ctx->arena, model_path);
+    pool->roots[0] = resolve(ctx->arena, folder);
+    pool->roots[1] = pool->model_path ? oo_path_folder(ctx->arena, pool->model_path) : NULL;
+    oo_on_close(ctx, &pool->closer, close_pool, pool);
+    return pool;
+}
+
+const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location)
+{
+    oo_arena *arena = pool->ctx->arena;
+    void **slot = oo_map_name_slot(&pool->by_location, location);
+    if (!*slot) {
+        source_file *file = OO_NEW(arena, source_file);
+        file->source = (oo_source){.read = read_file, .available = pooled_available};
+        file->path = pool->roots[0] ? oo_format(arena, "%s/%s", pool->roots[0], location)
+                                    : oo_strdup(arena, location);
+        file->descriptor = -1;
+        file->pool = pool;
+        OO_PUSH(arena, &pool->files, file);
+        *slot = file;
+    }
+    return *slot;
+}
+
+static source_file *new_held_file(oo_ctx *ctx, const char *path)
+{
+    source_file *file = OO_NEW(ctx->arena, source_file);
+    file->source.read = read_file;
+    file->path = oo_strdup(ctx->arena, path);
+    file->descriptor = -1;
+    oo_on_close(ctx, &file->closer, close_file, file);
+    return file;
+}
+
+/* A pipe cannot be read twice, so it is copied to a file that has no name. */
+static source_file *spool(oo_ctx *ctx, source_file *stream, uint64_t *size)
+{
+    source_file *copy = new_held_file(ctx, stream->path);
+    oo_arena *arena = oo_arena_open(ctx);
+    const char *folder = getenv("TMPDIR");
+    char *name = oo_format(arena, "%s/onnxopt-XXXXXX", folder && *folder ? folder : "/tmp");
+    copy->descriptor = mkostemp(name, O_CLOEXEC);
+    if (copy->descriptor < 0 || unlink(name) != 0)
+        oo_fail_errno(ctx, name, "create a temporary file");
+
+    char *chunk = oo_alloc_raw(arena, SPOOL_CHUNK);
+    *size = 0;
+    for (ssize_t got; (got = read(stream->descriptor, chunk, SPOOL_CHUNK)) != 0;) {
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            oo_fail_errno(ctx, stream->path, "read");
+        *size += (uint64_t)got;
+        if (*size > INT32_MAX)
+            oo_fail(ctx, OO_ERROR_LIMIT, "the input passes the limit of 2 GiB for a pipe");
+        errno = ENOSPC; /* what a partial write means */
+        if (write(copy->descriptor, chunk, (size_t)got) != got)
+            oo_fail_errno(ctx, name, "write a temporary file");
+    }
+    oo_arena_close(arena);
+    close_file(stream);
+    return copy;
+}
+
+const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    source_file *file = new_held_file(ctx, is_stdin ? "<stdin>" : path);
+    file->descriptor =
+        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
+        oo_fail_errno(ctx, file->path, "open");
+    if (!S_ISREG(status.st_mode) || lseek(file->descriptor, 0, SEEK_CUR) != 0)
+        return &spool(ctx, file, size)->source;
+    *size = (uint64_t)status.st_size;
+    return &file->source;
+}
+
+int oo_source_descriptor(oo_ctx *ctx, const oo_source *source)
+{
+    return source->read == read_file ? descriptor_of(ctx, (source_file *)source) : -1;
+}
+
+void oo_protect_data_files(oo_ctx *ctx, const char *path, const char *replaced_model)
+{
+    if (access(path, F_OK) != 0)
+        return;
+    for (const oo_cleanup *closer = ctx->closers; closer; closer = closer->older) {
+        const oo_file_pool *pool = closer->run == close_pool ? closer->argument : NULL;
+        if (!pool || !pool->model_path ||
+            (replaced_model && oo_same_file(pool->model_path, replaced_model)))
+            continue;
+        for (int i = 0; i < pool->files.count; i++)
+            if (oo_same_file(pool->files.items[i]->path, path))
+                oo_fail(
+                    ctx, OO_ERROR_IO,
+                    "saving would overwrite %s, the input's data file: choose another output name",
+                    oo_quoted(ctx->arena, path));
+    }
+}
+
+typedef struct {
+    oo_source source;
+    const char *data;
+} memory_source;
+
+static void read_memory(oo_ctx *ctx, const oo_source *source, uint64_t offset, size_t size,
+                        void *out)
+{
+    (void)ctx;
+    if (size)
+        memcpy(out, ((const memory_source *)source)->data + offset, size);
+}
+
+const oo_source *oo_memory_source(oo_arena *arena, const void *data)
+{
+    memory_source *memory = OO_NEW(arena, memory_source);
+    *memory = (memory_source){{.read = read_memory}, data};
+    return &memory->source;
+}

@@ -1,0 +1,24 @@
+/* Files that are read in pieces, as the sources of lazy payloads. */
+#pragma once
+
+#include "ir/tensor.h"
+
+/* Opens the file now and holds it until the context is freed, so it may be replaced meanwhile.
+ * "-" is standard input. Read it with `source->read`; reading past the end fails as truncated. */
+const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size);
+/* `data` must outlive the source. */
+const oo_source *oo_memory_source(oo_arena *arena, const void *data);
+
+/* A file that is opened only when read, and closed when too many of its pool are open. */
+typedef struct oo_file_pool oo_file_pool;
+/* Files of the pool must resolve to somewhere inside `folder`, which may be NULL for nowhere, or
+ * inside the folder that `model_path`, if not NULL, resolves into. */
+oo_file_pool *oo_file_pool_new(oo_ctx *ctx, const char *folder, const char *model_path);
+/* `location` is relative to the folder. The same location gives the same source. */
+const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location);
+
+/* The descriptor behind a source, valid until another source is used; -1 if it is no file. */
+int oo_source_descriptor(oo_ctx *ctx, const oo_source *source);
+/* Fails if `path`, which is about to be written, holds data of a model file that was loaded, unless
+ * that file is `replaced_model`, which may be NULL. */
+void oo_protect_data_files(oo_ctx *ctx, const char *path, const char *replaced_model);

@@ -1,0 +1,97 @@
+#include "io/binary.h"
+#include "io/detect.h"
+#include "io/file_source.h"
+#include "io/path.h"
+#include "io/pins.h"
+#include "io/text.h"
+#include "ir/edit.h"
+#include "ir/signature.h"
+#include "ir/verify.h"
+#include "ir/words.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* onnx.checker accepts only the empty spelling of the default domain. */
+static const char *respelled(const char *domain)
+{
+    return oo_same_text(domain, "ai.onnx") ? "" : domain;
+}
+
+static void finish_imports(oo_ctx *ctx, oo_opsets *opsets)
+{
+    for (int i = 0; i < opsets->count; i++) {
+        oo_opset *import = &opsets->items[i];
+        import->domain = respelled(import->domain);
+        if (import->version < 0 || import->version > INT32_MAX)
+            oo_fail(ctx, OO_ERROR_MODEL,
+                    "domain %s is imported at %" PRId64 ", which is no version",
+                    oo_quoted(ctx->arena, import->domain), import->version);
+    }
+}
+
+static void resolve_nodes(oo_graph *graph, void *unused)
+{
+    (void)unused;
+    OO_FOR_EACH_NODE (node, graph) {
+        node->domain = respelled(node->domain);
+        oo_node_resolve(node);
+    }
+}
+
+static oo_model *finish(oo_model *model)
+{
+    if (model->ir_version < 0)
+        oo_fail(model->ctx, OO_ERROR_MODEL, "the ir_version is negative");
+    finish_imports(model->ctx, &model->opsets);
+    for (int i = 0; i < model->functions.count; i++)
+        finish_imports(model->ctx, &model->functions.items[i]->opsets);
+    oo_visit_model(model, resolve_nodes, NULL);
+    oo_sort_graph(model->graph);
+    for (int i = 0; i < model->functions.count; i++)
+        oo_sort_graph(model->functions.items[i]->body);
+    oo_pin_named_values(model);
+    oo_verify(model);
+    oo_signature_read(model);
+    return model;
+}
+
+static oo_model *read_text(oo_ctx *ctx, const oo_source *source, uint64_t size,
+                           oo_data_folder *folder)
+{
+    oo_arena *arena = oo_arena_open(ctx);
+    char *text = oo_alloc_raw(arena, size + 1);
+    source->read(ctx, source, 0, size, text);
+    text[size] = '\0';
+    oo_model *model = oo_parse_text(ctx, text, size, ctx->file, folder);
+    oo_arena_close(arena);
+    return model;
+}
+
+static oo_model *load(oo_ctx *ctx, const oo_source *source, uint64_t size, const char *folder,
+                      const char *path)
+{
+    oo_data_folder *data = oo_data_folder_new(ctx, folder, path);
+    if (oo_holds_text(ctx, source, size))
+        return finish(read_text(ctx, source, size, data));
+    return finish(oo_read_binary(ctx, source, size, data));
+}
+
+oo_model *oo_load_file(oo_ctx *ctx, const char *path)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    ctx->file = is_stdin ? "<stdin>" : oo_strdup(ctx->arena, path);
+    uint64_t size = 0;
+    const oo_source *source = oo_file_source(ctx, path, &size);
+    /* A model that arrives through a pipe has no folder, and must not be given the current one. */
+    if (is_stdin || oo_path_is_stream(path) || strcmp(path, "/dev/stdin") == 0)
+        return load(ctx, source, size, NULL, NULL);
+    return load(ctx, source, size, oo_path_folder(ctx->arena, path), path);
+}
+
+oo_model *oo_load_memory(oo_ctx *ctx, const void *data, size_t size, const char *name,
+                         const char *folder)
+{
+    ctx->file = oo_strdup(ctx->arena, name);
+    return load(ctx, oo_memory_source(ctx->arena, data), size, folder, NULL);
+}

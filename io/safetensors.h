@@ -1,0 +1,19 @@
+/* Weight files in the safetensors format. Payloads stream both ways. */
+#pragma once
+
+#include "ir/tensor.h"
+
+typedef struct {
+    const char *name;
+    const oo_tensor *tensor;
+} oo_named_tensor;
+typedef OO_VEC(oo_named_tensor) oo_named_tensors;
+
+/* A regular file that starts as a safetensors file does, or one whose name says it is. */
+bool oo_is_safetensors(oo_ctx *ctx, const char *path);
+/* In the order of the header. The payloads stay in the file, which the context holds open. Names
+ * are as oo_json_spelling gives them. */
+oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path);
+
+/* Names must be distinct. After a failure the old file is as it was. */
+void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors);
