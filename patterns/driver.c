@@ -1,0 +1,219 @@
+#include "patterns/driver.h"
+
+#include "ir/edit.h"
+#include "ir/infer.h"
+#include "ir/verify.h"
+#include "ir/words.h"
+
+/* Rewrites allowed for each node that the driver meets; and how many rules an error recalls. */
+enum {
+    REWRITES_A_NODE = 32,
+    SPARE_REWRITES = 10000,
+    RECALLED = 16
+};
+
+typedef struct {
+    const oo_rewriter *rewriter;
+    oo_builder b;
+    OO_VEC(oo_value *) results;
+    int64_t rewrites, budget;
+    uint32_t first_new_node;
+    const oo_rule *recent[RECALLED];
+} driver;
+
+static driver driver_open(const oo_rewriter *rewriter, oo_graph *graph)
+{
+    driver d = {.rewriter = rewriter,
+                .b = oo_builder_new(oo_arena_open(oo_graph_ctx(graph)), graph, NULL)};
+    d.b.keep_opset = d.b.lift_floats = !rewriter->lowers;
+    d.budget = SPARE_REWRITES;
+    d.first_new_node = graph->model->node_count;
+    return d;
+}
+
+static _Noreturn void fail_to_settle(const driver *d, const oo_node *node)
+{
+    oo_buffer names = {.arena = d->b.scratch};
+    for (int i = 0; i < RECALLED; i++) {
+        int first = 0;
+        while (d->recent[first] != d->recent[i])
+            first++;
+        if (first == i && d->recent[i])
+            oo_appendf(&names, "%s%s", names.size ? ", " : "",
+                       oo_quoted(names.arena, d->recent[i]->name));
+    }
+    oo_fail_at(node, OO_ERROR_LIMIT,
+               "rewriting passed its limit: the rules %s undo one another or never finish",
+               oo_buffer_text(&names));
+}
+
+/* A simplification that contradicts an inferred type has met an invalid model, and declines. The
+ * user's own rules, and lowerings that must happen, fail instead. */
+static bool results_fit(const driver *d, const oo_rule *rule, const oo_node *node)
+{
+    oo_arena *arena = d->b.scratch;
+    for (int i = 0; i < node->output_count; i++) {
+        const oo_value *old = node->outputs[i];
+        const oo_value *fresh = d->results.items[i];
+        if (!old || (!fresh && !old->uses))
+            continue;
+        if (!fresh || fresh->producer == node)
+            oo_fail_at(node, OO_ERROR_PASS, "rule %s gives no result that could replace it",
+                       oo_quoted(arena, rule->name));
+        if (!oo_types_contradict(old->type, fresh->type))
+            continue;
+        if (!rule->from_user && !d->rewriter->lowers)
+            return false;
+        oo_fail_at(node, OO_ERROR_PASS, "rule %s would replace %s by %s",
+                   oo_quoted(arena, rule->name), oo_type_text(arena, old->type),
+                   oo_type_text(arena, fresh->type));
+    }
+    return true;
+}
+
+/* A rule may ask about the root's outputs, but no node that stays can be computed from them. */
+static oo_nodes built_on_root(const driver *d, const oo_node *root)
+{
+    oo_nodes found = {0};
+    for (int i = 0; i < d->b.built.count; i++) {
+        oo_node *built = d->b.built.items[i];
+        for (int j = 0; j < built->input_count; j++)
+            if (oo_input(built, j) && oo_input(built, j)->producer == root)
+                OO_PUSH(d->b.scratch, &found, built);
+    }
+    return found;
+}
+
+static void replace(driver *d, const oo_rule *rule, oo_node *node, uint32_t first_built)
+{
+    oo_nodes circular = built_on_root(d, node);
+    const char *name = node->name;
+    for (int i = 0; i < node->output_count; i++) {
+        oo_value *fresh = d->results.items[i];
+        if (!fresh || !node->outputs[i] || !fresh->producer || fresh->producer->id < first_built)
+            continue;
+        oo_assume_shape(fresh, node->outputs[i]);
+        if (!fresh->producer->name) {
+            fresh->producer->name = name;
+            name = NULL;
+        }
+    }
+    oo_replace_node(node, d->results.items, node->output_count);
+    /* What a rule built and then did not need may be the last reader of an old value. */
+    for (int i = d->b.built.count - 1; i >= 0; i--)
+        if (!d->b.built.items[i]->removed && oo_node_is_dead(d->b.built.items[i]))
+            oo_remove_and_prune(d->b.built.items[i]);
+    oo_builder_commit(&d->b);
+    for (int i = 0; i < circular.count; i++)
+        if (!circular.items[i]->removed)
+            oo_fail_at(node, OO_ERROR_PASS,
+                       "rule %s computes its result from the value that it replaces",
+                       oo_quoted(d->b.scratch, rule->name));
+}
+
+/* Fields that the IR does not model, such as sharding, are about the node's own operands. */
+static const oo_notes *inherited_notes(oo_ctx *ctx, const oo_notes *notes)
+{
+    if (!notes || !notes->opaque.size)
+        return notes;
+    oo_notes *copy = oo_memdup(ctx->arena, notes, sizeof *notes);
+    copy->opaque = (oo_bytes){0};
+    return copy;
+}
+
+static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
+{
+    const oo_rewriter *rewriter = d->rewriter;
+    oo_builder_mark mark = oo_builder_now(&d->b);
+    uint32_t first_built = node->graph->model->node_count;
+    oo_rewrite rewrite = {&d->b, node, d->results.items, rewriter->allowed};
+    const char *why = NULL;
+    if (!oo_try_rewrite(rule, &rewrite, rewriter->missed ? &why : NULL)) {
+        if (why && rewriter->missed)
+            rewriter->missed(rewriter->user, rule, node, why);
+        return false;
+    }
+    bool pointless = node->op == OO_OP_Identity && rewrite.results[0] == oo_input(node, 0) &&
+                     !oo_replaces_freely(node->outputs[0], rewrite.results[0]);
+    if (!results_fit(d, rule, node) || pointless ||
+        (rewriter->confirm && !rewriter->confirm(rewriter->user, rule, node))) {
+        oo_builder_discard(&d->b, mark);
+        return false;
+    }
+    d->recent[d->rewrites++ % RECALLED] = rule;
+    if (d->rewrites > d->budget)
+        fail_to_settle(d, node);
+    replace(d, rule, node, first_built);
+    if (rewriter->applied)
+        rewriter->applied(rewriter->user, rule);
+    return true;
+}
+
+static bool rewrite(driver *d, oo_node *node)
+{
+    const oo_rewriter *rewriter = d->rewriter;
+    const oo_rule_list *rules = &rewriter->rules->by_root[node->op];
+    if (!rules->count)
+        return false;
+    d->b.graph = node->graph;
+    d->b.before = node;
+    d->b.notes = inherited_notes(d->b.ctx, node->notes);
+    while (d->results.count <= node->output_count)
+        OO_PUSH(d->b.scratch, &d->results, NULL);
+    for (int i = 0; i < rules->count; i++) {
+        const oo_rule *rule = rules->items[i];
+        if ((rule->flags & ~rewriter->allowed) ||
+            (rewriter->accept && !rewriter->accept(rewriter->user, rule, node)))
+            continue;
+        if (oo_node_is_dead(node)) { /* there is nothing to replace, but it must not stay */
+            if (rewriter->lowers && node->op)
+                oo_remove_and_prune(node);
+            return node->removed;
+        }
+        if (try_rule(d, rule, node))
+            return true;
+    }
+    return false;
+}
+
+/* After a rewrite it goes back to the new nodes, so one sweep does nearly everything. */
+static void sweep(driver *d, oo_graph *graph, bool is_first)
+{
+    for (oo_node *node = graph->first; node;) {
+        if (is_first && node->id < d->first_new_node)
+            d->budget += REWRITES_A_NODE;
+        if (node->stale)
+            oo_infer_node(node);
+        OO_FOR_EACH_SUBGRAPH (subgraph, node)
+            sweep(d, subgraph, is_first);
+        oo_node *previous = node->previous;
+        if (!rewrite(d, node)) {
+            node = node->next;
+            continue;
+        }
+        if (previous && previous->removed)
+            previous = oo_previous_node(previous);
+        node = previous ? previous->next : graph->first;
+    }
+}
+
+void oo_rewrite_graph(const oo_rewriter *rewriter, oo_graph *graph)
+{
+    driver d = driver_open(rewriter, graph);
+    for (int64_t before = -1; before != d.rewrites;) {
+        bool is_first = before < 0;
+        before = d.rewrites;
+        sweep(&d, graph, is_first);
+    }
+    oo_arena_close(d.b.scratch);
+}
+
+bool oo_rewrite_node(const oo_rewriter *rewriter, oo_node *node, oo_value **results)
+{
+    driver d = driver_open(rewriter, node->graph);
+    bool replaced = rewrite(&d, node);
+    for (int i = 0; replaced && results && i < node->output_count && i < d.results.count; i++)
+        results[i] = d.results.items[i];
+    oo_arena_close(d.b.scratch);
+    return replaced;
+}

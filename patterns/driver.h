@@ -1,0 +1,23 @@
+/* Applying a group of rules until none applies. */
+#pragma once
+
+#include "patterns/rule.h"
+
+typedef struct {
+    const oo_rule_group *rules;
+    unsigned allowed; /* OO_RULE_ flags */
+    bool lowers;      /* may raise the opset, and makes no float initializers */
+    /* Each is optional. */
+    bool (*accept)(void *user, const oo_rule *rule, const oo_node *node);
+    /* Sees each rewrite before it is made; false leaves the node as it is. */
+    bool (*confirm)(void *user, const oo_rule *rule, const oo_node *node);
+    void (*applied)(void *user, const oo_rule *rule);
+    void (*missed)(void *user, const oo_rule *rule, const oo_node *node, const char *why);
+    void *user;
+} oo_rewriter;
+
+/* The graph and those inside it. Rules that never settle end in an error that names them. */
+void oo_rewrite_graph(const oo_rewriter *rewriter, oo_graph *graph);
+/* Replaces this node alone, by the first rule that applies. `results`, if given, receives the new
+ * value of each output that had uses. */
+bool oo_rewrite_node(const oo_rewriter *rewriter, oo_node *node, oo_value **results);
