@@ -1,0 +1,37 @@
+/* Reverse-mode differentiation of one graph. A rule for control flow clones a body into a new
+ * subgraph and runs a tape of its own there. */
+#pragma once
+
+#include "passes/pass.h"
+#include "patterns/rule.h"
+
+/* The metadata key of an Identity that no gradient passes. Unlike a list of values, it survives
+ * cloning. */
+#define OO_DETACH_KEY "onnxopt.detach"
+
+typedef struct oo_tape oo_tape;
+
+/* Records the nodes that `b`'s graph has now; `b` builds at its end. */
+oo_tape *oo_tape_new(oo_run *run, oo_builder *b);
+oo_run *oo_tape_owner(const oo_tape *tape);
+/* Asks for the gradient of an input, an initializer or a value from an enclosing graph. */
+void oo_tape_watch(oo_tape *tape, oo_value *value);
+/* Adds to the gradient arriving at a value. */
+void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient);
+/* Builds the backward pass. Nodes without a rule are replaced by their decompositions first, so
+ * hold forward values across this call only as graph outputs or other uses. */
+void oo_tape_run(oo_tape *tape);
+/* Of a watched value; NULL is zero. */
+oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value);
+
+/* A node's inputs, and then the values that its subgraphs capture. */
+oo_values oo_operands_of(oo_arena *arena, const oo_node *node);
+/* A float tensor, a container of those, or of unknown type. */
+bool oo_carries_gradient(const oo_value *value);
+/* A float gradient passes straight through these, from DequantizeLinear alone. */
+bool oo_is_quantized(const oo_value *value);
+
+/* The gradient of a sequence or optional is one of the same structure. These two take tensors as
+ * well; passes/autodiff/cotangent.c defines them. */
+oo_value *oo_build_zero_gradient(oo_builder *b, oo_value *value);
+oo_value *oo_build_gradient_sum(oo_builder *b, oo_value *left, oo_value *right);

@@ -1,0 +1,41 @@
+/* What the parts of a check share. A stage is the model after so many steps of the pipeline. It is
+ * made anew from the input, because saving a model names its values, and that must not change what
+ * the pipeline writes. */
+#pragma once
+
+#include "passes/check/check.h"
+#include "passes/check/trial.h"
+
+enum {
+    OO_TRIALS = 2
+};
+
+typedef struct {
+    oo_ctx *ctx;
+    oo_arena *arena;
+    oo_session *session;
+    const oo_pipeline *pipeline;
+    oo_check *check;
+    OO_VEC(oo_trial *) trials;
+} oo_bench;
+
+oo_model *oo_load_stage(const oo_bench *bench, int stage);
+/* Runs the steps from stage `from` to stage `to`. */
+void oo_advance(const oo_bench *bench, oo_model *model, int from, int to);
+
+/* Finds inputs on which the program of that stage runs, and which `next` accepts too. */
+void oo_choose_trials(oo_bench *bench, int stage, const oo_program *program, const oo_model *next);
+_Noreturn void oo_fail_unrunnable(const oo_bench *bench, int stage, const char *why);
+
+/* Each fails with the pass and the rule at fault. `result` is the model of stage `to`. */
+void oo_check_results(oo_bench *bench, int from, int to, oo_model *result);
+void oo_check_gradients(oo_bench *bench, int stage);
+
+typedef enum {
+    OO_KEEPS_ALL,
+    OO_CHANGES_INTERFACE,
+    OO_CHANGES_RESULTS
+} oo_effect;
+
+/* What the step is meant to do to a model. */
+oo_effect oo_effect_of(const oo_step *step);

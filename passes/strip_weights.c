@@ -1,0 +1,109 @@
+/* Take the weights out of a model, so that the graph can travel and be worked on without them. */
+#include "io/safetensors.h"
+#include "ir/edit.h"
+#include "ir/facts.h"
+#include "passes/parameters.h"
+#include "passes/pass.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    oo_run *run;
+    oo_map names;
+    oo_named_tensors stripped;
+} stripper;
+
+/* Shapes, indices and masks are structure, which later passes need to read. */
+static bool is_bulk(oo_ctx *ctx, const oo_tensor *tensor)
+{
+    if (!oo_tensor_available(ctx, tensor))
+        return true;
+    bool quantized = oo_dtype_is_integer(tensor->dtype) && oo_dtype_bits(tensor->dtype) <= 16;
+    return tensor->count > OO_SMALL_TENSOR && (quantized || oo_dtype_is_float(tensor->dtype));
+}
+
+static void strip(stripper *state, oo_value *value, oo_role role)
+{
+    const oo_tensor *tensor = value->initializer;
+    OO_PUSH(state->run->scratch, &state->stripped, (oo_named_tensor){value->name, tensor});
+    if (!value->input)
+        oo_make_input(value,
+                      oo_static_type(state->run->ctx, tensor->dtype, oo_tensor_dims(tensor)));
+    value->input->role = role;
+    oo_set_initializer(value, NULL);
+}
+
+/* Only the main graph has inputs that a caller can feed. */
+static void hoist_bulk(oo_graph *graph, void *argument)
+{
+    stripper *state = argument;
+    oo_graph *main_graph = state->run->model->graph;
+    if (graph == main_graph)
+        return;
+    OO_FOR_EACH_INITIALIZER (value, graph) {
+        if (value->input || value->pinned || !value->initializer ||
+            !is_bulk(state->run->ctx, value->initializer))
+            continue;
+        oo_value *hoisted = oo_add_initializer(main_graph, NULL, value->initializer);
+        const char *wanted = oo_format(state->run->scratch, "%s.%s",
+                                       graph->name ? graph->name : "subgraph", value->name);
+        hoisted->name =
+            oo_strdup(state->run->ctx->arena, oo_claim_name(&state->names, wanted, hoisted));
+        oo_replace_value(value, hoisted);
+        oo_prune_value(value);
+        strip(state, hoisted, OO_ROLE_CONSTANT);
+    }
+}
+
+static void report(const stripper *state)
+{
+    uint64_t bytes = 0;
+    for (int i = 0; i < state->stripped.count; i++)
+        bytes += state->stripped.items[i].tensor->size;
+    oo_report(state->run, "stripped %d weights, %" PRIu64 " bytes", state->stripped.count, bytes);
+}
+
+static void strip_weights(oo_run *run)
+{
+    oo_model *model = run->model;
+    oo_raise_ir_version(model, 4);
+    oo_assign_names(model);
+    const oo_role *roles = oo_classify_weights(run->scratch, model);
+    stripper state = {.run = run, .names = oo_collect_names(run->scratch, model->graph)};
+
+    for (int i = 0; i < model->graph->inputs.count; i++) {
+        oo_value *input = model->graph->inputs.items[i];
+        input->input->role = roles[input->id];
+    }
+    OO_FOR_EACH_INITIALIZER (value, model->graph) {
+        if (!value->initializer || value->pinned)
+            continue;
+        oo_role role = roles[value->id];
+        if (role != OO_ROLE_NONE && role != OO_ROLE_USER_INPUT)
+            strip(&state, value, role);
+        else if (is_bulk(run->ctx, value->initializer))
+            strip(&state, value, OO_ROLE_CONSTANT);
+    }
+    oo_visit_graphs(model->graph, hoist_bulk, &state);
+    model->has_signature = true;
+
+    const char *path = oo_option_text(run, "file", NULL);
+    if (path)
+        oo_write_safetensors(run->ctx, path, state.stripped);
+    report(&state);
+}
+
+const oo_pass oo_pass_strip_weights = {
+    .name = "strip-weights",
+    .summary = "turn weights into plain inputs",
+    .details =
+        "Parameters, buffers, optimizer state and large float or quantized constants become\n"
+        "inputs without a default, and the signature records their kinds. Shapes, indices\n"
+        "and masks stay. bind-weights undoes it.",
+    .options =
+        (const oo_option[]){
+            {.name = "file", .kind = OO_OPTION_TEXT, .summary = "also save them as safetensors"},
+            {0},
+        },
+    .run = strip_weights,
+};

@@ -1,0 +1,197 @@
+/* Turns a joint graph into a training step: its gradients go into an update, not to the caller. */
+#include "ir/edit.h"
+#include "ir/facts.h"
+#include "ir/words.h"
+#include "passes/autodiff/interface.h"
+#include "passes/training/ports.h"
+#include "passes/training/update.h"
+
+#include <math.h>
+
+typedef OO_VEC(oo_trained_parameter) trained_list;
+
+/* PyTorch's defaults, and for LAMB its paper's. */
+static const struct {
+    const char *name;
+    double weight_decay, eps;
+} kinds[] = {
+    [OO_SGD] = {"sgd", 0, 0},
+    [OO_ADAM] = {"adam", 0, 1e-8},
+    [OO_ADAMW] = {"adamw", 0.01, 1e-8},
+    [OO_LAMB] = {"lamb", 0.01, 1e-6},
+};
+
+static double read_number(const oo_run *run, const char *key, double otherwise, double limit)
+{
+    double number = oo_option_number(run, key, otherwise);
+    if (!(number >= 0 && number < limit))
+        oo_fail(run->ctx, OO_ERROR_USAGE, "optimizer: %s=%s must be at least 0 and %s", key,
+                oo_argument_at(run, key, 0)->text, limit == 1 ? "below 1" : "finite");
+    return number;
+}
+
+static oo_optimizer_settings read_settings(const oo_run *run)
+{
+    oo_optimizer_kind kind = OO_SGD;
+    for (int i = 0; i < OO_COUNT(kinds); i++)
+        if (oo_same_text(kinds[i].name, oo_option_text(run, "kind", NULL)))
+            kind = (oo_optimizer_kind)i;
+    oo_check_option_applies(run, "momentum", kind == OO_SGD);
+    oo_check_option_applies(run, "dampening", kind == OO_SGD);
+    oo_check_option_applies(run, "nesterov", kind == OO_SGD);
+    oo_check_option_applies(run, "beta1", kind != OO_SGD);
+    oo_check_option_applies(run, "beta2", kind != OO_SGD);
+    oo_check_option_applies(run, "eps", kind != OO_SGD);
+    oo_optimizer_settings s = {.kind = kind, .nesterov = oo_option_bool(run, "nesterov", false)};
+    s.lr = read_number(run, "lr", 1e-3, INFINITY);
+    s.weight_decay = read_number(run, "weight-decay", kinds[kind].weight_decay, INFINITY);
+    s.clip_norm = read_number(run, "clip-norm", 0, INFINITY);
+    s.momentum = read_number(run, "momentum", 0, INFINITY);
+    s.dampening = read_number(run, "dampening", 0, INFINITY);
+    s.beta1 = read_number(run, "beta1", 0.9, 1);
+    s.beta2 = read_number(run, "beta2", 0.999, 1);
+    s.eps = read_number(run, "eps", kinds[kind].eps, INFINITY);
+    if (s.nesterov && (s.momentum == 0 || s.dampening != 0))
+        oo_fail(run->ctx, OO_ERROR_USAGE,
+                "optimizer: nesterov=true needs a momentum= and no dampening=");
+    return s;
+}
+
+static bool holds_only_zeros(oo_arena *arena, const oo_tensor *tensor)
+{
+    if (!tensor || !oo_tensor_available(oo_arena_ctx(arena), tensor))
+        return false;
+    tensor = oo_tensor_load(arena, tensor);
+    for (int64_t i = 0; i < tensor->count; i++)
+        if (oo_tensor_double(tensor, i) != 0)
+            return false;
+    return true;
+}
+
+/* The zeros that `joint` gives a parameter that the loss does not depend on. PyTorch has no
+ * gradient there, and its optimizers leave such a parameter alone. */
+static bool is_absent_gradient(oo_arena *arena, const oo_value *gradient)
+{
+    while (oo_produced_by(gradient, OO_OP_Identity) || oo_produced_by(gradient, OO_OP_Expand))
+        gradient = oo_input(gradient->producer, 0);
+    if (!oo_produced_by(gradient, OO_OP_ConstantOfShape))
+        return holds_only_zeros(arena, oo_constant(gradient));
+    const oo_attr *fill = oo_find_attr(gradient->producer, "value");
+    return !fill || holds_only_zeros(arena, fill->tensor);
+}
+
+static oo_value *parameter_of(const oo_run *run, const oo_map *inputs, const oo_output *gradient)
+{
+    const char *target = gradient->info.target;
+    oo_value *parameter = target ? oo_map_get_name(inputs, target) : NULL;
+    const char *name = oo_quoted(run->scratch, gradient->use.value->name);
+    if (!parameter)
+        oo_refuse_training(
+            run, oo_format(run->scratch, "the parameter of the gradient %s is not an input", name),
+            "give optimizer the whole joint graph");
+    if (!oo_dtype_is_differentiable(oo_dtype_of(parameter)))
+        oo_refuse_training(
+            run, oo_format(run->scratch, "the parameter of the gradient %s is not float", name),
+            NULL);
+    return parameter;
+}
+
+static trained_list list_trained(const oo_run *run)
+{
+    const oo_graph *graph = run->model->graph;
+    oo_map inputs = {.arena = run->scratch};
+    for (int i = 0; i < graph->inputs.count; i++)
+        *oo_map_name_slot(&inputs, graph->inputs.items[i]->name) = graph->inputs.items[i];
+    trained_list trained = {0};
+    oo_values parameters = {0};
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const oo_output *output = graph->outputs.items[i];
+        if (output->info.role == OO_ROLE_PARAMETER_MUTATION)
+            oo_refuse_training(run, "the model is a training step already", NULL);
+        if (output->info.role != OO_ROLE_GRADIENT_TO_PARAMETER)
+            continue;
+        oo_value *parameter = parameter_of(run, &inputs, output);
+        bool decays = !is_absent_gradient(run->scratch, output->use.value);
+        OO_PUSH(run->scratch, &trained,
+                (oo_trained_parameter){parameter, output->use.value, decays});
+        OO_PUSH(run->scratch, &parameters, parameter);
+    }
+    if (!trained.count)
+        oo_refuse_training(run, "the model returns no gradient of a parameter",
+                           "put joint first, as in 'loss(kind=mse),joint,optimizer(kind=sgd)'");
+    oo_values exempt = oo_select_values(run, "no-decay", "trained parameter", parameters);
+    for (int i = 0, next = 0; i < trained.count && next < exempt.count; i++) {
+        if (trained.items[i].parameter == exempt.items[next]) {
+            trained.items[i].decays = false;
+            next++;
+        }
+    }
+    return trained;
+}
+
+/* In a step, an output has a target only if it is to be fed back there. */
+static void retire_gradients(oo_graph *graph)
+{
+    for (int i = graph->outputs.count - 1; i >= 0; i--) {
+        oo_info *info = &graph->outputs.items[i]->info;
+        if (info->role == OO_ROLE_GRADIENT_TO_PARAMETER) {
+            oo_remove_output(graph, i);
+        } else if (info->role == OO_ROLE_GRADIENT_TO_USER_INPUT) {
+            info->role = OO_ROLE_USER_OUTPUT;
+            info->target = NULL;
+        }
+    }
+}
+
+static void optimizer(oo_run *run)
+{
+    oo_optimizer_settings settings = read_settings(run);
+    oo_model *model = run->model;
+    oo_raise_ir_version(model, 4); /* below it, a default cannot be overridden */
+    oo_assign_names(model);
+    trained_list trained = list_trained(run);
+    retire_gradients(model->graph);
+    oo_builder b = oo_builder_new(run->scratch, model->graph, NULL);
+    oo_build_updates(&b, &settings, trained.items, trained.count);
+    oo_builder_commit(&b);
+    oo_order_interface(model);
+    oo_report(run, "optimizer: %s updates %d parameter%s", kinds[settings.kind].name, trained.count,
+              trained.count == 1 ? "" : "s");
+}
+
+#define NUMBER_OPTION(key, text)                                                                   \
+    {                                                                                              \
+        .name = (key), .kind = OO_OPTION_NUMBER, .summary = (text)                                 \
+    }
+
+const oo_pass oo_pass_optimizer = {
+    .name = "optimizer",
+    .summary = "add the update step to a joint graph",
+    .details =
+        "The step returns NAME.new for each parameter and piece of state, in place of the\n"
+        "gradients. To train, feed each output that has a target in the signature back to it.\n"
+        "The definitions, defaults and names of state are PyTorch's.",
+    .options =
+        (const oo_option[]){
+            {.name = "kind",
+             .kind = OO_OPTION_TEXT,
+             .choices = "sgd|adam|adamw|lamb",
+             .required = true,
+             .summary = "the optimizer"},
+            NUMBER_OPTION("lr", "the default of the new input lr (default: 0.001)"),
+            NUMBER_OPTION("weight-decay", "default: 0.01 for adamw and lamb, else 0"),
+            {.name = "no-decay",
+             .kind = OO_OPTION_NAME,
+             .repeats = true,
+             .summary = "a parameter that weight decay spares"},
+            NUMBER_OPTION("clip-norm", "the largest norm of all gradients together (default: any)"),
+            NUMBER_OPTION("momentum", "sgd (default: 0)"),
+            NUMBER_OPTION("dampening", "sgd (default: 0)"),
+            {.name = "nesterov", .kind = OO_OPTION_BOOL, .summary = "sgd: Nesterov's momentum"},
+            NUMBER_OPTION("beta1", "the decay of the first moment (default: 0.9)"),
+            NUMBER_OPTION("beta2", "the decay of the second moment (default: 0.999)"),
+            NUMBER_OPTION("eps", "default: 1e-8, and 1e-6 for lamb"),
+            {0},
+        },
+    .run = optimizer,
+};

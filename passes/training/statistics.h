@@ -1,0 +1,12 @@
+/* Switching BatchNormalization between running and batch statistics. `layers` lists the nodes in
+ * the order in which they run. */
+#pragma once
+
+#include "passes/pass.h"
+
+bool oo_uses_batch_statistics(const oo_node *layer);
+/* For layers that use running statistics, in opset 14 or later. Those statistics become buffers,
+ * with their new values as mutations. */
+void oo_use_batch_statistics(oo_run *run, oo_nodes layers);
+/* Undoes that, and also what an exporter wrote in training mode. */
+void oo_use_running_statistics(oo_run *run, oo_nodes layers);
