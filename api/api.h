@@ -1,0 +1,35 @@
+/* What the files behind the public header share. Handles are the library's own objects, cast.
+ *
+ * Whatever can fail runs under oo_api_call or oo_api_edit, so no failure unwinds a caller's frame.
+ */
+#pragma once
+
+#include "include/onnxopt.h"
+#include "passes/session.h"
+
+struct onnxopt_context {
+    oo_ctx *ctx;
+    oo_session *session;
+    onnxopt_diagnostic error;
+    onnxopt_warning_handler *on_warning;
+    onnxopt_progress_handler *on_progress;
+    void *warning_user, *progress_user;
+};
+
+/* Loads a plugin, and fails through the session's context. */
+void oo_load_plugin(oo_session *session, const char *path);
+
+/* Runs `body`, and keeps its failure as the context's latest. */
+onnxopt_status oo_api_call(oo_ctx *ctx, void (*body)(void *), void *argument);
+/* The same, but a failure spoils the model, and a spoiled one fails at once. */
+onnxopt_status oo_api_edit(oo_model *model, void (*body)(void *), void *argument);
+/* After the user's code has returned: fails if an edit of theirs did. */
+void oo_api_check_unspoiled(const oo_model *model);
+/* Orders and verifies a model that the user has edited. */
+void oo_api_settle(oo_model *model);
+/* Fails as wrong usage unless `holds`. */
+static inline void oo_api_require(oo_ctx *ctx, bool holds, const char *what)
+{
+    if (!holds)
+        oo_fail(ctx, OO_ERROR_USAGE, "%s", what);
+}
