@@ -1,0 +1,81 @@
+#include "tools/onnxopt/display.h"
+
+#include <string.h>
+
+#include "ir/words.h"
+
+enum {
+    ESCAPE_WIDTH = 4,  /* \xNN */
+    EXCERPT_SIDE = 80, /* bytes of a source line to show on each side of the column */
+};
+
+/* Prints one character, and returns its size in bytes; adds the columns it takes to `*width`. */
+static int print_character(FILE *stream, const char *text, int *width)
+{
+    int size = oo_printable_size(text);
+    *width += size ? 1 : ESCAPE_WIDTH;
+    if (size)
+        fwrite(text, 1, (size_t)size, stream);
+    else
+        fprintf(stream, "\\x%02x", (unsigned char)*text);
+    return size ? size : 1;
+}
+
+void print_safely(FILE *stream, const char *text)
+{
+    int width = 0;
+    while (*text)
+        text += print_character(stream, text, &width);
+}
+
+static void print_excerpt(FILE *stream, const char *line, int column)
+{
+    size_t size = strcspn(line, "\r\n");
+    size_t caret = (size_t)column - 1 < size ? (size_t)column - 1 : size;
+    size_t at = caret > EXCERPT_SIDE ? caret - EXCERPT_SIDE : 0;
+    size_t end = size - caret > EXCERPT_SIDE ? caret + EXCERPT_SIDE : size;
+    int width = fprintf(stream, "  %s", at > 0 ? "..." : "");
+    int caret_width = width;
+    while (at < end) {
+        at += (size_t)print_character(stream, line[at] == '\t' ? " " : line + at, &width);
+        if (at <= caret)
+            caret_width = width;
+    }
+    fprintf(stream, "%s\n%*s^\n", at < size ? "..." : "", caret_width, "");
+}
+
+static void print_detail(FILE *stream, const char *label, const char *text)
+{
+    if (!text)
+        return;
+    fprintf(stream, "  %s: ", label);
+    print_safely(stream, text);
+    fputc('\n', stream);
+}
+
+void print_diagnostic(FILE *stream, const oo_diagnostic *diagnostic)
+{
+    print_safely(stream, diagnostic->file ? diagnostic->file : "onnxopt");
+    if (diagnostic->line > 0)
+        fprintf(stream, ":%d", diagnostic->line);
+    if (diagnostic->line > 0 && diagnostic->column > 0)
+        fprintf(stream, ":%d", diagnostic->column);
+    fputs(diagnostic->status == OO_OK ? ": warning: " : ": error: ", stream);
+    print_safely(stream, diagnostic->message);
+    fputc('\n', stream);
+    if (diagnostic->source_line && diagnostic->column > 0)
+        print_excerpt(stream, diagnostic->source_line, diagnostic->column);
+    print_detail(stream, "in", diagnostic->place);
+    print_detail(stream, "why", diagnostic->why);
+    print_detail(stream, "try", diagnostic->hint);
+}
+
+const char *size_text(oo_arena *arena, uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = (double)bytes;
+    int unit = 0;
+    for (; size >= 1024 && unit + 1 < OO_COUNT(units); unit++)
+        size /= 1024;
+    return oo_format(arena, "%.*f %s", unit > 0, size, units[unit]);
+}

@@ -1,0 +1,136 @@
+#include "tools/onnxopt/golden.h"
+
+#include <string.h>
+
+#include "io/file_source.h"
+#include "io/output_file.h"
+
+static const char RUN[] = "# RUN:", EXPECT[] = "# EXPECT:";
+
+_Noreturn static void fail_line(oo_arena *arena, const golden *test, int index, const char *message)
+{
+    oo_raise(oo_arena_ctx(arena), (oo_diagnostic){.status = OO_ERROR_MODEL,
+                                                  .file = test->path,
+                                                  .line = index + 1,
+                                                  .column = 1,
+                                                  .message = message});
+}
+
+text_lines trimmed_lines(oo_arena *arena, const char *text)
+{
+    text_lines lines = split_lines(arena, text);
+    for (int i = 0; i < lines.count; i++) {
+        size_t size = strlen(lines.items[i]);
+        while (size > 0 && strchr(" \t", lines.items[i][size - 1]))
+            size--;
+        lines.items[i] = oo_memdup(arena, lines.items[i], size);
+    }
+    return lines;
+}
+
+/* Reads one word as a shell would, with %s for the file's name and %S for its folder. */
+static char *read_word(oo_arena *arena, const golden *test, int index, const char **cursor)
+{
+    const char *slash = strrchr(test->path, '/'), *at = *cursor;
+    oo_buffer word = {.arena = arena};
+    char quote = 0;
+    for (; *at && (quote || !strchr(" \t", *at)); at++) {
+        if (*at == quote)
+            quote = 0;
+        else if (!quote && strchr("'\"", *at))
+            quote = *at;
+        else if (*at == '\\' && at[1] && (!quote || (quote == '"' && strchr("\"\\", at[1]))))
+            oo_append(&word, ++at, 1);
+        else if (*at == '%' && at[1] && strchr("sS", at[1]))
+            oo_append_text(&word, *++at == 'S' ? "." : slash ? slash + 1 : test->path);
+        else if (!quote && strchr("|<>;&", *at))
+            fail_line(arena, test, index, "a RUN line is one command, and no shell runs it");
+        else
+            oo_append(&word, at, 1);
+    }
+    if (quote)
+        fail_line(arena, test, index, "a quotation in the RUN line is never closed");
+    *cursor = at;
+    return oo_strdup(arena, oo_buffer_text(&word));
+}
+
+static void read_command(oo_arena *arena, golden *test, int index, const char *text)
+{
+    if (test->command.count > 0)
+        fail_line(arena, test, index, "a golden file has only one RUN line");
+    while (*(text += strspn(text, " \t"))) {
+        char *word = read_word(arena, test, index, &text);
+        if (test->command.count == 0 && strcmp(word, "not") == 0)
+            test->must_fail = true;
+        else
+            OO_PUSH(arena, &test->command, word);
+    }
+    if (test->command.count == 0 || strcmp(test->command.items[0], "onnxopt") != 0)
+        fail_line(arena, test, index, "a RUN line starts with \"onnxopt\" or \"not onnxopt\"");
+}
+
+static const char *read_text(oo_arena *arena, const char *path)
+{
+    oo_ctx *ctx = oo_arena_ctx(arena);
+    uint64_t size;
+    const oo_source *source = oo_file_source(ctx, path, &size);
+    char *text = oo_alloc_array(arena, size + 1, 1);
+    source->read(ctx, source, 0, size, text);
+    return text;
+}
+
+static void read_expectation(oo_arena *arena, golden *test, text_lines lines, int first)
+{
+    for (int i = first; i < lines.count; i++) {
+        const char *line = lines.items[i];
+        if (line[0] == '#')
+            OO_PUSH(arena, &test->expected, line + (line[1] == ' ' ? 2 : 1));
+        else if (line[0])
+            fail_line(arena, test, i, "every line below EXPECT starts with \"#\"");
+    }
+}
+
+static bool is_checkable(text_lines head)
+{
+    static const char *const excuses[] = {
+        "# NOT-RUN:", "# NOT-VALID:", "# REFERENCE:", "# NEW-RESULTS:", "# NO-DIFFERENCES:"};
+    for (int i = 0; i < head.count; i++)
+        for (int j = 0; j < OO_COUNT(excuses); j++)
+            if (strncmp(head.items[i], excuses[j], strlen(excuses[j])) == 0)
+                return false;
+    return true;
+}
+
+golden read_golden(oo_arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    golden test = {.path = path};
+    test.folder = slash ? oo_memdup(arena, path, (size_t)(slash - path) + 1) : ".";
+    const char *text = read_text(arena, path);
+    text_lines lines = trimmed_lines(arena, text);
+    int at = 0;
+    for (; at < lines.count && strcmp(lines.items[at], EXPECT) != 0; at++)
+        if (strncmp(lines.items[at], RUN, strlen(RUN)) == 0)
+            read_command(arena, &test, at, lines.items[at] + strlen(RUN));
+    if (test.command.count == 0)
+        fail_line(arena, &test, 0, "there is no line like \"# RUN: onnxopt -p PIPELINE %s\"");
+    test.head = split_lines(arena, text);
+    test.head.count = at;
+    test.checkable = is_checkable(test.head);
+    test.has_expectation = at < lines.count;
+    read_expectation(arena, &test, lines, at + 1);
+    return test;
+}
+
+void bless_golden(oo_arena *arena, const golden *test, text_lines actual)
+{
+    oo_buffer text = {.arena = arena};
+    for (int i = 0; i < test->head.count; i++)
+        oo_appendf(&text, "%s\n", test->head.items[i]);
+    oo_appendf(&text, "%s\n", EXPECT);
+    for (int i = 0; i < actual.count; i++)
+        oo_appendf(&text, "#%s%s\n", actual.items[i][0] ? " " : "", actual.items[i]);
+    oo_output_file *file = oo_output_file_open(arena, test->path);
+    oo_output_file_write(file, text.data, text.size);
+    oo_output_file_commit(file);
+}

@@ -1,0 +1,174 @@
+#include "tools/onnxopt/options.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "ir/number.h"
+#include "ir/words.h"
+
+typedef enum {
+    SWITCH,   /* a bool */
+    SINGLE,   /* a string */
+    REPEATED, /* a string_list */
+} flag_kind;
+
+typedef struct {
+    const char *name;
+    char letter;
+    flag_kind kind;
+    size_t field;
+    const char *operand, *summary;
+} flag;
+
+#define FIELD(name) offsetof(options, name)
+
+static const flag flags[] = {
+    {"--pipeline", 'p', SINGLE, FIELD(pipeline), "PIPELINE",
+     "the passes to run; simplify by default"},
+    {"--output", 'o', SINGLE, FIELD(output), "OUT",
+     "where to write; - is binary on standard output"},
+    {"--rules", 0, REPEATED, FIELD(rule_files), "FILE",
+     "add decompositions, gradients and rewrites from a rule file"},
+    {"--explain", 0, SINGLE, FIELD(explained_rule), "RULE",
+     "say where a rule nearly matched, and why it did not"},
+    {"--plugin", 0, REPEATED, FIELD(plugins), "FILE",
+     "load passes and rule helpers from a shared library"},
+    {"--quiet", 'q', SWITCH, FIELD(quiet), "", "no summary and no progress"},
+    {"--json", 0, SWITCH, FIELD(json), "", "the summary, warnings and errors as one JSON object"},
+    {"--stats", 0, SWITCH, FIELD(stats), "", "show how often each rule fired"},
+    {"--time-passes", 0, SWITCH, FIELD(time_passes), "", "show the time that each pass took"},
+    {"--print-after", 0, REPEATED, FIELD(print_after), "PASS",
+     "print the model to standard error after that pass, or all"},
+    {"--verify-each", 0, SWITCH, FIELD(verify_each), "", "check the model after every pass"},
+    {"--check", 0, SWITCH, FIELD(check), "",
+     "compare the results before and after, on onnxruntime"},
+    {"--check-inputs", 0, SINGLE, FIELD(check_inputs), "FILE",
+     "check on these inputs, from .npz or safetensors"},
+    {"--rtol", 0, SINGLE, FIELD(rtol), "X", "the check's relative tolerance"},
+    {"--atol", 0, SINGLE, FIELD(atol), "X", "the check's absolute tolerance"},
+    {"--list-passes", 0, SWITCH, FIELD(list_passes), "", "list the passes"},
+    {"--list-operators", 0, SWITCH, FIELD(list_operators), "",
+     "list what can be done with each standard operator"},
+    {"--help", 'h', SWITCH, FIELD(help), "[PASS]", "show this text, or a pass's options"},
+    {"--version", 0, SWITCH, FIELD(version), "", "show the version"},
+};
+
+void print_options(FILE *stream)
+{
+    for (const flag *f = flags; f < flags + OO_COUNT(flags); f++) {
+        if (f->letter)
+            fprintf(stream, "  -%c, ", f->letter);
+        else
+            fputs("      ", stream);
+        int width = 21 - (int)strlen(f->name);
+        fprintf(stream, "%s %-*s%s\n", f->name, width, f->operand, f->summary);
+    }
+}
+
+/* Sets `*value` to what the word itself carries, as --output=OUT and -oOUT do; or to NULL. */
+static const flag *find_flag(console *c, const char *word, const char **value)
+{
+    size_t size = strcspn(word, "=");
+    const char *names[OO_COUNT(flags)];
+    for (int i = 0; i < OO_COUNT(flags); i++) {
+        const flag *f = &flags[i];
+        names[i] = f->name;
+        if (strlen(f->name) == size && strncmp(word, f->name, size) == 0) {
+            *value = word[size] ? word + size + 1 : NULL;
+            return f;
+        }
+        if (word[1] == f->letter && (!word[2] || f->kind != SWITCH)) {
+            *value = word[2] ? word + 2 : NULL;
+            return f;
+        }
+    }
+    oo_arena *arena = c->ctx->arena;
+    const char *name = oo_memdup(arena, word, size);
+    const char *nearest = word[1] == '-' ? oo_nearest(arena, name, names, OO_COUNT(names)) : NULL;
+    if (nearest)
+        fail_usage(c, "unknown option %s; did you mean %s?", oo_quoted(arena, name), nearest);
+    fail_usage(c, "unknown option %s", oo_quoted(arena, name));
+}
+
+static void set_flag(console *c, options *chosen, const flag *f, const char *value)
+{
+    void *field = (char *)chosen + f->field;
+    if (f->kind == SWITCH) {
+        if (value)
+            fail_usage(c, "%s takes no value", f->name);
+        *(bool *)field = true;
+    } else if (!value || !*value) {
+        fail_usage(c, "%s needs a value: %s", f->name, f->operand);
+    } else if (f->kind == REPEATED) {
+        OO_PUSH(c->ctx->arena, (string_list *)field, value);
+    } else if (*(const char **)field) {
+        fail_usage(c, "%s is given twice", f->name);
+    } else {
+        *(const char **)field = value;
+    }
+}
+
+static void set_files(console *c, options *chosen, string_list files)
+{
+    oo_arena *arena = c->ctx->arena;
+    int most = chosen->output ? 1 : 2;
+    if (files.count == 0)
+        fail_usage(c, "no model is given");
+    if (files.count > most)
+        fail_usage(c, "one model at a time: %s is one file too many",
+                   oo_quoted(arena, files.items[most]));
+    chosen->input = files.items[0];
+    if (files.count < 2)
+        return;
+    chosen->output = files.items[1];
+    struct stat status;
+    if (lstat(chosen->output, &status) == 0)
+        fail_usage(c, "%s exists; to replace it, name it with -o",
+                   oo_quoted(arena, chosen->output));
+}
+
+double parse_tolerance(console *c, const char *name, const char *text)
+{
+    double value = 0;
+    const char *end = NULL;
+    if (!oo_parse_double(text, &end, &value) || *end || !(value >= 0))
+        fail_usage(c, "%s needs a number that is not negative", name);
+    return value;
+}
+
+static void settle_check(console *c, options *chosen)
+{
+    chosen->check |= chosen->check_inputs != NULL;
+    if (!chosen->check && (chosen->rtol || chosen->atol))
+        fail_usage(c, "--rtol and --atol need --check");
+    chosen->tolerance.rtol = chosen->rtol ? parse_tolerance(c, "--rtol", chosen->rtol) : -1;
+    chosen->tolerance.atol = chosen->atol ? parse_tolerance(c, "--atol", chosen->atol) : -1;
+}
+
+options parse_options(console *c, int argc, char **argv)
+{
+    options chosen = {0};
+    string_list files = {0};
+    bool only_files = false;
+    for (int i = 1; i < argc; i++) {
+        const char *word = argv[i], *value;
+        if (only_files || word[0] != '-' || !word[1]) {
+            OO_PUSH(c->ctx->arena, &files, word);
+        } else if (strcmp(word, "--") == 0) {
+            only_files = true;
+        } else {
+            const flag *f = find_flag(c, word, &value);
+            if (!value && f->kind != SWITCH && i + 1 < argc)
+                value = argv[++i];
+            set_flag(c, &chosen, f, value);
+        }
+    }
+    settle_check(c, &chosen);
+    if (!chosen.pipeline)
+        chosen.pipeline = "simplify";
+    if (chosen.help)
+        chosen.help_topic = files.count > 0 ? files.items[0] : NULL;
+    else if (!chosen.list_passes && !chosen.list_operators && !chosen.version)
+        set_files(c, &chosen, files);
+    return chosen;
+}

@@ -1,0 +1,27 @@
+/* The command line of a pipeline run. */
+#pragma once
+
+#include "ir/difference.h"
+#include "tools/onnxopt/console.h"
+
+typedef OO_VEC(const char *) string_list;
+
+typedef struct {
+    const char *pipeline, *input;
+    const char *output; /* NULL for text on standard output */
+    string_list rule_files, plugins, print_after;
+    const char *explained_rule;
+    bool quiet, json, stats, verify_each, time_passes;
+    bool check;
+    const char *check_inputs, *rtol, *atol;
+    oo_tolerance tolerance; /* negative where not given */
+    bool help, list_passes, list_operators, version;
+    const char *help_topic;
+} options;
+
+/* Fails on wrong usage. */
+options parse_options(console *c, int argc, char **argv);
+/* The value of --rtol or --atol. */
+double parse_tolerance(console *c, const char *name, const char *text);
+/* One line for each option, for --help. */
+void print_options(FILE *stream);
