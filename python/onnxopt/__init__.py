@@ -1,0 +1,27 @@
+"""Graph rewrites and automatic differentiation for ONNX models.
+
+`onnxopt.torch` and `onnxopt.testing` are imported by name.
+"""
+
+from typing import TYPE_CHECKING
+
+from ._api import info, passes, run, signature, summary
+from ._errors import Error, ModelWarning
+from ._library import version as _version
+
+if TYPE_CHECKING:
+    from ._trainer import Trainer as Trainer
+
+__all__ = ["Error", "ModelWarning", "info", "passes", "run", "signature", "summary"]
+__version__ = _version()
+
+
+def __getattr__(name: str) -> "type[Trainer]":
+    """`Trainer` needs onnxruntime, and the rest of the package must not."""
+    if name != "Trainer":
+        raise AttributeError(f"module 'onnxopt' has no attribute {name!r}")
+    try:
+        from ._trainer import Trainer
+    except ModuleNotFoundError as error:
+        raise ImportError(f"Trainer needs {error.name}: pip install 'onnxopt[train]'") from error
+    return Trainer

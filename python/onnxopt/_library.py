@@ -1,0 +1,158 @@
+"""The C library, through ctypes, which releases the GIL for each call."""
+
+import ctypes
+import itertools
+import json
+import os
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ._errors import Error, ModelWarning, warn
+
+_Result = TypeVar("_Result")
+_Kind = TypeVar("_Kind", Error, ModelWarning)
+_STATUSES = ("ok", "model", "pass", "usage", "io", "limit", "memory", "internal")
+
+
+class _Diagnostic(ctypes.Structure):
+    _fields_ = (
+        ("status", c_int),
+        ("message", c_char_p),
+        ("file", c_char_p),
+        ("line", c_int),
+        ("column", c_int),
+        ("source_line", c_char_p),
+        ("place", c_char_p),
+        ("why", c_char_p),
+        ("hint", c_char_p),
+    )
+
+
+_WarningHandler = ctypes.CFUNCTYPE(None, c_void_p, POINTER(_Diagnostic))
+
+# The result's type, then those of the arguments.
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "version": (c_char_p,),
+    "context_new": (c_void_p,),
+    "context_free": (None, c_void_p),
+    "error": (POINTER(_Diagnostic), c_void_p),
+    "on_warning": (None, c_void_p, _WarningHandler, c_void_p),
+    "load": (c_void_p, c_void_p, c_char_p),
+    "load_memory": (c_void_p, c_void_p, c_char_p, c_size_t, c_char_p),
+    "run": (c_int, c_void_p, c_char_p),
+    "run_with_summary": (c_char_p, c_void_p, c_char_p),
+    "model_info": (c_char_p, c_void_p),
+    "save": (c_int, c_void_p, c_char_p),
+    "save_memory": (c_void_p, c_void_p, POINTER(c_size_t)),
+    "add_rule_file": (c_int, c_void_p, c_char_p),
+    "pass_name": (c_char_p, c_void_p, c_size_t),
+    "pass_summary": (c_char_p, c_void_p, c_size_t),
+}
+
+
+def _open_library() -> ctypes.CDLL:
+    package = Path(__file__).resolve().parent
+    path = package / "libonnxopt.so"
+    checkout = package.parent.parent
+    if not path.exists() and (checkout / "CMakeLists.txt").exists():
+        path = checkout / "build" / "libonnxopt.so"
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ImportError(f"onnxopt needs its library, installed or built: {error}") from error
+    for name, (result, *arguments) in _PROTOTYPES.items():
+        function = getattr(library, f"onnxopt_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+_c = _open_library()
+
+
+def version() -> str:
+    return _text(_c.onnxopt_version())
+
+
+def _text(data: bytes | None) -> str:
+    return (data or b"").decode(errors="backslashreplace")
+
+
+def _c_string(text: "str | os.PathLike[str]") -> bytes:
+    data = os.fsencode(text)
+    if b"\0" in data:
+        raise Error(f"{text!r} holds a null character")
+    return data
+
+
+def _converted(kind: type[_Kind], found: _Diagnostic) -> _Kind:
+    texts = {name: _text(getattr(found, name)) or None for name in ("file", "place", "why", "hint")}
+    return kind(_text(found.message), line=found.line or None, column=found.column or None, **texts)
+
+
+class Context:
+    """Holds one model. Leaving the `with` block frees it, and issues the warnings."""
+
+    def __enter__(self) -> "Context":
+        found: list[ModelWarning] = []
+        # An exception cannot pass through C, and a filter may turn a warning into one.
+        self._handler = _WarningHandler(
+            lambda _, warning: found.append(_converted(ModelWarning, warning.contents))
+        )
+        self.warnings = found
+        self._context = None
+        self._context = self._checked(_c.onnxopt_context_new())
+        _c.onnxopt_on_warning(self._context, self._handler, None)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _c.onnxopt_context_free(self._context)
+        for warning in self.warnings:
+            warn(warning)
+
+    def _checked(self, result: _Result | None) -> _Result:
+        if result:
+            return result
+        found = _c.onnxopt_error(self._context).contents
+        error = _converted(Error, found)
+        error.kind = _STATUSES[found.status]
+        raise error
+
+    def add_rule_file(self, path: "str | os.PathLike[str]") -> None:
+        self._checked(_c.onnxopt_add_rule_file(self._context, _c_string(path)) == 0)
+
+    def load(self, source: "bytes | str | os.PathLike[str]") -> None:
+        self._source = source  # the library reads bytes in place
+        if isinstance(source, bytes):
+            model = _c.onnxopt_load_memory(self._context, source, len(source), None)
+        else:
+            path = _c_string(source)  # "-" would be standard input
+            model = _c.onnxopt_load(self._context, b"./-" if path == b"-" else path)
+        self._model = self._checked(model)
+
+    def run(self, pipeline: str) -> None:
+        self._checked(_c.onnxopt_run(self._model, _c_string(pipeline)) == 0)
+
+    def run_with_summary(self, pipeline: str) -> dict[str, Any]:
+        text = _c.onnxopt_run_with_summary(self._model, _c_string(pipeline))
+        return dict(json.loads(self._checked(text)))
+
+    def info(self) -> dict[str, Any]:
+        return dict(json.loads(self._checked(_c.onnxopt_model_info(self._model))))
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        self._checked(_c.onnxopt_save(self._model, _c_string(path)) == 0)
+
+    def to_bytes(self) -> bytes:
+        size = c_size_t()
+        address = self._checked(_c.onnxopt_save_memory(self._model, ctypes.byref(size)))
+        return ctypes.string_at(address, size.value)
+
+    def passes(self) -> dict[str, str]:
+        found = {}
+        for index in itertools.count():
+            name = _c.onnxopt_pass_name(self._context, index)
+            if name is None:
+                break
+            found[_text(name)] = _text(_c.onnxopt_pass_summary(self._context, index))
+        return found
