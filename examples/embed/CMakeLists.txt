@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(optimize C)
+find_package(onnxopt REQUIRED)
+add_executable(optimize optimize.c)
+target_link_libraries(optimize PRIVATE onnxopt::onnxopt)

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(expand_powers C)
+find_package(onnxopt REQUIRED)
+add_library(expand_powers MODULE expand_powers.c)
+target_link_libraries(expand_powers PRIVATE onnxopt::plugin)
