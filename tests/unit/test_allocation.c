@@ -1,0 +1,170 @@
+/* Fails each allocation of whole jobs in turn. The linker sends the library's calls of malloc here
+ * (tests/tests.cmake), so those of cJSON, uthash and protobuf-c count too. */
+#include "include/onnxopt.h"
+#include "tests/unit/support.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+void *__real_malloc(size_t size);
+void *__real_realloc(void *block, size_t size);
+int __real_posix_memalign(void **block, size_t alignment, size_t size);
+void __real_free(void *block);
+
+static bool counting;
+static long until_failure, live;
+
+static bool fails_now(void)
+{
+    if (!counting || until_failure-- != 0)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+void *__wrap_malloc(size_t size)
+{
+    if (fails_now())
+        return NULL;
+    live += counting;
+    return __real_malloc(size);
+}
+
+void *__wrap_realloc(void *block, size_t size)
+{
+    if (fails_now())
+        return NULL;
+    live += counting && !block;
+    return __real_realloc(block, size);
+}
+
+int __wrap_posix_memalign(void **block, size_t alignment, size_t size)
+{
+    if (fails_now())
+        return ENOMEM;
+    live += counting;
+    return __real_posix_memalign(block, alignment, size);
+}
+
+void __wrap_free(void *block)
+{
+    live -= counting && block;
+    __real_free(block);
+}
+
+static const char model_text[] =
+    "<ir_version: 10, opset_import: [\"\" : 18, \"local\" : 1]>"
+    "g (float[N,2] x, bool c) => (float[N,2] y) <float[2,2] w = {1,2,3,4}, float[2] b = {5,6}> {"
+    "  h = Gemm (x, w, b)"
+    "  a = local.Act (h)"
+    "  y = If (c) <then_branch = t () => (float[N,2] p) { p = Softmax (a) },"
+    "              else_branch = e () => (float[N,2] q) { q = Neg (a) }>"
+    "}"
+    "<domain: \"local\", opset_import: [\"\" : 18]> Act (v) => (r) { r = Softsign (v) }";
+
+static const struct {
+    const char *pipeline, *output;
+} jobs[] = {
+    {"simplify", "out.onnx"},
+    {"decompose,convert-opset(to=13),infer-shapes", "out.onnxtxt"},
+    {"loss(kind=mse),joint,optimizer(kind=adam)", "out.onnx"},
+    {"joint,partition(part=backward)", "out.onnxtxt"},
+    {"strip-weights(file=weights),bind-weights(file=weights)", "out.html"},
+    {"inline,rewrite,double-negations,set-shapes(N=2),extract(output=h)", "out.dot"},
+};
+
+static onnxopt_status double_negations(onnxopt_graph *graph, const onnxopt_options *options,
+                                       void *context)
+{
+    (void)options;
+    onnxopt_pattern *pattern = onnxopt_pattern_new(context, "Neg(x)");
+    for (onnxopt_node *node = onnxopt_first_node(graph); node; node = onnxopt_next_node(node)) {
+        onnxopt_value *x = NULL;
+        if (!onnxopt_match(pattern, node, (const char *[]){"x"}, &x, 1))
+            continue;
+        onnxopt_value *negated = onnxopt_build(onnxopt_build_before(node), "Neg", &x, 1);
+        onnxopt_set_input(node, 0, negated);
+    }
+    return onnxopt_error(context) ? onnxopt_error(context)->status : ONNXOPT_OK;
+}
+
+static bool prepare(onnxopt_context *context)
+{
+    static const char rules[] = "rule sign exact { Softsign(x) => x / (Abs(x) + 1) }";
+    return onnxopt_add_rules(context, "mine", rules) == ONNXOPT_OK &&
+           onnxopt_register_pass(context, "double-negations", "", NULL, double_negations,
+                                 context) == ONNXOPT_OK;
+}
+
+/* Text is read, then binary is written and read, so that both formats take part. */
+static bool run_job(onnxopt_context *context, int row)
+{
+    size_t size = 0;
+    onnxopt_model *model = onnxopt_load_memory(context, model_text, sizeof model_text - 1, NULL);
+    if (!model || onnxopt_run(model, jobs[row].pipeline) != ONNXOPT_OK)
+        return false;
+    const void *bytes = onnxopt_save_memory(model, &size);
+    model = bytes ? onnxopt_load_memory(context, bytes, size, NULL) : NULL;
+    return model && onnxopt_save(model, jobs[row].output) == ONNXOPT_OK;
+}
+
+static int count_entries(const char *folder)
+{
+    int count = 0;
+    DIR *listing = opendir(folder);
+    ck_assert_ptr_nonnull(listing);
+    for (struct dirent *entry; (entry = readdir(listing));)
+        count += entry->d_name[0] != '.';
+    closedir(listing);
+    return count;
+}
+
+/* Whether the job ended before its allocation number `failing`. */
+static bool finishes_before(int row, long failing)
+{
+    until_failure = failing;
+    counting = true;
+    onnxopt_context *context = onnxopt_context_new();
+    bool done = context && prepare(context) && run_job(context, row);
+    onnxopt_status status = context && !done ? onnxopt_error(context)->status : ONNXOPT_OK;
+    onnxopt_context_free(context);
+    counting = false;
+
+    bool finished = until_failure >= 0;
+    ck_assert_msg(done == finished, "allocation %ld: done is %d, with status %d", failing, done,
+                  status);
+    ck_assert_msg(done || !context || status == ONNXOPT_ERROR_MEMORY, "allocation %ld: status %d",
+                  failing, status);
+    ck_assert_msg(live == 0, "allocation %ld leaks %ld blocks", failing, live);
+    ck_assert_int_eq(unlink(jobs[row].output) == 0, done);
+    (void)unlink("weights");
+    return finished;
+}
+
+START_TEST(each_allocation_may_fail)
+{
+    char folder[] = "/tmp/onnxopt-test-XXXXXX";
+    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
+    int descriptors = count_entries("/dev/fd");
+    long failing = 0;
+    while (!finishes_before(_i, failing))
+        failing++;
+    ck_assert_int_gt(failing, 50);
+    ck_assert_int_eq(count_entries("/dev/fd"), descriptors);
+    ck_assert_int_eq(count_entries("."), 0);
+    ck_assert(chdir("/") == 0 && rmdir(folder) == 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("allocation");
+    TCase *group = tcase_create("jobs");
+    tcase_set_timeout(group, 0);
+    tcase_add_loop_test(group, each_allocation_may_fail, 0, OO_COUNT(jobs));
+    suite_add_tcase(suite, group);
+    return suite;
+}
