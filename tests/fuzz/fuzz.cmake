@@ -1,0 +1,15 @@
+# One libFuzzer program for each tests/fuzz/fuzz_*.c. The other C files there are shared.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/fuzz_*.c")
+file(GLOB fuzz_support CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.c")
+list(FILTER fuzz_support EXCLUDE REGEX "/fuzz_[^/]*$")
+add_library(fuzz_support OBJECT ${fuzz_support})
+target_link_libraries(fuzz_support PUBLIC onnxopt_static)
+
+add_custom_target(fuzzers)
+foreach(source IN LISTS fuzz_targets)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable("${name}" "${source}")
+  target_link_libraries("${name}" PRIVATE fuzz_support)
+  target_link_options("${name}" PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers "${name}")
+endforeach()

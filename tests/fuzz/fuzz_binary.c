@@ -1,0 +1,11 @@
+/* The input is a line with a pipeline, then a binary model. */
+#include "tests/fuzz/harness.h"
+
+void fuzz_one(oo_session *session, oo_bytes input)
+{
+    oo_ctx *ctx = session->ctx;
+    const char *steps = take_until(ctx, &input, '\n').data;
+    const oo_pipeline *pipeline = parse_confined_pipeline(session, steps);
+    write_file("weights.data", input);
+    transform(session, pipeline, oo_load_memory(ctx, input.data, input.size, "input", "."));
+}

@@ -1,0 +1,1 @@
+"""Random valid models, and checks that pipelines keep what they compute."""
