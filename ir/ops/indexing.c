@@ -63,6 +63,18 @@ static oo_dims listed_axes(const oo_site *site, int index, int count)
     return axes;
 }
 
+/* The listed axes. If they are not known, any may change: none is returned and `shape` is lost. */
+static oo_dims changed_axes(const oo_site *site, int index, int count, oo_dims *shape)
+{
+    oo_dims axes = listed_axes(site, index, count);
+    uint64_t mask;
+    if (!oo_axes_mask(&axes, shape->count, &mask)) {
+        *shape = oo_dims_unknown(shape->count);
+        axes.count = 0;
+    }
+    return axes;
+}
+
 /* Of a list that oo_axes_mask accepts. */
 static int axis_at(const oo_dims *axes, int index, int rank)
 {
@@ -90,12 +102,7 @@ static void slice(oo_site *site)
     const oo_node *node = site->node;
     oo_dims shape = oo_input_shape(site, 0), steps = oo_operand_dims(site, 4);
     oo_dims starts = oo_operand_dims(site, 1), ends = oo_operand_dims(site, 2);
-    oo_dims axes = listed_axes(site, 3, starts.count);
-    uint64_t mask;
-    if (!oo_axes_mask(&axes, shape.count, &mask)) {
-        shape = oo_dims_unknown(shape.count);
-        axes.count = 0;
-    }
+    oo_dims axes = changed_axes(site, 3, starts.count, &shape);
     for (int i = 0; i < axes.count; i++) {
         int axis = axis_at(&axes, i, shape.count);
         slice_bound start = {entry(&starts, i), oo_holds_sizes(oo_input(node, 1))};
@@ -111,12 +118,7 @@ static void slice(oo_site *site)
 static void pad(oo_site *site)
 {
     oo_dims shape = oo_input_shape(site, 0), pads = oo_operand_dims(site, 1);
-    oo_dims axes = listed_axes(site, 3, shape.count);
-    uint64_t mask;
-    if (!oo_axes_mask(&axes, shape.count, &mask)) {
-        shape = oo_dims_unknown(shape.count);
-        axes.count = 0;
-    }
+    oo_dims axes = changed_axes(site, 3, shape.count, &shape);
     for (int i = 0; i < axes.count; i++) {
         int axis = axis_at(&axes, i, shape.count);
         const oo_dim *added = pads.count == 2 * axes.count
