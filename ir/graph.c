@@ -134,6 +134,13 @@ oo_value *oo_value_new(oo_graph *graph, const char *name)
     return value;
 }
 
+oo_info *oo_ensure_info(oo_value *value)
+{
+    if (!value->info)
+        value->info = OO_NEW(arena_of(value->graph), oo_info);
+    return value->info;
+}
+
 oo_value *oo_add_input(oo_graph *graph, const char *name, const oo_type *type)
 {
     oo_value *value = oo_value_new(graph, name);

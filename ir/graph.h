@@ -145,6 +145,8 @@ bool oo_graph_within(const oo_graph *inner, const oo_graph *outer);
 
 /* A value that nothing defines yet. Names are kept, not copied, here and everywhere in the IR. */
 oo_value *oo_value_new(oo_graph *graph, const char *name);
+/* The value's value_info entry; an empty one is added if it has none. */
+oo_info *oo_ensure_info(oo_value *value);
 oo_value *oo_add_input(oo_graph *graph, const char *name, const oo_type *type);
 /* Appends an initializer or an undefined value to its graph's inputs. */
 void oo_make_input(oo_value *value, const oo_type *type);

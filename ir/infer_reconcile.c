@@ -93,9 +93,7 @@ static void declare_resize_sizes(oo_ctx *ctx, const oo_node *resize)
     }
     if (count < 0)
         return;
-    if (!sizes->info)
-        sizes->info = OO_NEW(ctx->arena, oo_info);
-    sizes->info->type = oo_static_type(ctx, OO_INT64, OO_INTS(count));
+    oo_ensure_info(sizes)->type = oo_static_type(ctx, OO_INT64, OO_INTS(count));
     OO_FOR_EACH_USE (use, sizes)
         if (!use->node) /* an output's declaration would hide the other */
             ((oo_output *)use)->info.type = sizes->info->type;

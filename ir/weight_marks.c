@@ -32,10 +32,8 @@ bool oo_is_known_setting(const oo_value *value)
 void oo_mark_weight(oo_value *value, bool is_statistic)
 {
     oo_ctx *ctx = oo_graph_ctx(value->graph);
-    if (!value->info) {
-        value->info = OO_NEW(ctx->arena, oo_info);
-        value->info->type = oo_declarable_type(ctx, value->type);
-    }
+    if (!value->info)
+        oo_ensure_info(value)->type = oo_declarable_type(ctx, value->type);
     value->info->notes =
         oo_notes_with(ctx, value->info->notes, KIND_KEY, is_statistic ? "buffer" : "setting");
 }

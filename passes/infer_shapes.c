@@ -46,14 +46,13 @@ static void declare_value(oo_value *value, tally *counts)
     const oo_type *type = oo_declarable_type(model->ctx, value->type);
     if (!type)
         return;
-    if (!value->info)
-        value->info = OO_NEW(model->ctx->arena, oo_info);
+    oo_info *info = oo_ensure_info(value);
     /* An earlier declaration can be stale, so only its notes are kept. */
     oo_type *fresh = oo_memdup(model->ctx->arena, type, sizeof *type);
-    const oo_type *old = value->info->type;
+    const oo_type *old = info->type;
     fresh->notes = old && old->kind == type->kind && old->rank == type->rank ? old->notes : NULL;
     model->edits += !oo_type_identical(old, fresh);
-    value->info->type = fresh;
+    info->type = fresh;
 }
 
 static void declare_graph(oo_graph *graph, void *counts)

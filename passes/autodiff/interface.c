@@ -15,10 +15,9 @@ void oo_expose_input(oo_value *value, oo_role role)
 
 void oo_conceal_input(oo_value *value)
 {
-    if (!value->info && value->input->notes) { /* the exporter's marks outlive the input */
-        value->info = OO_NEW(oo_graph_ctx(value->graph)->arena, oo_info);
-        *value->info = (oo_info){.type = value->input->type, .notes = value->input->notes};
-    }
+    if (!value->info && value->input->notes) /* the exporter's marks outlive the input */
+        *oo_ensure_info(value) =
+            (oo_info){.type = value->input->type, .notes = value->input->notes};
     oo_remove_input(value);
 }
 
