@@ -2,9 +2,8 @@
 #include "ir/evaluate.h"
 #include "ir/facts.h"
 #include "ir/weight_marks.h"
+#include "patterns/helpers/range.h"
 #include "patterns/term.h"
-
-#include <math.h>
 
 enum {
     MOST_EVALUATED_NODES = 256,
@@ -58,7 +57,9 @@ static const oo_tensor *evaluate(oo_builder *b, const oo_value *value, int *budg
         if (oo_input(node, i) && !inputs[i])
             return NULL;
     }
-    return oo_evaluate_lazily(node, inputs, outputs) ? outputs[value->index] : NULL;
+    if (!oo_evaluate_lazily(node, inputs, outputs))
+        return NULL;
+    return oo_stays_in_range(node, inputs, outputs[value->index]) ? outputs[value->index] : NULL;
 }
 
 /* Names are labels, so both may bear it until the rewrite removes `source`. Under a statistic's
@@ -75,19 +76,6 @@ static void succeed(const oo_builder *b, oo_value *weight, const oo_value *sourc
     }
 }
 
-static bool all_finite(oo_ctx *ctx, const oo_tensor *tensor)
-{
-    if (!oo_dtype_is_float(tensor->dtype) || !oo_tensor_available(ctx, tensor))
-        return false;
-    oo_arena *scratch = oo_arena_open(ctx);
-    tensor = oo_tensor_load(scratch, tensor);
-    bool finite = true;
-    for (int64_t i = 0; finite && i < tensor->count; i++)
-        finite = isfinite(oo_tensor_double(tensor, i));
-    oo_arena_close(scratch);
-    return finite;
-}
-
 static OO_HELPER(folded)
 {
     oo_value *value = args[0].value;
@@ -96,9 +84,7 @@ static OO_HELPER(folded)
     int budget = MOST_EVALUATED_NODES;
     const oo_tensor *tensor = evaluate(b, value, &budget);
     if (!tensor)
-        return oo_decline("a new weight cannot be computed from constants");
-    if (tensor->dtype == OO_FLOAT16 && !all_finite(b->ctx, tensor))
-        return oo_decline("a new weight may overflow float16");
+        return oo_decline("a new weight cannot be computed from constants within its type's range");
     oo_value *weight = oo_build_constant(b, tensor);
     if (args[1].kind == OO_TERM_VALUE && tensor->rank > 0)
         succeed(b, weight, args[1].value);
@@ -109,7 +95,7 @@ static OO_HELPER(is_finite)
 {
     int budget = MOST_EVALUATED_NODES;
     const oo_tensor *tensor = evaluate(b, args[0].value, &budget);
-    return oo_term_int(tensor && all_finite(b->ctx, tensor));
+    return oo_term_int(tensor && oo_all_finite(b->ctx, tensor));
 }
 
 static OO_HELPER(is_dequantized)
