@@ -115,12 +115,13 @@ static bool is_computed(const oo_tensor *tensor)
 
 static bool goes_to_data_file(oo_placement placement, const oo_tensor *tensor)
 {
-    /* Readers take a length of zero to mean the rest of the file. */
-    if (placement == OO_MOVE_NONE || tensor->dtype == OO_STRING || !tensor->size)
+    /* Small ones stay inside even if they were external: they may be shapes, axes or scales, and
+     * ONNX's inference does not read data files. */
+    if (placement == OO_MOVE_NONE || tensor->dtype == OO_STRING || tensor->size < LARGE_TENSOR)
         return false;
     if (tensor->storage == OO_STORED_EXTERNAL)
         return true;
-    if (tensor->size < LARGE_TENSOR || !oo_dtype_bits(tensor->dtype))
+    if (!oo_dtype_bits(tensor->dtype))
         return false;
     return placement == OO_MOVE_LARGE || (placement == OO_MOVE_COMPUTED && is_computed(tensor));
 }

@@ -10,7 +10,7 @@ enum {
 /* Which tensors go to the data file. */
 typedef enum {
     OO_MOVE_NONE,
-    OO_MOVE_EXTERNAL, /* those that were external */
+    OO_MOVE_EXTERNAL, /* the large ones that were external */
     OO_MOVE_COMPUTED, /* and the large ones that passes computed */
     OO_MOVE_LARGE,    /* and every other large one */
 } oo_placement;

@@ -13,7 +13,7 @@ struct oo_data_folder {
 oo_data_folder *oo_data_folder_new(oo_ctx *ctx, const char *folder, const char *model_path)
 {
     oo_data_folder *result = OO_NEW(ctx->arena, oo_data_folder);
-    *result = (oo_data_folder){ctx, oo_file_pool_new(ctx, folder, model_path)};
+    *result = (oo_data_folder){ctx, oo_file_pool_new(ctx, OO_POOL_OF_DATA, folder, model_path)};
     return result;
 }
 

@@ -1,5 +1,6 @@
 #include "io/file_source.h"
 
+#include "io/data_roots.h"
 #include "io/path.h"
 #include "ir/map.h"
 #include "ir/words.h"
@@ -31,7 +32,8 @@ typedef struct {
 struct oo_file_pool {
     oo_ctx *ctx;
     const char *model_path;
-    const char *roots[2]; /* resolved; either may be NULL */
+    oo_pool_kind kind;
+    oo_data_roots roots;
     OO_VEC(const source_file *) files;
     oo_map by_location;
     source_file *open[OPEN_FILES];
@@ -55,13 +57,14 @@ static void close_pool(void *argument)
         close_file(pool->open[i]);
 }
 
-static bool lies_inside(const char *path, const char *root)
-{
-    if (!root)
-        return false;
-    size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
-    return strncmp(path, root, length) == 0 && path[length] == '/';
-}
+static const struct {
+    const char *file, *outside, *nowhere;
+} pool_words[] = {
+    [OO_POOL_OF_DATA] = {"external data file", "it resolves outside the model's folder",
+                         "the model has no folder to find it in"},
+    [OO_POOL_OF_SHARDS] = {"shard", "it resolves outside the index's folder",
+                           "the index has no folder to find it in"},
+};
 
 /* Returns why the file cannot be used, or NULL. */
 static const char *check_identity(source_file *file)
@@ -86,12 +89,12 @@ static const char *open_pooled(source_file *file)
     char resolved[PATH_MAX];
     if (file->descriptor >= 0)
         return NULL;
-    if (!pool->roots[0])
-        return "the model has no folder to find it in";
+    if (!pool->roots.folder)
+        return pool_words[pool->kind].nowhere;
     if (!realpath(file->path, resolved))
         return errno == ENOENT ? "it is missing (no such file)" : strerror(errno);
-    if (!lies_inside(resolved, pool->roots[0]) && !lies_inside(resolved, pool->roots[1]))
-        return "it resolves outside the model's folder";
+    if (!oo_roots_contain(&pool->roots, resolved))
+        return pool_words[pool->kind].outside;
 
     close_file(pool->open[pool->next_slot]);
     pool->open[pool->next_slot] = NULL;
@@ -111,7 +114,7 @@ static int descriptor_of(oo_ctx *ctx, source_file *file)
 {
     const char *why = open_pooled(file);
     if (why)
-        oo_fail(ctx, OO_ERROR_IO, "cannot read external data file %s: %s",
+        oo_fail(ctx, OO_ERROR_IO, "cannot read %s %s: %s", pool_words[file->pool->kind].file,
                 oo_quoted(ctx->arena, file->path), why);
     return file->descriptor;
 }
@@ -123,7 +126,8 @@ static _Noreturn void fail_short(oo_ctx *ctx, const source_file *file, uint64_t 
     bool is_pointer = pread(file->descriptor, head, sizeof head - 1, 0) > 0 &&
                       memcmp(head, pointer, sizeof head) == 0;
     oo_fail(ctx, OO_ERROR_MODEL, "%s %s is truncated: too short for data up to byte %" PRIu64 "%s",
-            file->pool ? "external data file" : "file", oo_quoted(ctx->arena, file->path), needed,
+            file->pool ? pool_words[file->pool->kind].file : "file",
+            oo_quoted(ctx->arena, file->path), needed,
             is_pointer ? " (it is a git-lfs pointer: run `git lfs pull`)" : "");
 }
 
@@ -148,20 +152,15 @@ static bool pooled_available(oo_ctx *ctx, const oo_source *source)
     return open_pooled((source_file *)source) == NULL;
 }
 
-static const char *resolve(oo_arena *arena, const char *path)
-{
-    char resolved[PATH_MAX];
-    return path && realpath(path, resolved) ? oo_strdup(arena, resolved) : NULL;
-}
-
-oo_file_pool *oo_file_pool_new(oo_ctx *ctx, const char *folder, const char *model_path)
+oo_file_pool *oo_file_pool_new(oo_ctx *ctx, oo_pool_kind kind, const char *folder,
+                               const char *owner)
 {
     oo_file_pool *pool = OO_NEW(ctx->arena, oo_file_pool);
     pool->ctx = ctx;
     pool->by_location.arena = ctx->arena;
-    pool->model_path = resolve(ctx->arena, model_path);
-    pool->roots[0] = resolve(ctx->arena, folder);
-    pool->roots[1] = pool->model_path ? oo_path_folder(ctx->arena, pool->model_path) : NULL;
+    pool->kind = kind;
+    pool->model_path = owner ? oo_path_resolved(ctx->arena, owner) : NULL;
+    pool->roots = oo_find_data_roots(ctx->arena, folder, owner);
     oo_on_close(ctx, &pool->closer, close_pool, pool);
     return pool;
 }
@@ -173,14 +172,21 @@ const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location)
     if (!*slot) {
         source_file *file = OO_NEW(arena, source_file);
         file->source = (oo_source){.read = read_file, .available = pooled_available};
-        file->path = pool->roots[0] ? oo_format(arena, "%s/%s", pool->roots[0], location)
-                                    : oo_strdup(arena, location);
+        file->path = pool->roots.folder ? oo_format(arena, "%s/%s", pool->roots.folder, location)
+                                        : oo_strdup(arena, location);
         file->descriptor = -1;
         file->pool = pool;
         OO_PUSH(arena, &pool->files, file);
         *slot = file;
     }
     return *slot;
+}
+
+uint64_t oo_pooled_size(oo_ctx *ctx, const oo_source *source)
+{
+    source_file *file = (source_file *)source;
+    descriptor_of(ctx, file);
+    return (uint64_t)file->identity.st_size;
 }
 
 static source_file *new_held_file(oo_ctx *ctx, const char *path)

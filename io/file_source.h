@@ -11,11 +11,17 @@ const oo_source *oo_memory_source(oo_arena *arena, const void *data);
 
 /* A file that is opened only when read, and closed when too many of its pool are open. */
 typedef struct oo_file_pool oo_file_pool;
-/* Files of the pool must resolve to somewhere inside `folder`, which may be NULL for nowhere, or
- * inside the folder that `model_path`, if not NULL, resolves into. */
-oo_file_pool *oo_file_pool_new(oo_ctx *ctx, const char *folder, const char *model_path);
+typedef enum {
+    OO_POOL_OF_DATA,   /* a model's */
+    OO_POOL_OF_SHARDS, /* an index's */
+} oo_pool_kind;
+/* For the files that the one at `owner` names. They must lie where io/data_roots.h allows. */
+oo_file_pool *oo_file_pool_new(oo_ctx *ctx, oo_pool_kind kind, const char *folder,
+                               const char *owner);
 /* `location` is relative to the folder. The same location gives the same source. */
 const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location);
+/* Fails if the file cannot be read. */
+uint64_t oo_pooled_size(oo_ctx *ctx, const oo_source *source);
 
 /* The descriptor behind a source, valid until another source is used; -1 if it is no file. */
 int oo_source_descriptor(oo_ctx *ctx, const oo_source *source);

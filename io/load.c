@@ -83,8 +83,7 @@ oo_model *oo_load_file(oo_ctx *ctx, const char *path)
     ctx->file = is_stdin ? "<stdin>" : oo_strdup(ctx->arena, path);
     uint64_t size = 0;
     const oo_source *source = oo_file_source(ctx, path, &size);
-    /* A model that arrives through a pipe has no folder, and must not be given the current one. */
-    if (is_stdin || oo_path_is_stream(path) || strcmp(path, "/dev/stdin") == 0)
+    if (!oo_path_has_folder(path))
         return load(ctx, source, size, NULL, NULL);
     return load(ctx, source, size, oo_path_folder(ctx->arena, path), path);
 }

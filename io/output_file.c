@@ -51,33 +51,6 @@ static void release(void *argument)
         unlink(file->temporary);
 }
 
-/* The open descriptor that a path stands for, or -1. It may well be a regular file. */
-static int descriptor_named(const char *path)
-{
-    static const char *const folders[] = {"/dev/fd/", "/proc/self/fd/"};
-    if (strcmp(path, "/dev/stdout") == 0 || strcmp(path, "-") == 0)
-        return STDOUT_FILENO;
-    if (strcmp(path, "/dev/stderr") == 0)
-        return STDERR_FILENO;
-    for (int i = 0; i < OO_COUNT(folders); i++) {
-        size_t length = strlen(folders[i]);
-        if (strncmp(path, folders[i], length) != 0)
-            continue;
-        char *end = NULL;
-        long number = strtol(path + length, &end, 10);
-        if (end != path + length && !*end && number >= 0 && number <= INT32_MAX)
-            return (int)number;
-    }
-    return -1;
-}
-
-bool oo_path_is_stream(const char *path)
-{
-    struct stat status;
-    return descriptor_named(path) >= 0 ||
-           (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
-}
-
 /* Gives the file a temporary name, creating the file too unless it is open already. */
 static void name_temporary(oo_output_file *file)
 {
@@ -129,7 +102,7 @@ static void open_regular(oo_output_file *file)
 
 static void open_stream(oo_output_file *file)
 {
-    int named = descriptor_named(file->path);
+    int named = oo_path_descriptor(file->path);
     file->descriptor =
         named >= 0 ? fcntl(named, F_DUPFD_CLOEXEC, 0) : open(file->path, O_WRONLY | O_CLOEXEC);
     if (file->descriptor < 0)

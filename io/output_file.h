@@ -20,8 +20,6 @@ oo_sink oo_output_file_sink(oo_output_file *file);
 /* The bytes written so far. */
 uint64_t oo_output_file_size(const oo_output_file *file);
 
-/* `path` is a device, a pipe or an open descriptor, so no file can be put beside it. */
-bool oo_path_is_stream(const char *path);
 /* Syncs the file and makes it readable, until the commit, at the temporary path returned. */
 const char *oo_output_file_stage(oo_output_file *file);
 /* Instead of the commit: leaves a staged file at its temporary path, for the caller to remove. */

@@ -2,8 +2,11 @@
  * gaps between them. The JSON maps each name to a type, a shape and a range of payload bytes. */
 #include "io/safetensors.h"
 
+#include "io/detect.h"
 #include "io/file_source.h"
 #include "io/output_file.h"
+#include "io/path.h"
+#include "io/shards.h"
 #include "ir/json.h"
 #include "ir/map.h"
 #include "ir/words.h"
@@ -76,7 +79,8 @@ static bool read_header_length(const reader *file, uint64_t *length)
 
 bool oo_is_safetensors(oo_ctx *ctx, const char *path)
 {
-    if (oo_glob_matches("*.safetensors", path))
+    if (oo_glob_matches("*.safetensors", path) ||
+        oo_glob_matches("*index*.json", oo_path_name(path)))
         return true;
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
@@ -134,7 +138,10 @@ static const oo_tensor *read_entry(oo_arena *arena, const reader *file, const cJ
 static const cJSON *parse_header(oo_arena *arena, reader *file, oo_json *json)
 {
     uint64_t length = 0;
-    if (!read_header_length(file, &length))
+    bool has_header = read_header_length(file, &length);
+    if (!has_header || length > HEADER_LIMIT)
+        oo_refuse_foreign_weights(file->ctx, file->path, file->source, file->size);
+    if (!has_header)
         refuse(file, OO_ERROR_MODEL, "not a safetensors file, or a truncated one");
     if (length > HEADER_LIMIT)
         refuse(file, OO_ERROR_LIMIT, "the safetensors header passes the limit of %d bytes",
@@ -178,9 +185,9 @@ static void require_tiling(oo_arena *arena, const reader *file, oo_named_tensors
                end);
 }
 
-oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path)
+static oo_named_tensors read_tensors(reader file)
 {
-    reader file = open_reader(ctx, path);
+    oo_ctx *ctx = file.ctx;
     oo_arena *arena = oo_arena_open(ctx);
     oo_json json;
     const cJSON *root = parse_header(arena, &file, &json);
@@ -200,6 +207,52 @@ oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path)
     oo_json_close(&json);
     oo_arena_close(arena);
     return tensors;
+}
+
+/* The tensors of one shard, by name. */
+static oo_map *read_shard(oo_arena *arena, oo_file_pool *pool, const char *index, const char *name)
+{
+    oo_ctx *ctx = oo_arena_ctx(arena);
+    reader file = {.ctx = ctx,
+                   .path = oo_format(arena, "%s/%s", oo_path_folder(arena, index), name),
+                   .source = oo_pooled_source(pool, name)};
+    file.size = oo_pooled_size(ctx, file.source);
+    oo_named_tensors tensors = read_tensors(file);
+    oo_map *by_name = OO_NEW(arena, oo_map);
+    by_name->arena = arena;
+    for (int i = 0; i < tensors.count; i++)
+        *oo_map_name_slot(by_name, tensors.items[i].name) = &tensors.items[i];
+    return by_name;
+}
+
+static oo_named_tensors read_shards(const reader *file)
+{
+    oo_ctx *ctx = file->ctx;
+    oo_shard_index index = oo_read_shard_index(ctx, file->path, file->source, file->size);
+    oo_arena *arena = oo_arena_open(ctx);
+    const char *folder = oo_path_has_folder(file->path) ? oo_path_folder(arena, file->path) : NULL;
+    oo_file_pool *pool = oo_file_pool_new(ctx, OO_POOL_OF_SHARDS, folder, file->path);
+    oo_map shards = {.arena = arena};
+    oo_named_tensors tensors = {0};
+    for (int i = 0; i < index.count; i++) {
+        oo_shard_entry entry = index.items[i];
+        void **shard = oo_map_name_slot(&shards, entry.shard);
+        if (!*shard)
+            *shard = read_shard(arena, pool, file->path, entry.shard);
+        const oo_named_tensor *found = oo_map_get_name(*shard, entry.tensor);
+        if (!found)
+            refuse(file, OO_ERROR_MODEL, "tensor %s is not in %s, where the index puts it",
+                   oo_quoted(arena, entry.tensor), oo_quoted(arena, entry.shard));
+        OO_PUSH(ctx->arena, &tensors, *found);
+    }
+    oo_arena_close(arena);
+    return tensors;
+}
+
+oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path)
+{
+    reader file = open_reader(ctx, path);
+    return oo_is_shard_index(ctx, file.source, file.size) ? read_shards(&file) : read_tensors(file);
 }
 
 /* Writing. */

@@ -9,10 +9,11 @@ typedef struct {
 } oo_named_tensor;
 typedef OO_VEC(oo_named_tensor) oo_named_tensors;
 
-/* A regular file that starts as a safetensors file does, or one whose name says it is. */
+/* A regular file that starts as a safetensors file does, or one whose name says that it is one or
+ * an index of shards. */
 bool oo_is_safetensors(oo_ctx *ctx, const char *path);
-/* In the order of the header. The payloads stay in the file, which the context holds open. Names
- * are as oo_json_spelling gives them. */
+/* `path` is a safetensors file or the JSON index of several. The tensors are in the order that it
+ * lists them, and their payloads stay on disk. Names are as oo_json_spelling gives them. */
 oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path);
 
 /* Names must be distinct. After a failure the old file is as it was. */

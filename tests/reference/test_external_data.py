@@ -14,7 +14,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from support import PROGRAM, onnxopt, run
+from support import PROGRAM, make_inputs, onnxopt, run
 
 
 def summing(weights: list[TensorProto]) -> onnx.ModelProto:
@@ -90,12 +90,43 @@ def test_stays_external_and_independent_of_the_input(tmp_path: Path) -> None:
 
 
 def test_shared_bytes_stay_shared_and_length_is_optional(tmp_path: Path) -> None:
-    (tmp_path / "d").write_bytes(bytes(range(24)))
-    tensors = [external(name, 4, location="d", offset=4) for name in "ab"]
+    data = bytes(range(256)) * 5
+    (tmp_path / "d").write_bytes(data)
+    tensors = [external(name, 256, location="d", offset=4) for name in "ab"]
     onnx.save(summing(tensors), tmp_path / "in.onnx")
     copy(tmp_path / "in.onnx", tmp_path / "out.onnx")
-    assert (tmp_path / "out.onnx.data").read_bytes() == bytes(range(4, 20))
-    assert payloads(tmp_path / "out.onnx") == [bytes(range(4, 20))] * 2
+    assert (tmp_path / "out.onnx.data").read_bytes() == data[4:1028]
+    assert payloads(tmp_path / "out.onnx") == [data[4:1028]] * 2
+
+
+STEERED = """<ir_version: 10, opset_import: ["" : 21]>
+g (float[2,300] x) => (float[?,?,?] y)
+<float[300] w = {WEIGHT}, int64[3] shape = {2, -1, 10}, float[3] scales = {1, 1, 2}> {
+  scaled = Mul (x, w)
+  folded = Reshape (scaled, shape)
+  axes = Constant <value = int64[1] {1}> ()
+  summed = ReduceSum (folded, axes)
+  y = Resize (summed, , scales)
+}"""
+
+
+@pytest.mark.parametrize("pipeline", ["none", "simplify", "infer-shapes", "decompose,joint"])
+def test_small_external_tensors_come_inside(pipeline: str, tmp_path: Path) -> None:
+    source, target = tmp_path / "in.onnx", tmp_path / "out.onnx"
+    model = onnx.parser.parse_model(STEERED.replace("WEIGHT", ",".join(map(str, range(300)))))
+    feeds = make_inputs(model)
+    expected = run(model, feeds)["y"]
+    for tensor in (*model.graph.initializer, model.graph.node[2].attribute[0].t):
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
+    onnx.save(model, source, save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    onnxopt("-p", pipeline, source, "-o", target)
+    onnx.checker.check_model(target, full_check=True)
+    assert sum(map(bool, places(target))) == 1
+    result = onnx.load(target)
+    np.testing.assert_array_equal(run(target, make_inputs(result) | feeds)["y"], expected)
+    if pipeline == "infer-shapes":
+        dims = result.graph.output[0].type.tensor_type.shape.dim
+        assert [dim.dim_value for dim in dims] == [2, 1, 20]
 
 
 def test_inline_tensors_stay_inline(tmp_path: Path) -> None:
@@ -164,18 +195,41 @@ def test_more_files_than_descriptors(tmp_path: Path) -> None:
     assert payloads(target) == expected
 
 
-def test_symlinks_of_a_download_cache(tmp_path: Path) -> None:
-    snapshot, blobs = tmp_path / "snapshots" / "main", tmp_path / "blobs"
-    expected = save(snapshot / "m.onnx")
-    blobs.mkdir()
-    for number, path in enumerate(sorted(snapshot.iterdir())):
-        path.rename(blobs / str(number))
-        path.symlink_to(f"../../blobs/{number}")
-    before = contents(blobs)
-    for target in (tmp_path / "out.onnx", snapshot / "m.onnx"):
-        copy(snapshot / "m.onnx", target)
+def link(path: Path, target: Path) -> None:
+    """Moves a file, and leaves a relative symbolic link to it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    path.rename(target)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
+def download(cache: Path, shared: list[str]) -> tuple[Path, list[bytes]]:
+    """Lays a model out as huggingface_hub does; since 2.8 it shares some files in CACHE/blobs."""
+    repository = cache / "models--acme--net"
+    model = repository / "snapshots" / "main" / "onnx" / "m.onnx"
+    expected = save(model)
+    for number, path in enumerate(sorted(model.parent.iterdir())):
+        blob = repository / "blobs" / str(number)
+        link(path, blob)
+        if path.name in shared:
+            link(blob, cache / "blobs" / f"a{number}" / f"a{number}ffee")
+    return model, expected
+
+
+@pytest.mark.parametrize("shared", [[], ["m.onnx"], ["m.onnx.data"], ["m.onnx", "m.onnx.data"]])
+def test_symlinks_of_a_download_cache(shared: list[str], tmp_path: Path) -> None:
+    model, expected = download(tmp_path, shared)
+    blobs = {path: path.read_bytes() for path in map(Path.resolve, model.parent.iterdir())}
+    for target in (tmp_path / "out.onnx", model):
+        copy(model, target)
         assert payloads(target) == expected
-    assert contents(blobs) == before
+    assert blobs == {path: path.read_bytes() for path in blobs}
+
+
+@pytest.mark.parametrize("place", ["token", "models--acme--other/blobs/1", "blobs2/1"])
+def test_a_cached_model_reads_only_blobs(place: str, tmp_path: Path) -> None:
+    model, _ = download(tmp_path, ["m.onnx", "m.onnx.data"])
+    link((model.parent / "m.onnx.data").resolve(), tmp_path / place)
+    assert "outside the model's folder" in copy(model, tmp_path / "out.onnx", status=1)
 
 
 @pytest.mark.parametrize("location", ["../other", "a/../../other", "ABSOLUTE", "link", "up/other"])

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "io/detect.h"
 #include "io/file_source.h"
 #include "io/output_file.h"
 
@@ -76,6 +77,7 @@ static const char *read_text(oo_arena *arena, const char *path)
     const oo_source *source = oo_file_source(ctx, path, &size);
     char *text = oo_alloc_array(arena, size + 1, 1);
     source->read(ctx, source, 0, size, text);
+    oo_refuse_utf16(ctx, path, "a golden file", (oo_bytes){text, size});
     return text;
 }
 
