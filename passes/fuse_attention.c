@@ -11,6 +11,8 @@ enum {
     FIRST_OPSET_WITH_ATTENTION = 23,
     RANK = 4,
     MOST_SCALES = 4,
+    MOST_MASK_STEPS = 6,
+    LARGEST_SCANNED_MASK = 1 << 20,
 };
 
 /* Adding this to a score of any ordinary size gives this again, so it may replace a Where. */
@@ -134,14 +136,40 @@ static bool is_causal(const attention *found)
            same_dim(oo_input(column, 0), 0, found->scores, 2);
 }
 
+static bool may_hold_lowest(const oo_value *mask, int steps)
+{
+    const oo_tensor *tensor = oo_small_constant(mask, LARGEST_SCANNED_MASK);
+    for (int64_t i = 0; tensor && i < tensor->count; i++)
+        if (oo_tensor_double(tensor, i) == -FLT_MAX)
+            return true;
+    const oo_node *node = mask->producer;
+    if (tensor || !node || steps == MOST_MASK_STEPS)
+        return !tensor;
+    if (node->op == OO_OP_Where)
+        return may_hold_lowest(oo_input(node, 1), steps + 1) ||
+               may_hold_lowest(oo_input(node, 2), steps + 1);
+    return !(node->op == OO_OP_Expand || oo_op_only_reshapes(node->op)) ||
+           may_hold_lowest(oo_input(node, 0), steps + 1);
+}
+
+/* Softmax averages a row of the lowest float, but onnxruntime's Attention takes it for a row
+ * without keys and gives zeros. The next float above it swallows the scores just the same. */
+static oo_value *build_above_lowest(oo_builder *b, oo_value *mask)
+{
+    if (!mask || !may_hold_lowest(mask, 0))
+        return mask;
+    return OO_EMIT(b, Mul, mask, oo_build_scalar_like(b, 1 - FLT_EPSILON / 2, mask));
+}
+
 /* onnxruntime broadcasts a mask over batches and heads only. */
 static oo_value *build_mask(oo_builder *b, const attention *found)
 {
-    oo_value *mask = found->bias;
+    oo_value *mask = build_above_lowest(b, found->bias);
     if (found->selection) {
         oo_value *seen = mask ? mask : oo_build_scalar_like(b, 0, found->queries);
         oo_value *inputs[] = {oo_input(found->selection, 0), seen, seen};
-        inputs[found->fill_index] = oo_input(found->selection, found->fill_index);
+        inputs[found->fill_index] =
+            build_above_lowest(b, oo_input(found->selection, found->fill_index));
         mask = oo_build_value(b, OO_OP_Where, OO_NO_ATTRS, inputs, OO_COUNT(inputs));
     }
     if (!mask || (oo_rank(mask) >= 2 && same_dim(mask, -2, found->scores, 2) &&

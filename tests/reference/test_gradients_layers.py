@@ -146,7 +146,9 @@ def attention(draw: Draw) -> Case:
     inputs += [draw.choice(None, draw.floats(mask_shape), Operand(visible))]
     if past:
         inputs += [draw.floats([batch, kv_heads, past, n], -1, 1) for n in (size, value_size)]
-    attributes["softcap"] = draw.choice(None, 1.5)
+    # onnxruntime 1.24 caps after masking; test_attention.py has the two together.
+    is_masked = inputs[3] is not None or attributes["is_causal"]
+    attributes["softcap"] = draw.choice(None, None if is_masked else 1.5)
     return Case("Attention", inputs, attributes, 3 if past else 1)
 
 
