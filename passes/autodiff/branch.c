@@ -76,9 +76,8 @@ static bool differentiate_if(oo_backward *step)
         OO_PUSH(step->b->scratch, &reached, i);
         for (int side = 0; side < 2; side++) {
             oo_builder *b = sides[side].b;
-            oo_build_output(b, gradients[side]
-                                   ? gradients[side]
-                                   : oo_build_zero_beside(b, operand, gradients[1 - side]));
+            oo_build_output(b,
+                            gradients[side] ? gradients[side] : oo_build_zero_gradient(b, operand));
         }
     }
     if (!oo_replay_prune(&sides[0]) || !oo_replay_prune(&sides[1]))

@@ -4,6 +4,7 @@
 
 #include "ir/facts.h"
 #include "ir/idioms.h"
+#include "passes/autodiff/levels.h"
 #include "passes/flow.h"
 
 enum {
@@ -71,7 +72,16 @@ static oo_value *combine(oo_builder *b, oo_value *left, oo_value *right)
 
 oo_value *oo_build_zero_gradient(oo_builder *b, oo_value *value)
 {
-    return combine(b, value, NULL);
+    if (!oo_has_level_type(value) || !oo_dtype_of(value))
+        return combine(b, value, NULL);
+    oo_value *zeros =
+        oo_build_filled(b, 0, oo_build_scalar(b, OO_FLOAT, 0), oo_build_shape(b, value));
+    oo_assume_shape(zeros, value);
+    /* The gradient of one of the model's own inputs has its type, as oo_tape_gradient's has. */
+    return value->input && !b->graph->owner && b->graph == value->graph &&
+                   oo_carries_gradient(value)
+               ? oo_build_cast_like(b, zeros, value)
+               : zeros;
 }
 
 oo_value *oo_build_gradient_sum(oo_builder *b, oo_value *left, oo_value *right)
@@ -88,13 +98,6 @@ const oo_type *oo_gradient_type(oo_ctx *ctx, const oo_type *type)
     if (bare.items)
         bare.item_values = OO_NEW_ARRAY(ctx->arena, const oo_tensor *, OO_SMALL_TENSOR);
     return oo_memdup(ctx->arena, &bare, sizeof bare);
-}
-
-oo_value *oo_build_zero_beside(oo_builder *b, oo_value *value, oo_value *gradient)
-{
-    if (oo_carries_gradient(value))
-        return oo_build_zero_gradient(b, value);
-    return oo_build_zero_gradient(b, oo_build_cast(b, value, oo_dtype_of(gradient)));
 }
 
 oo_value *oo_build_item_sum(oo_builder *b, oo_value *sequence, oo_value *position, oo_value *item)

@@ -5,8 +5,6 @@
 
 /* The type of a gradient: that of the value, less what it says of the items' elements. */
 const oo_type *oo_gradient_type(oo_ctx *ctx, const oo_type *type);
-/* The zero to add `gradient` to. That of a quantized value is a float, as its gradient is. */
-oo_value *oo_build_zero_beside(oo_builder *b, oo_value *value, oo_value *gradient);
 /* Adds `item` to the item at one position of a sequence. */
 oo_value *oo_build_item_sum(oo_builder *b, oo_value *sequence, oo_value *position, oo_value *item);
 /* The gradient of an optional that is present, from that of its content. */

@@ -3,6 +3,7 @@
 #include "ir/infer.h"
 #include "ir/verify.h"
 #include "ir/words.h"
+#include "passes/autodiff/levels.h"
 #include "passes/autodiff/tape.h"
 #include "passes/functions.h"
 
@@ -108,12 +109,13 @@ static bool differentiate_call(oo_backward *step)
         if (!step->wanted[i])
             continue;
         step->outgoing[i] = made->outputs[i];
-        if (oo_types_contradict(made->outputs[i]->type, step->operands[i]->type))
+        const oo_type *expected = oo_straight_through_type(b->ctx, step->operands[i]->type);
+        if (oo_types_contradict(made->outputs[i]->type, expected))
             oo_fail_at(call, OO_ERROR_PASS,
                        "its backward function %s returns %s for input %d, which is %s",
                        quoted_name(b->ctx, backward),
                        oo_type_text(b->scratch, made->outputs[i]->type), i,
-                       oo_type_text(b->scratch, step->operands[i]->type));
+                       oo_type_text(b->scratch, expected));
     }
     return true;
 }

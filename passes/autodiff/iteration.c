@@ -35,30 +35,17 @@ static bool has(const oo_map *set, const oo_value *value)
     return value && oo_map_get_pointer(set, value);
 }
 
-/* Whether it is new. */
-static bool add(oo_map *set, oo_value *value)
+/* Whether it is new. What does not vary passes no gradient on. */
+static bool add(oo_map *set, oo_tape *tape, oo_value *value)
 {
-    if (!value || has(set, value) || !(oo_carries_gradient(value) || oo_is_quantized(value)))
+    if (!value || has(set, value) || !oo_tape_varies(tape, value))
         return false;
     *oo_map_pointer_slot(set, value) = value;
     return true;
 }
 
-/* Marks what the body computes from marked values. */
-static void spread_forward(oo_map *set, const oo_graph *body)
-{
-    OO_FOR_EACH_NODE (node, body) {
-        oo_values operands = oo_operands_of(set->arena, node);
-        bool reached = false;
-        for (int i = 0; i < operands.count; i++)
-            reached |= has(set, operands.items[i]) && !oo_op_ignores_elements(node->op, i);
-        for (int i = 0; reached && i < node->output_count; i++)
-            add(set, node->outputs[i]);
-    }
-}
-
 /* Marks what marked values are computed from. */
-static void spread_backward(oo_map *set, const oo_graph *body)
+static void spread_backward(oo_map *set, oo_tape *tape, const oo_graph *body)
 {
     OO_FOR_EACH_NODE_REVERSED (node, body) {
         bool reached = false;
@@ -67,44 +54,36 @@ static void spread_backward(oo_map *set, const oo_graph *body)
         oo_values operands = reached ? oo_operands_of(set->arena, node) : (oo_values){0};
         for (int i = 0; i < operands.count; i++)
             if (!oo_op_ignores_elements(node->op, i))
-                add(set, operands.items[i]);
+                add(set, tape, operands.items[i]);
     }
 }
 
-/* Within an iteration, and from each to its neighbour, until nothing is added. */
-static void spread(oo_map *set, const oo_iteration *it, bool forward)
+/* The values of the body that a gradient reaches, in any iteration. */
+static oo_map find_useful(oo_arena *arena, const oo_backward *step, const oo_iteration *it)
 {
+    oo_map useful = {.arena = arena};
+    for (int i = 0; i < step->output_count; i++)
+        if (step->incoming[i])
+            add(&useful, step->tape, body_output(it->body, it->first_output + i));
     for (bool grew = true; grew;) {
-        (forward ? spread_forward : spread_backward)(set, it->body);
+        spread_backward(&useful, step->tape, it->body);
         grew = false;
-        for (int i = 0; i < it->carried; i++) {
-            oo_value *input = it->body->inputs.items[it->first_input + i];
-            oo_value *output = body_output(it->body, it->first_output + i);
-            if (has(set, forward ? output : input))
-                grew |= add(set, forward ? input : output);
-        }
+        for (int i = 0; i < it->carried; i++)
+            if (has(&useful, it->body->inputs.items[it->first_input + i]))
+                grew |= add(&useful, step->tape, body_output(it->body, it->first_output + i));
     }
+    return useful;
 }
 
 static void classify_carried(const oo_backward *step, oo_iteration *it)
 {
     oo_arena *arena = oo_arena_open(step->b->ctx);
-    oo_map varied = {.arena = arena};
-    oo_map useful = {.arena = arena};
-    for (int i = 0; i < step->operand_count; i++)
-        if (step->wanted[i])
-            add(&varied,
-                i < step->node->input_count ? it->body->inputs.items[i] : step->operands[i]);
-    for (int i = 0; i < step->output_count; i++)
-        if (step->incoming[i])
-            add(&useful, body_output(it->body, it->first_output + i));
-    spread(&varied, it, true);
-    spread(&useful, it, false);
+    oo_map useful = find_useful(arena, step, it);
     for (int i = 0; i < it->carried; i++) {
         const oo_value *input = it->body->inputs.items[it->first_input + i];
         if (is_handed_on(body_output(it->body, it->first_output + i), input))
             it->carry[i] = OO_CARRY_UNCHANGED;
-        else if (has(&varied, input) && (step->incoming[i] || has(&useful, input)))
+        else if (oo_tape_varies(step->tape, input) && (step->incoming[i] || has(&useful, input)))
             it->carry[i] = OO_CARRY_ACTIVE;
     }
     oo_arena_close(arena);

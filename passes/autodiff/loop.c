@@ -9,6 +9,7 @@
 #include "passes/autodiff/cotangent.h"
 #include "passes/autodiff/history.h"
 #include "passes/autodiff/iteration.h"
+#include "passes/autodiff/levels.h"
 #include "passes/autodiff/reads.h"
 #include "passes/flow.h"
 
@@ -114,6 +115,12 @@ static void copy_body(reversal *r)
         oo_cut_nested_reads(&r->replay, &r->watched, r->inputs[0], &r->reads);
 }
 
+static const oo_type *type_of_gradient(const reversal *r, const oo_value *value)
+{
+    oo_ctx *ctx = r->step->b->ctx;
+    return oo_gradient_type(ctx, oo_straight_through_type(ctx, value->type));
+}
+
 static void seed_carried(reversal *r, int index)
 {
     oo_builder *outer = r->step->b;
@@ -127,8 +134,7 @@ static void seed_carried(reversal *r, int index)
         last = oo_build_zero_gradient(
             outer, as_initial ? r->step->operands[r->it.first_input + index] : final);
     }
-    const oo_type *type =
-        oo_gradient_type(b->ctx, r->it.is_loop && output->type ? output->type : input->type);
+    const oo_type *type = type_of_gradient(r, r->it.is_loop && output->type ? output : input);
     if (oo_is_optional(input) && !oo_is_optional(output))
         type = oo_container_type(b->ctx, OO_TYPE_OPTIONAL, type);
     oo_value *arriving = oo_loop_carry(&r->loop, oo_build_gradient_like(outer, last, input), type);
@@ -146,7 +152,7 @@ static void seed_outputs(reversal *r)
             continue;
         oo_value *output = oo_replay_output(&r->replay, r->it.first_output + i);
         stream arriving = {
-            step->incoming[i], oo_replay_blank(&r->replay, output->type),
+            step->incoming[i], oo_replay_blank(&r->replay, type_of_gradient(r, output)),
             mirrored(step->node, "scan_output_axes", "scan_output_directions", i - r->it.carried)};
         OO_PUSH(step->b->scratch, &r->streams, arriving);
         oo_tape_seed(r->replay.tape, output, arriving.slice);
@@ -174,9 +180,8 @@ static void return_running_sum(reversal *r, int operand)
     oo_value *gradient = oo_tape_gradient(r->replay.tape, value);
     if (!gradient && !oo_is_sequence(value))
         return;
-    oo_value *zero = oo_build_zero_beside(r->step->b, value, gradient);
-    const oo_type *type = oo_is_quantized(value) ? zero->type : value->type;
-    oo_value *sum = oo_loop_carry(&r->loop, zero, oo_gradient_type(r->step->b->ctx, type));
+    oo_value *sum = oo_loop_carry(&r->loop, oo_build_zero_gradient(r->step->b, value),
+                                  type_of_gradient(r, value));
     if (gradient)
         sum = oo_build_gradient_sum(&r->loop.body, sum, gradient);
     sum = oo_add_item_reads(&r->replay, r->reads, value, sum);

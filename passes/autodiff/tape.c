@@ -1,9 +1,12 @@
 #include "passes/autodiff/tape.h"
 
 #include "ir/facts.h"
+#include "ir/idioms.h"
 #include "ir/infer.h"
+#include "ir/operand.h"
 #include "ir/verify.h"
 #include "ir/words.h"
+#include "passes/autodiff/levels.h"
 #include "passes/decompose.h"
 #include "passes/explain.h"
 #include "passes/rules.h"
@@ -11,8 +14,7 @@
 /* Decompositions of one node, within decompositions, before they are taken to be circular. */
 enum {
     PAGE_SIZE = 64,
-    DEEPEST_LOWERING = 32,
-    LONGEST_QUANTIZED_CHAIN = 8
+    DEEPEST_LOWERING = 32
 };
 
 typedef struct {
@@ -25,6 +27,7 @@ typedef struct {
 struct oo_tape {
     oo_run *run;
     oo_builder *b;
+    uint32_t first_id; /* the nodes that it records have at least this id */
     oo_node *last;
     const oo_rule_group *rules;
     oo_arena *step_arena;
@@ -67,6 +70,8 @@ static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient,
 {
     record *own = record_of(tape, value);
     own->sink = sink;
+    if (oo_has_level_type(value) && oo_dtype_of(value))
+        gradient = oo_build_cast(tape->b, gradient, OO_FLOAT);
     if (!own->gradient) {
         own->gradient = gradient;
         return;
@@ -81,12 +86,27 @@ void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient)
     accumulate(tape, value, gradient, value);
 }
 
-oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value)
+static oo_value *gradient_of(oo_tape *tape, const oo_value *value)
 {
     oo_value *gradient = record_of(tape, value)->gradient;
     if (gradient)
         oo_assume_shape(gradient, value);
     return gradient;
+}
+
+oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value)
+{
+    oo_value *gradient = gradient_of(tape, value);
+    /* The caller gets the type that it gave, also where that is float8. */
+    bool leaves_model = !tape->first_id && !tape->b->graph->owner;
+    return gradient && leaves_model && oo_has_level_type(value)
+               ? oo_build_cast_like(tape->b, gradient, value)
+               : gradient;
+}
+
+bool oo_tape_varies(oo_tape *tape, const oo_value *value)
+{
+    return record_of(tape, value)->source != NULL;
 }
 
 bool oo_carries_gradient(const oo_value *value)
@@ -96,36 +116,6 @@ bool oo_carries_gradient(const oo_value *value)
         type = type->element;
     return !type || type->kind == OO_TYPE_UNSET ||
            (type->kind == OO_TYPE_TENSOR && (!type->dtype || oo_dtype_is_float(type->dtype)));
-}
-
-/* Its result holds the integers of its first input, moved or clipped. */
-static bool forwards_levels(const oo_node *node)
-{
-    switch (node->op) {
-    case OO_OP_Cast:
-    case OO_OP_Clip:
-    case OO_OP_Flatten:
-    case OO_OP_Gather:
-    case OO_OP_Identity:
-    case OO_OP_Reshape:
-    case OO_OP_Slice:
-    case OO_OP_Squeeze:
-    case OO_OP_Transpose:
-    case OO_OP_Unsqueeze:
-        return oo_dtype_is_integer(oo_dtype_of(oo_result(node, 0)));
-    default:
-        return false;
-    }
-}
-
-bool oo_is_quantized(const oo_value *value)
-{
-    for (int i = 0; i < LONGEST_QUANTIZED_CHAIN; i++)
-        if (value && value->producer && forwards_levels(value->producer))
-            value = oo_input(value->producer, 0);
-    return value && value->index == 0 &&
-           (oo_produced_by(value, OO_OP_QuantizeLinear) ||
-            oo_produced_by(value, OO_OP_DynamicQuantizeLinear));
 }
 
 oo_values oo_operands_of(oo_arena *arena, const oo_node *node)
@@ -142,11 +132,65 @@ oo_values oo_operands_of(oo_arena *arena, const oo_node *node)
 static const oo_value *source_through(oo_tape *tape, const oo_node *node, int index,
                                       const oo_value *operand)
 {
-    if (!operand || oo_op_ignores_elements(node->op, index) ||
-        (oo_is_quantized(operand) && node->op != OO_OP_DequantizeLinear &&
-         !(index == 0 && forwards_levels(node)) && index < node->input_count))
+    if (!operand || oo_op_ignores_elements(node->op, index))
         return NULL;
-    return record_of(tape, operand)->source;
+    const oo_value *source = record_of(tape, operand)->source;
+    return source && oo_is_index_operand(node, index) && !oo_is_table_lookup(node) ? NULL : source;
+}
+
+static void spread_activity(oo_tape *tape, oo_node *node, int lowerings);
+
+static bool is_control_flow(const oo_node *node)
+{
+    return node->op == OO_OP_If || node->op == OO_OP_Loop || node->op == OO_OP_Scan;
+}
+
+/* The watched value behind a body's counterpart of the node's output. */
+static const oo_value *source_in_body(oo_tape *tape, const oo_graph *body, int64_t output)
+{
+    output += body->owner->op == OO_OP_Loop;
+    return output < body->outputs.count
+               ? record_of(tape, body->outputs.items[output]->use.value)->source
+               : NULL;
+}
+
+/* Within an iteration, and from each to the next, until no further carried value varies. */
+static void spread_into_body(oo_tape *tape, const oo_node *node, const oo_graph *body)
+{
+    int first = node->op == OO_OP_Loop ? 2 : 0;
+    int64_t scanned = oo_get_int(node, "num_scan_inputs", 0);
+    for (int i = first; i < body->inputs.count; i++) {
+        record *input = record_of(tape, body->inputs.items[i]);
+        if (!input->source)
+            input->source = source_through(tape, node, i, oo_input(node, i));
+    }
+    for (bool grew = true; grew;) {
+        OO_FOR_EACH_NODE (inner, body)
+            spread_activity(tape, inner, 0);
+        grew = false;
+        for (int i = first; i < body->inputs.count && scanned < body->inputs.count - i; i++) {
+            record *input = record_of(tape, body->inputs.items[i]);
+            if (input->source)
+                continue;
+            input->source = source_in_body(tape, body, i - first);
+            grew |= input->source != NULL;
+        }
+    }
+}
+
+/* An integer varies only as a level: it was made of a float that varies, or of other levels. */
+static const oo_value *source_of_integers(oo_tape *tape, const oo_value *output,
+                                          const oo_value *any_source, const oo_value *level_source)
+{
+    const oo_node *node = output->producer;
+    if (!oo_has_level_type(output) || oo_ends_levels(output))
+        return NULL;
+    if (!is_control_flow(node))
+        return oo_makes_levels(node) ? any_source : level_source;
+    OO_FOR_EACH_SUBGRAPH (body, node)
+        if (source_in_body(tape, body, output->index))
+            return any_source;
+    return NULL;
 }
 
 static void spread_activity(oo_tape *tape, oo_node *node, int lowerings)
@@ -157,15 +201,27 @@ static void spread_activity(oo_tape *tape, oo_node *node, int lowerings)
         return;
     oo_arena_reset(tape->step_arena);
     oo_values operands = oo_operands_of(tape->step_arena, node);
-    const oo_value *source = NULL;
-    for (int i = 0; !source && i < operands.count; i++)
-        source = source_through(tape, node, i, operands.items[i]);
-    for (int i = 0; source && i < node->output_count; i++) {
+    const oo_value *any_source = NULL;
+    const oo_value *level_source = NULL;
+    for (int i = operands.count - 1; i >= 0; i--) {
+        const oo_value *source = source_through(tape, node, i, operands.items[i]);
+        any_source = source ? source : any_source;
+        level_source = source && oo_has_level_type(operands.items[i]) ? source : level_source;
+    }
+    if (!any_source)
+        return;
+    if (is_control_flow(node))
+        OO_FOR_EACH_SUBGRAPH (body, node)
+            spread_into_body(tape, node, body);
+    for (int i = 0; i < node->output_count; i++) {
         const oo_value *output = node->outputs[i];
-        if (!output || !(oo_carries_gradient(output) || oo_is_quantized(output)))
+        if (!output)
             continue;
         record *own = record_of(tape, output);
-        own->source = source;
+        if (!own->source)
+            own->source = oo_carries_gradient(output)
+                              ? any_source
+                              : source_of_integers(tape, output, any_source, level_source);
         own->lowerings = lowerings;
     }
 }
@@ -198,33 +254,45 @@ static void check_gradient(const oo_rule *rule, const oo_node *node, const oo_va
                            const oo_value *gradient)
 {
     oo_ctx *ctx = oo_node_ctx(node);
-    const oo_type *expected = oo_is_quantized(operand)
-                                  ? oo_type_with_dtype(ctx, operand->type, oo_dtype_of(gradient))
-                                  : operand->type;
+    const oo_type *expected = oo_straight_through_type(ctx, operand->type);
     if (oo_types_contradict(expected, gradient->type))
         oo_fail_at(node, OO_ERROR_PASS, "rule %s gives a gradient of %s for an input of %s",
                    oo_quoted(ctx->arena, rule->name), oo_type_text(ctx->arena, gradient->type),
                    oo_type_text(ctx->arena, expected));
 }
 
+static bool try_rule(oo_tape *tape, const oo_rule *rule, oo_backward *step, const oo_value *sink)
+{
+    if (!oo_try_gradient(rule, step)) {
+        if (step->why_not)
+            oo_explain_miss(tape->run, rule, step->node, step->why_not);
+        return false;
+    }
+    for (int i = 0; i < step->operand_count; i++) {
+        if (!step->wanted[i] || !step->outgoing[i])
+            continue;
+        check_gradient(rule, step->node, step->operands[i], step->outgoing[i]);
+        accumulate(tape, step->operands[i], step->outgoing[i], sink);
+    }
+    return true;
+}
+
 static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
 {
+    static const oo_rule in_float = {.name = "levels",
+                                     .differentiate = oo_differentiate_float_twin};
     const oo_rule_list *rules = &tape->rules->by_root[step->node->op];
+    if (rules->count && oo_needs_float_twin(step))
+        return try_rule(tape, &in_float, step, sink);
+    const char *obstacle = oo_conversion_obstacle(step->node);
     for (int r = 0; r < rules->count; r++) {
-        if (!oo_try_gradient(rules->items[r], step)) {
-            if (step->why_not)
-                oo_explain_miss(tape->run, rules->items[r], step->node, step->why_not);
-            continue;
+        if ((!obstacle || rules->items[r]->from_user) &&
+            try_rule(tape, rules->items[r], step, sink)) {
+            oo_count_rule(tape->run, rules->items[r]->name);
+            return true;
         }
-        oo_count_rule(tape->run, rules->items[r]->name);
-        for (int i = 0; i < step->operand_count; i++) {
-            if (!step->wanted[i] || !step->outgoing[i])
-                continue;
-            check_gradient(rules->items[r], step->node, step->operands[i], step->outgoing[i]);
-            accumulate(tape, step->operands[i], step->outgoing[i], sink);
-        }
-        return true;
     }
+    step->why_not = obstacle ? obstacle : step->why_not;
     return false;
 }
 
@@ -282,7 +350,7 @@ static void step_back(oo_tape *tape, oo_node *node)
     for (int i = 0; i < node->output_count; i++) {
         const record *own = node->outputs[i] ? record_of(tape, node->outputs[i]) : NULL;
         if (own && own->source && own->gradient) {
-            incoming[i] = oo_tape_gradient(tape, node->outputs[i]);
+            incoming[i] = gradient_of(tape, node->outputs[i]);
             path = *own;
         }
     }
@@ -309,19 +377,62 @@ static void step_back(oo_tape *tape, oo_node *node)
         fail_without_rule(&step, &path);
 }
 
+/* The builder appends, so the nodes from one id on are the last of the graph. */
+static oo_node *previous_recorded(const oo_tape *tape, const oo_node *node)
+{
+    oo_node *previous = oo_previous_node(node);
+    return previous && previous->id >= tape->first_id ? previous : NULL;
+}
+
 void oo_tape_run(oo_tape *tape)
 {
     oo_builder *b = tape->b;
     const oo_notes *notes = b->notes;
     tape->step_arena = oo_arena_open(b->ctx);
-    for (oo_node *node = tape->last ? b->graph->first : NULL; node;
-         node = node == tape->last ? NULL : node->next) {
+    oo_node *first = tape->last;
+    while (first && previous_recorded(tape, first))
+        first = previous_recorded(tape, first);
+    for (oo_node *node = first; node; node = node == tape->last ? NULL : node->next) {
         spread_activity(tape, node, 0);
         if (node->input_count == 1) /* such as a Shape, which the backward pass may need too */
             oo_builder_offer(b, node);
     }
-    for (oo_node *node = tape->last; node; node = oo_previous_node(node))
+    for (oo_node *node = tape->last; node; node = previous_recorded(tape, node))
         step_back(tape, node);
     oo_arena_close(tape->step_arena);
     b->notes = notes;
+}
+
+oo_substitute oo_substitute_begin(oo_backward *step)
+{
+    oo_builder *b = step->b;
+    oo_substitute substitute = {b->graph->model->node_count, b->share_nodes};
+    b->share_nodes = false; /* a shared node would lie outside its tape */
+    return substitute;
+}
+
+bool oo_substitute_end(oo_backward *step, oo_substitute substitute, oo_value *const *results)
+{
+    oo_builder *b = step->b;
+    b->share_nodes = substitute.shared_nodes;
+    if (b->failure)
+        return false;
+    oo_tape *tape = oo_tape_new(step->tape->run, b);
+    tape->first_id = substitute.first_node;
+    if (tape->last->id < tape->first_id)
+        tape->last = NULL;
+    for (int i = 0; i < step->operand_count; i++)
+        if (step->wanted[i])
+            oo_tape_watch(tape, step->operands[i]);
+    for (int i = 0; i < step->output_count; i++)
+        if (step->incoming[i])
+            oo_tape_seed(tape, results[i], step->incoming[i]);
+    oo_tape_run(tape);
+    for (int i = 0; i < step->operand_count; i++) {
+        if (!step->wanted[i])
+            continue;
+        step->outgoing[i] = gradient_of(tape, step->operands[i]);
+        record_of(tape, step->operands[i])->gradient = NULL; /* it may be an operand twice */
+    }
+    return true;
 }

@@ -23,13 +23,22 @@ void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient);
 void oo_tape_run(oo_tape *tape);
 /* Of a watched value; NULL is zero. */
 oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value);
+/* Once it runs: the value, which may lie in a subgraph, depends smoothly on a watched one. */
+bool oo_tape_varies(oo_tape *tape, const oo_value *value);
+
+/* A rule can take its gradients from other nodes, which compute the same from the same operands.
+ * It builds them between these two calls, and gives their result for each of the node's outputs. */
+typedef struct {
+    uint32_t first_node;
+    bool shared_nodes;
+} oo_substitute;
+oo_substitute oo_substitute_begin(oo_backward *step);
+bool oo_substitute_end(oo_backward *step, oo_substitute substitute, oo_value *const *results);
 
 /* A node's inputs, and then the values that its subgraphs capture. */
 oo_values oo_operands_of(oo_arena *arena, const oo_node *node);
 /* A float tensor, a container of those, or of unknown type. */
 bool oo_carries_gradient(const oo_value *value);
-/* A float gradient passes straight through these, from DequantizeLinear alone. */
-bool oo_is_quantized(const oo_value *value);
 
 /* The gradient of a sequence or optional is one of the same structure. These two take tensors as
  * well; passes/autodiff/cotangent.c defines them. */

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 
@@ -12,17 +13,22 @@ from support import optimize, runner, signature
 STEP = 2e-3
 
 
+def sentences(rng):
+    """MiniLM's inputs, and a gradient for its output."""
+    ids = rng.integers(1000, 20000, (2, 9))
+    mask = np.ones_like(ids)
+    mask[1, 6:] = 0
+    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2}
+    return inputs, rng.standard_normal((2, 9, 384)).astype(np.float32)
+
+
 def test_minilm_along_random_directions():
     path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     original, joint = onnx.load(path), optimize(path, "decompose,joint")
     assert joint.opset_import == original.opset_import
 
     rng = np.random.default_rng(0)
-    ids = rng.integers(1000, 20000, (2, 9))
-    mask = np.ones_like(ids)
-    mask[1, 6:] = 0
-    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2}
-    seed = rng.standard_normal((2, 9, 384)).astype(np.float32)
+    inputs, seed = sentences(rng)
     run = runner(joint)
     results = run(inputs | {"last_hidden_state.grad": seed})
     (forward,) = runner(original)(inputs).values()
@@ -43,3 +49,26 @@ def test_minilm_along_random_directions():
         terms = [np.sum(results[f"{n}.grad"] * d) for n, d in direction.items()]
         difference = (objective(direction, STEP) - objective(direction, -STEP)) / (2 * STEP)
         assert abs(sum(terms) - difference) <= 5e-3 * (1 + np.linalg.norm(terms)), group
+
+
+@pytest.mark.parametrize("pipeline", ["joint", "decompose,joint"])
+def test_int8_minilm_has_the_gradient_of_the_float_one(pipeline):
+    inputs, seed = sentences(np.random.default_rng(0))
+    real, int8 = (
+        runner(optimize(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", file)), pipeline))(
+            inputs | {"last_hidden_state.grad": seed}
+        )
+        for file in ["onnx/model.onnx", "onnx/model_quantized.onnx"]
+    )
+    shared = [name for name in real if name in int8 and name.endswith(".grad")]
+    assert len(shared) == 62  # the biases, and the weights of the normalisations
+
+    def cosine(names):
+        a, b = (np.concatenate([side[name].ravel() for name in names]) for side in (real, int8))
+        return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+    # The last layers are right in any case, so the first are judged on their own too.
+    first = [name for name in shared if name.startswith("embeddings.")]
+    print(cosine(shared), cosine(first))
+    assert cosine(shared) > 0.9
+    assert cosine(first) > 0.9

@@ -43,7 +43,6 @@ NO_FOLDING = {
 NO_GRADIENT = {
     "reads only a shape or a type": "EyeLike OptionalHasElement SequenceLength Shape Size",
     "part of a training step, not of a model": "Adagrad Adam Gradient Momentum",
-    "its results are integers": "QLinearConv QLinearMatMul",
     "works on maps": "CastMap DictVectorizer ZipMap",
     "not written yet": "FeatureVectorizer LinearClassifier SVMClassifier SVMRegressor",
 }
