@@ -14,6 +14,9 @@ struct onnxopt_context {
     onnxopt_warning_handler *on_warning;
     onnxopt_progress_handler *on_progress;
     void *warning_user, *progress_user;
+    struct oo_transaction *outputs; /* between onnxopt_begin_outputs and its commit */
+    /* For good: a model may lack weights that only the files that were never committed held. */
+    bool outputs_failed;
 };
 
 /* Loads a plugin, and fails through the session's context. */
@@ -27,6 +30,8 @@ onnxopt_status oo_api_edit(oo_model *model, void (*body)(void *), void *argument
 void oo_api_check_unspoiled(const oo_model *model);
 /* Orders and verifies a model that the user has edited. */
 void oo_api_settle(oo_model *model);
+/* Saves at once, or after onnxopt_begin_outputs at the commit. */
+void oo_api_save(oo_model *model, const char *path);
 /* Fails as wrong usage unless `holds`. */
 static inline void oo_api_require(oo_ctx *ctx, bool holds, const char *what)
 {

@@ -1,5 +1,7 @@
 /* Contexts, diagnostics and plugins. */
 #include "api/api.h"
+#include "io/inputs.h"
+#include "io/path.h"
 #include "ir/edit.h"
 #include "ir/infer.h"
 #include "ir/verify.h"
@@ -39,11 +41,17 @@ static onnxopt_context *api_of(oo_session *session)
     return ctx->api;
 }
 
+static void keep_failure(onnxopt_context *context, const oo_diagnostic *error)
+{
+    context->error = published(error);
+    context->outputs_failed |= context->outputs != NULL;
+}
+
 onnxopt_status oo_api_call(oo_ctx *ctx, void (*body)(void *), void *argument)
 {
     oo_status status = oo_protect(ctx, body, argument);
     if (status != OO_OK)
-        ctx->api->error = published(&ctx->error);
+        keep_failure(ctx->api, &ctx->error);
     return (onnxopt_status)status;
 }
 
@@ -53,7 +61,7 @@ onnxopt_status oo_api_edit(oo_model *model, void (*body)(void *), void *argument
     if (model->spoiled_by.status == OO_OK && oo_api_call(ctx, body, argument) != ONNXOPT_OK)
         model->spoiled_by = ctx->error;
     if (model->spoiled_by.status != OO_OK)
-        ctx->api->error = published(&model->spoiled_by);
+        keep_failure(ctx->api, &model->spoiled_by);
     return (onnxopt_status)model->spoiled_by.status;
 }
 
@@ -158,6 +166,9 @@ void oo_load_plugin(oo_session *session, const char *path)
     if (!library)
         fail_plugin(ctx, path, "cannot load this plugin", dlerror());
     oo_on_close(ctx, closer, unload, library);
+    oo_input_file input = {.role = OO_FILE_PLUGIN, .entry = oo_path_entry(ctx->arena, path)};
+    if (stat(path, &input.status) == 0)
+        oo_note_input(ctx, input);
     onnxopt_status (*init)(onnxopt_context *) = NULL;
     *(void **)&init = dlsym(library, "onnxopt_plugin_init");
     if (!init)

@@ -107,7 +107,7 @@ static void save_file(void *argument)
 {
     const request *r = argument;
     oo_api_require(r->ctx, r->text, "onnxopt_save needs a path");
-    oo_save_file(r->model, r->text);
+    oo_api_save(r->model, r->text);
 }
 
 onnxopt_status onnxopt_save(onnxopt_model *model, const char *path)

@@ -200,6 +200,9 @@ static void encode_tensor(oo_encoding *encoding, int number, const oo_tensor *te
     int elements = is_typed ? oo_typed_field(tensor->dtype) : PB_TENSOR_RAW_DATA;
     if (is_computed(tensor))
         encoding->has_computed = true;
+    if (!is_external && !tensor->data &&
+        (is_computed(tensor) || tensor->storage == OO_STORED_EXTERNAL))
+        encoding->inlines_data = true;
 
     oo_open_message message = oo_emit_begin(out, number);
     for (int i = 0; i < tensor->rank; i++)

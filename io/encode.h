@@ -28,6 +28,7 @@ typedef struct {
     oo_map offsets;
     uint64_t data_size;
     bool has_computed;
+    bool inlines_data; /* a tensor that stays inside may come from a data file */
 } oo_encoding;
 
 /* Lays the model and its data file out. The model's size is then `out.size`. */

@@ -2,6 +2,7 @@
 
 #include "io/data_roots.h"
 #include "io/path.h"
+#include "io/transaction.h"
 #include "ir/map.h"
 #include "ir/words.h"
 
@@ -26,15 +27,16 @@ typedef struct {
     oo_file_pool *pool;
     bool seen;
     struct stat identity; /* once seen */
+    oo_input_file *noted;
+    bool owner_replaced; /* before it was seen, so it may be the new owner's */
     oo_cleanup closer;
 } source_file;
 
 struct oo_file_pool {
     oo_ctx *ctx;
-    const char *model_path;
+    const oo_input_file *owner;
     oo_pool_kind kind;
     oo_data_roots roots;
-    OO_VEC(const source_file *) files;
     oo_map by_location;
     source_file *open[OPEN_FILES];
     int next_slot;
@@ -66,6 +68,13 @@ static const struct {
                            "the index has no folder to find it in"},
 };
 
+static bool is_unchanged(const struct stat *before, const struct stat *now)
+{
+    return oo_same_identity(before, now) && before->st_size == now->st_size &&
+           before->st_mtim.tv_sec == now->st_mtim.tv_sec &&
+           before->st_mtim.tv_nsec == now->st_mtim.tv_nsec;
+}
+
 /* Returns why the file cannot be used, or NULL. */
 static const char *check_identity(source_file *file)
 {
@@ -74,8 +83,7 @@ static const char *check_identity(source_file *file)
         return strerror(errno);
     if (!S_ISREG(now.st_mode))
         return "it is not a regular file";
-    if (file->seen && (now.st_dev != file->identity.st_dev || now.st_ino != file->identity.st_ino ||
-                       now.st_mtime != file->identity.st_mtime))
+    if (file->owner_replaced || (file->seen && !is_unchanged(&file->identity, &now)))
         return "it has changed since the model was loaded";
     file->seen = true;
     file->identity = now;
@@ -135,6 +143,8 @@ static void read_file(oo_ctx *ctx, const oo_source *source, uint64_t offset, siz
 {
     source_file *file = (source_file *)source;
     int descriptor = descriptor_of(ctx, file);
+    if (file->noted)
+        file->noted->was_read = true;
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(descriptor, (char *)out + done, size - done, (off_t)(offset + done));
         if (got == 0)
@@ -159,10 +169,31 @@ oo_file_pool *oo_file_pool_new(oo_ctx *ctx, oo_pool_kind kind, const char *folde
     pool->ctx = ctx;
     pool->by_location.arena = ctx->arena;
     pool->kind = kind;
-    pool->model_path = owner ? oo_path_resolved(ctx->arena, owner) : NULL;
+    if (owner)
+        pool->owner =
+            oo_find_input(ctx, owner, kind == OO_POOL_OF_DATA ? OO_FILE_MODEL : OO_FILE_WEIGHTS);
     pool->roots = oo_find_data_roots(ctx->arena, folder, owner);
     oo_on_close(ctx, &pool->closer, close_pool, pool);
     return pool;
+}
+
+/* The file is opened later, and by then another run may have replaced it. Such a run replaces the
+ * owner first, so the file that is here while the owner still is, is the right one. */
+static void note_pooled(source_file *file)
+{
+    const oo_file_pool *pool = file->pool;
+    if (!pool->roots.folder)
+        return;
+    file->seen = stat(file->path, &file->identity) == 0;
+    if (file->seen)
+        file->noted = oo_note_input(pool->ctx, (oo_input_file){.role = OO_FILE_DATA,
+                                                               .entry = file->path,
+                                                               .status = file->identity,
+                                                               .owner = pool->owner});
+    struct stat owner;
+    file->owner_replaced =
+        pool->owner && pool->owner->entry &&
+        (stat(pool->owner->entry, &owner) != 0 || !oo_same_identity(&owner, &pool->owner->status));
 }
 
 const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location)
@@ -176,7 +207,7 @@ const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location)
                                         : oo_strdup(arena, location);
         file->descriptor = -1;
         file->pool = pool;
-        OO_PUSH(arena, &pool->files, file);
+        note_pooled(file);
         *slot = file;
     }
     return *slot;
@@ -229,42 +260,45 @@ static source_file *spool(oo_ctx *ctx, source_file *stream, uint64_t *size)
     return copy;
 }
 
-const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size)
+static const oo_source *pending_source(oo_ctx *ctx, const char *path, const oo_output_file *pending,
+                                       uint64_t *size)
 {
+    source_file *file = new_held_file(ctx, path);
+    file->descriptor = fcntl(oo_output_file_descriptor(pending), F_DUPFD_CLOEXEC, 0);
+    if (file->descriptor < 0)
+        oo_fail_errno(ctx, path, "open");
+    *size = oo_output_file_size(pending);
+    return &file->source;
+}
+
+const oo_source *oo_open_input(oo_ctx *ctx, const char *path, oo_file_role role, uint64_t *size)
+{
+    const oo_output_file *pending = role == OO_FILE_WEIGHTS ? oo_pending_weights(ctx, path) : NULL;
+    if (pending)
+        return pending_source(ctx, path, pending, size);
     bool is_stdin = strcmp(path, "-") == 0;
     source_file *file = new_held_file(ctx, is_stdin ? "<stdin>" : path);
     file->descriptor =
         is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
+    oo_input_file input = {.role = role};
+    if (file->descriptor < 0 || fstat(file->descriptor, &input.status) != 0)
         oo_fail_errno(ctx, file->path, "open");
-    if (!S_ISREG(status.st_mode) || lseek(file->descriptor, 0, SEEK_CUR) != 0)
+    input.entry = oo_path_has_folder(path) ? oo_path_entry(ctx->arena, path) : NULL;
+    oo_note_input(ctx, input);
+    if (!S_ISREG(input.status.st_mode) || lseek(file->descriptor, 0, SEEK_CUR) != 0)
         return &spool(ctx, file, size)->source;
-    *size = (uint64_t)status.st_size;
+    *size = (uint64_t)input.status.st_size;
     return &file->source;
+}
+
+const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size)
+{
+    return oo_open_input(ctx, path, OO_FILE_OTHER, size);
 }
 
 int oo_source_descriptor(oo_ctx *ctx, const oo_source *source)
 {
     return source->read == read_file ? descriptor_of(ctx, (source_file *)source) : -1;
-}
-
-void oo_protect_data_files(oo_ctx *ctx, const char *path, const char *replaced_model)
-{
-    if (access(path, F_OK) != 0)
-        return;
-    for (const oo_cleanup *closer = ctx->closers; closer; closer = closer->older) {
-        const oo_file_pool *pool = closer->run == close_pool ? closer->argument : NULL;
-        if (!pool || !pool->model_path ||
-            (replaced_model && oo_same_file(pool->model_path, replaced_model)))
-            continue;
-        for (int i = 0; i < pool->files.count; i++)
-            if (oo_same_file(pool->files.items[i]->path, path))
-                oo_fail(
-                    ctx, OO_ERROR_IO,
-                    "saving would overwrite %s, the input's data file: choose another output name",
-                    oo_quoted(ctx->arena, path));
-    }
 }
 
 typedef struct {

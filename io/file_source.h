@@ -1,10 +1,14 @@
 /* Files that are read in pieces, as the sources of lazy payloads. */
 #pragma once
 
+#include "io/inputs.h"
 #include "ir/tensor.h"
 
 /* Opens the file now and holds it until the context is freed, so it may be replaced meanwhile.
- * "-" is standard input. Read it with `source->read`; reading past the end fails as truncated. */
+ * "-" is standard input. Read it with `source->read`; reading past the end fails as truncated.
+ * Weights that the run itself has written are found before they are committed. */
+const oo_source *oo_open_input(oo_ctx *ctx, const char *path, oo_file_role role, uint64_t *size);
+/* The same for a file that no output may replace. */
 const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size);
 /* `data` must outlive the source. */
 const oo_source *oo_memory_source(oo_arena *arena, const void *data);
@@ -25,6 +29,3 @@ uint64_t oo_pooled_size(oo_ctx *ctx, const oo_source *source);
 
 /* The descriptor behind a source, valid until another source is used; -1 if it is no file. */
 int oo_source_descriptor(oo_ctx *ctx, const oo_source *source);
-/* Fails if `path`, which is about to be written, holds data of a model file that was loaded, unless
- * that file is `replaced_model`, which may be NULL. */
-void oo_protect_data_files(oo_ctx *ctx, const char *path, const char *replaced_model);

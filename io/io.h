@@ -11,7 +11,10 @@ oo_model *oo_load_file(oo_ctx *ctx, const char *path);
 oo_model *oo_load_memory(oo_ctx *ctx, const void *data, size_t size, const char *name,
                          const char *folder);
 
-/* The path's ending picks the format. After a failure the old file is as it was. */
+struct oo_transaction;
+/* Adds the model's files to a transaction. The path's ending picks the format. */
+void oo_write_model(struct oo_transaction *transaction, oo_model *model, const char *path);
+/* The same, in a transaction of its own. */
 void oo_save_file(oo_model *model, const char *path);
 /* Binary, with every payload inside. */
 oo_bytes oo_save_memory(oo_arena *arena, oo_model *model);
@@ -22,5 +25,6 @@ typedef struct {
     void *user;
 } oo_sink;
 
-/* ONNX text. `abbreviate` leaves out, unread, the elements of tensors with more than 64. */
-void oo_print_model(oo_model *model, oo_sink sink, bool abbreviate);
+/* ONNX text. `abbreviate` leaves out, unread, the elements of tensors with more than 64.
+ * Returns whether it left any out. */
+bool oo_print_model(oo_model *model, oo_sink sink, bool abbreviate);

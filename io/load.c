@@ -82,7 +82,7 @@ oo_model *oo_load_file(oo_ctx *ctx, const char *path)
     bool is_stdin = strcmp(path, "-") == 0;
     ctx->file = is_stdin ? "<stdin>" : oo_strdup(ctx->arena, path);
     uint64_t size = 0;
-    const oo_source *source = oo_file_source(ctx, path, &size);
+    const oo_source *source = oo_open_input(ctx, path, OO_FILE_MODEL, &size);
     if (!oo_path_has_folder(path))
         return load(ctx, source, size, NULL, NULL);
     return load(ctx, source, size, oo_path_folder(ctx->arena, path), path);

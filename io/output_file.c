@@ -1,12 +1,12 @@
 #include "io/output_file.h"
 
 #include "io/file_source.h"
+#include "io/inputs.h"
 #include "io/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,17 +15,17 @@ enum {
     BUFFER_SIZE = 1 << 18,
     KERNEL_COPY_FROM = 1 << 16, /* smaller payloads are not worth a flush */
     KERNEL_COPY_CHUNK = 1 << 30,
-    NAME_ATTEMPTS = 1000,
 };
 
 struct oo_output_file {
     oo_ctx *ctx;
     oo_arena *arena;
     const char *path;
+    const char *entry;     /* NULL for a stream */
     const char *temporary; /* NULL while the file has no name */
     const char *handle;    /* a path that leads to a file with no name */
     int descriptor;
-    bool is_stream, replaces, synced, kernel_cannot_copy;
+    bool finished, synced, kernel_cannot_copy;
     char *buffer;
     size_t buffered;
     uint64_t size;
@@ -34,7 +34,6 @@ struct oo_output_file {
     oo_arena *workspace;
     char *room;
     size_t room_size;
-    oo_cleanup cleanup;
 };
 
 static _Noreturn void fail_write(const oo_output_file *file)
@@ -42,62 +41,38 @@ static _Noreturn void fail_write(const oo_output_file *file)
     oo_fail_errno(file->ctx, file->path, "write");
 }
 
-static void release(void *argument)
+oo_output_file *oo_output_file_new(oo_arena *arena, const char *path, const char *entry)
 {
-    oo_output_file *file = argument;
-    if (file->descriptor >= 0)
-        close(file->descriptor);
-    if (file->temporary)
-        unlink(file->temporary);
-}
-
-/* Gives the file a temporary name, creating the file too unless it is open already. */
-static void name_temporary(oo_output_file *file)
-{
-    const char *folder = oo_path_folder(file->arena, file->path);
-    for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
-        const char *name =
-            oo_format(file->arena, "%s/onnxopt-%ld-%d.tmp", folder, (long)getpid(), attempt);
-        if (!file->handle)
-            file->descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (file->handle ? linkat(AT_FDCWD, file->handle, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0
-                         : file->descriptor >= 0) {
-            file->temporary = name;
-            return;
-        }
-        if (errno != EEXIST)
-            break;
-    }
-    fail_write(file);
+    oo_output_file *file = OO_NEW(arena, oo_output_file);
+    *file = (oo_output_file){.ctx = oo_arena_ctx(arena),
+                             .arena = arena,
+                             .path = path,
+                             .entry = entry,
+                             .descriptor = -1,
+                             .buffer = oo_alloc_raw(arena, BUFFER_SIZE)};
+    return file;
 }
 
 /* A file with no name leaves nothing behind when the process is killed. */
-static bool open_nameless(oo_output_file *file)
+static bool open_nameless(oo_output_file *file, const char *folder, mode_t mode)
 {
 #ifdef O_TMPFILE
     if (access("/proc/self/fd", X_OK) == 0)
-        file->descriptor =
-            open(oo_path_folder(file->arena, file->path), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+        file->descriptor = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     if (file->descriptor >= 0)
         file->handle = oo_format(file->arena, "/proc/self/fd/%d", file->descriptor);
+#else
+    (void)folder, (void)mode;
 #endif
     return file->handle != NULL;
 }
 
 static void open_regular(oo_output_file *file)
 {
-    struct stat old;
-    file->replaces = stat(file->path, &old) == 0;
-    if (file->replaces && S_ISDIR(old.st_mode)) {
-        errno = EISDIR;
-        fail_write(file);
-    }
-    if (!file->replaces && (errno != ENOENT || !*oo_path_name(file->path)))
-        fail_write(file);
-    if (!open_nameless(file))
-        name_temporary(file);
-    if (file->replaces)
-        (void)fchmod(file->descriptor, old.st_mode & 0777); /* some file systems have no modes */
+    const char *folder = oo_path_folder(file->arena, file->entry);
+    mode_t mode = 0666 & oo_permitted_mode(file->ctx, NULL, true);
+    if (!open_nameless(file, folder, mode))
+        file->temporary = oo_create_temporary(file->arena, folder, mode, &file->descriptor);
 }
 
 static void open_stream(oo_output_file *file)
@@ -105,26 +80,40 @@ static void open_stream(oo_output_file *file)
     int named = oo_path_descriptor(file->path);
     file->descriptor =
         named >= 0 ? fcntl(named, F_DUPFD_CLOEXEC, 0) : open(file->path, O_WRONLY | O_CLOEXEC);
+}
+
+void oo_output_file_open(oo_output_file *file)
+{
+    if (file->entry)
+        open_regular(file);
+    else
+        open_stream(file);
     if (file->descriptor < 0)
         fail_write(file);
 }
 
-oo_output_file *oo_output_file_open(oo_arena *arena, const char *path)
+/* Returns the old file's mode, less what it gave to a group that the new one cannot have. */
+static mode_t take_over(const oo_output_file *file, const struct stat *old)
 {
-    oo_output_file *file = OO_NEW(arena, oo_output_file);
-    file->ctx = oo_arena_ctx(arena);
-    file->arena = arena;
-    file->path = oo_strdup(arena, path);
-    file->buffer = oo_alloc_raw(arena, BUFFER_SIZE);
-    file->descriptor = -1;
-    file->is_stream = oo_path_is_stream(path);
-    file->workspace = oo_arena_open(file->ctx);
-    oo_defer(file->ctx, &file->cleanup, release, file);
-    if (file->is_stream)
-        open_stream(file);
-    else
-        open_regular(file);
-    return file;
+    if (fchown(file->descriptor, old->st_uid, old->st_gid) == 0 ||
+        fchown(file->descriptor, (uid_t)-1, old->st_gid) == 0)
+        return old->st_mode;
+    return old->st_mode & (~(mode_t)S_IRWXG | (old->st_mode & S_IRWXO) << 3);
+}
+
+void oo_output_file_set_access(oo_output_file *file, const char *predecessor, bool holds_data)
+{
+    struct stat old;
+    struct stat own;
+    bool inherits = lstat(predecessor, &old) == 0 && S_ISREG(old.st_mode);
+    mode_t mode = inherits ? take_over(file, &old) : 0;
+    if (fstat(file->descriptor, &own) != 0)
+        fail_write(file);
+    if (!inherits) /* what a symbolic link leads to is not replaced, but may be private */
+        mode = own.st_mode & (stat(predecessor, &old) == 0 ? old.st_mode | S_IRWXU : own.st_mode);
+    mode &= oo_permitted_mode(file->ctx, &own.st_gid, holds_data);
+    if (mode != (own.st_mode & 0777))
+        (void)fchmod(file->descriptor, mode); /* some file systems have no modes */
 }
 
 static void write_through(oo_output_file *file, const char *data, size_t size)
@@ -148,7 +137,7 @@ void oo_output_file_reserve(oo_output_file *file, uint64_t size)
 {
 #ifdef __linux__
     /* A failure is left for the writes to report. */
-    if (!file->is_stream && size > BUFFER_SIZE)
+    if (file->entry && size > BUFFER_SIZE)
         (void)fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
 #else
     (void)file, (void)size;
@@ -173,7 +162,7 @@ static size_t copy_in_kernel(oo_output_file *file, int from, uint64_t offset, si
 {
     size_t done = 0;
 #ifdef __linux__
-    if (from < 0 || size < KERNEL_COPY_FROM || file->is_stream || file->kernel_cannot_copy)
+    if (from < 0 || size < KERNEL_COPY_FROM || !file->entry || file->kernel_cannot_copy)
         return 0;
     flush(file);
     while (done < size && !file->kernel_cannot_copy) {
@@ -204,6 +193,8 @@ static size_t make_room(oo_output_file *file, size_t wanted)
 static const void *compute(oo_output_file *file, const oo_tensor *tensor)
 {
     if (tensor->size > file->room_size) {
+        if (!file->workspace)
+            file->workspace = oo_arena_open(file->ctx);
         oo_arena_reset(file->workspace);
         file->room = oo_alloc_raw(file->workspace, tensor->size);
         file->room_size = tensor->size;
@@ -233,12 +224,13 @@ void oo_output_file_write_tensor(oo_output_file *file, const oo_tensor *tensor)
     }
 }
 
-void oo_output_file_copy(oo_output_file *file, const oo_output_file *staged)
+void oo_output_file_copy(oo_output_file *file, const oo_output_file *finished)
 {
-    for (size_t done = copy_in_kernel(file, staged->descriptor, 0, staged->size);
-         done < staged->size;) {
-        size_t chunk = make_room(file, staged->size - done);
-        ssize_t got = pread(staged->descriptor, file->buffer + file->buffered, chunk, (off_t)done);
+    for (size_t done = copy_in_kernel(file, finished->descriptor, 0, finished->size);
+         done < finished->size;) {
+        size_t chunk = make_room(file, finished->size - done);
+        ssize_t got =
+            pread(finished->descriptor, file->buffer + file->buffered, chunk, (off_t)done);
         if (got <= 0)
             fail_write(file);
         file->buffered += (size_t)got;
@@ -262,60 +254,70 @@ uint64_t oo_output_file_size(const oo_output_file *file)
     return file->size;
 }
 
-const char *oo_output_file_stage(oo_output_file *file)
+void oo_output_file_finish(oo_output_file *file)
 {
     flush(file);
-    if (!file->synced && fsync(file->descriptor) != 0 && errno != EINVAL)
-        fail_write(file);
-    file->synced = true;
+    if (file->workspace)
+        oo_arena_close(file->workspace);
+    file->finished = true;
+}
+
+int oo_output_file_descriptor(const oo_output_file *file)
+{
+    return file->descriptor;
+}
+
+const char *oo_output_file_name(oo_output_file *file)
+{
     if (!file->temporary)
-        name_temporary(file);
+        file->temporary = oo_link_temporary(file->arena, oo_path_folder(file->arena, file->entry),
+                                            file->handle, AT_SYMLINK_FOLLOW);
+    if (!file->temporary)
+        fail_write(file);
     return file->temporary;
 }
 
-static void finish(oo_output_file *file)
+bool oo_output_file_has_name(const oo_output_file *file)
 {
-    oo_cleanup_run(file->ctx, &file->cleanup);
-    oo_arena_close(file->workspace);
+    return file->temporary != NULL;
+}
+
+void oo_output_file_sync(oo_output_file *file)
+{
+    if (!file->synced && fsync(file->descriptor) != 0 && errno != EINVAL)
+        fail_write(file);
+    file->synced = true;
+}
+
+void oo_output_file_close(oo_output_file *file)
+{
+    if (!file->finished)
+        oo_fail(file->ctx, OO_ERROR_INTERNAL, "an output was left unfinished");
+    oo_output_file_name(file);
+    /* Network file systems report a full disk only now. */
+    int closed = close(file->descriptor);
+    file->descriptor = -1;
+    if (closed != 0)
+        fail_write(file);
+}
+
+bool oo_output_file_move(oo_output_file *file)
+{
+    if (rename(file->temporary, file->entry) != 0)
+        return false;
+    file->temporary = NULL;
+    return true;
 }
 
 void oo_output_file_keep(oo_output_file *file)
 {
     file->temporary = NULL;
-    finish(file);
 }
 
-/* Makes renames reach the disk in their order. Not every file system can. */
-static void sync_folder(const char *folder)
+void oo_output_file_release(oo_output_file *file)
 {
-    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor >= 0) {
-        (void)fsync(descriptor);
-        close(descriptor);
-    }
-}
-
-static void move_into_place(oo_output_file *file)
-{
-    const char *folder = oo_path_folder(file->arena, file->path);
-    if (file->replaces)
-        oo_output_file_stage(file);
-    else if (!file->temporary)
-        name_temporary(file);
-    /* Network file systems report a full disk only now. */
-    int closed = close(file->descriptor);
-    file->descriptor = -1;
-    if (closed != 0 || rename(file->temporary, file->path) != 0)
-        fail_write(file);
-    file->temporary = NULL;
-    if (file->synced)
-        sync_folder(folder);
-}
-
-void oo_output_file_commit(oo_output_file *file)
-{
-    flush(file);
-    if (!file->is_stream)
-        move_into_place(file);
-    finish(file);
+    if (file && file->descriptor >= 0)
+        close(file->descriptor);
+    if (file && file->temporary)
+        unlink(file->temporary);
 }

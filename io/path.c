@@ -1,11 +1,18 @@
 #include "io/path.h"
 
+#include "ir/words.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    NAME_ATTEMPTS = 1000
+};
 
 const char *oo_path_folder(oo_arena *arena, const char *path)
 {
@@ -46,12 +53,9 @@ bool oo_path_ends_with(const char *path, const char *ending)
     return true;
 }
 
-bool oo_same_file(const char *a, const char *b)
+bool oo_same_identity(const struct stat *a, const struct stat *b)
 {
-    struct stat first;
-    struct stat second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 int oo_path_descriptor(const char *path)
@@ -90,4 +94,35 @@ void oo_fail_errno(oo_ctx *ctx, const char *path, const char *action)
     const char *cause = strerror(errno);
     const char *message = oo_format(ctx->arena, "cannot %s: %s", action, cause);
     oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_IO, .file = path, .message = message});
+}
+
+static const char *temporary_name(oo_arena *arena, const char *folder, int attempt)
+{
+    return oo_format(arena, "%s/onnxopt-%ld-%d.tmp", folder, (long)getpid(), attempt);
+}
+
+bool oo_is_temporary_name(const char *name)
+{
+    return oo_glob_matches("onnxopt-*-*.tmp", name);
+}
+
+const char *oo_create_temporary(oo_arena *arena, const char *folder, mode_t mode, int *descriptor)
+{
+    for (int attempt = 0; attempt == 0 || (errno == EEXIST && attempt < NAME_ATTEMPTS); attempt++) {
+        const char *name = temporary_name(arena, folder, attempt);
+        *descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (*descriptor >= 0)
+            return name;
+    }
+    return NULL;
+}
+
+const char *oo_link_temporary(oo_arena *arena, const char *folder, const char *existing, int flags)
+{
+    for (int attempt = 0; attempt == 0 || (errno == EEXIST && attempt < NAME_ATTEMPTS); attempt++) {
+        const char *name = temporary_name(arena, folder, attempt);
+        if (linkat(AT_FDCWD, existing, AT_FDCWD, name, flags) == 0)
+            return name;
+    }
+    return NULL;
 }

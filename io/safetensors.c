@@ -4,9 +4,9 @@
 
 #include "io/detect.h"
 #include "io/file_source.h"
-#include "io/output_file.h"
 #include "io/path.h"
 #include "io/shards.h"
+#include "io/transaction.h"
 #include "ir/json.h"
 #include "ir/map.h"
 #include "ir/words.h"
@@ -62,7 +62,7 @@ static _Noreturn void refuse_entry(const reader *file, const cJSON *entry, const
 static reader open_reader(oo_ctx *ctx, const char *path)
 {
     reader file = {.ctx = ctx, .path = path};
-    file.source = oo_file_source(ctx, path, &file.size);
+    file.source = oo_open_input(ctx, path, OO_FILE_WEIGHTS, &file.size);
     return file;
 }
 
@@ -319,7 +319,6 @@ static const char *header_text(oo_arena *arena, oo_named_tensors tensors)
 
 void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors)
 {
-    oo_protect_data_files(ctx, path, NULL);
     oo_arena *arena = oo_arena_open(ctx);
     for (int i = 0; i < tensors.count; i++)
         check_writable(arena, path, &tensors.items[i]);
@@ -330,7 +329,7 @@ void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensor
     uint64_t length = 0;
     oo_store_bits(OO_UINT64, &length, 0, size + padding);
 
-    oo_output_file *file = oo_output_file_open(arena, path);
+    oo_output_file *file = oo_transaction_add(ctx->transaction, path, OO_FILE_WEIGHTS);
     oo_output_file_write(file, &length, LENGTH_BYTES);
     oo_output_file_write(file, header, size);
     oo_output_file_write(file, "       ", padding);
@@ -338,6 +337,6 @@ void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensor
         oo_progress(ctx, "saving weights", (double)i / tensors.count);
         oo_output_file_write_tensor(file, tensors.items[i].tensor);
     }
-    oo_output_file_commit(file);
+    oo_output_file_finish(file);
     oo_arena_close(arena);
 }

@@ -16,5 +16,6 @@ bool oo_is_safetensors(oo_ctx *ctx, const char *path);
  * lists them, and their payloads stay on disk. Names are as oo_json_spelling gives them. */
 oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path);
 
-/* Names must be distinct. After a failure the old file is as it was. */
+/* Adds the file to the context's transaction, which a pipeline always has. Names must be distinct.
+ */
 void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors);

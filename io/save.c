@@ -1,26 +1,25 @@
 #include "io/binary.h"
-#include "io/file_source.h"
 #include "io/path.h"
 #include "io/picture/picture.h"
 #include "ir/edit.h"
 #include "ir/signature.h"
+#include "ir/words.h"
 
-static void save_text(oo_model *model, const char *path)
+static void write_text(oo_model *model, oo_sink sink)
 {
-    oo_arena *arena = oo_arena_open(model->ctx);
-    oo_output_file *file = oo_output_file_open(arena, path);
-    oo_print_model(model, oo_output_file_sink(file), false);
-    oo_output_file_commit(file);
-    oo_arena_close(arena);
+    oo_print_model(model, sink, false);
 }
 
-/* The first row whose ending matches is taken. */
+/* Any other ending is binary. */
 static const struct {
     const char *ending;
-    void (*save)(oo_model *model, const char *path);
+    oo_file_role role;
+    void (*write)(oo_model *model, oo_sink sink);
 } formats[] = {
-    {".onnxtxt", save_text}, {".onnxtext", save_text}, {".dot", oo_save_dot},
-    {".html", oo_save_html}, {"", oo_save_binary},
+    {".onnxtxt", OO_FILE_MODEL, write_text},
+    {".onnxtext", OO_FILE_MODEL, write_text},
+    {".dot", OO_FILE_OTHER, oo_write_dot},
+    {".html", OO_FILE_OTHER, oo_write_html},
 };
 
 static void prepare(oo_model *model)
@@ -29,14 +28,42 @@ static void prepare(oo_model *model)
     oo_signature_write(model);
 }
 
+static void protect_unsaved_weights(const oo_model *model, const char *path)
+{
+    oo_ctx *ctx = model->ctx;
+    int lost = 0;
+    for (int i = 0; i < model->unsaved_weights.count; i++)
+        lost += !model->unsaved_weights.items[i]->initializer;
+    if (lost && oo_find_input(ctx, path, OO_FILE_MODEL))
+        oo_raise(ctx, (oo_diagnostic){
+                          .status = OO_ERROR_IO,
+                          .message = oo_format(ctx->arena, "saving over %s would lose its weights",
+                                               oo_quoted(ctx->arena, path)),
+                          .why = "strip-weights took them out, and saved them nowhere",
+                          .hint = "use strip-weights(file=FILE), or choose another output name",
+                      });
+}
+
+void oo_write_model(oo_transaction *transaction, oo_model *model, const char *path)
+{
+    protect_unsaved_weights(model, path);
+    prepare(model);
+    for (int i = 0; i < OO_COUNT(formats); i++) {
+        if (!oo_path_ends_with(path, formats[i].ending))
+            continue;
+        oo_output_file *file = oo_transaction_add(transaction, path, formats[i].role);
+        formats[i].write(model, oo_output_file_sink(file));
+        oo_output_file_finish(file);
+        return;
+    }
+    oo_write_binary(transaction, model, path);
+}
+
 void oo_save_file(oo_model *model, const char *path)
 {
-    int row = 0;
-    while (!oo_path_ends_with(path, formats[row].ending))
-        row++;
-    oo_protect_data_files(model->ctx, path, NULL);
-    prepare(model);
-    formats[row].save(model, path);
+    oo_transaction *transaction = oo_transaction_begin(model->ctx);
+    oo_write_model(transaction, model, path);
+    oo_transaction_commit(transaction, false);
 }
 
 oo_bytes oo_save_memory(oo_arena *arena, oo_model *model)

@@ -62,6 +62,8 @@ struct oo_ctx {
     struct oo_dim_pool *dims;
     const struct oo_shape_rule **shape_rules; /* by operator, for those met so far */
     struct onnxopt_context *api;              /* its public handle, if it has one */
+    const struct oo_input_file *inputs;       /* the files read, newest first */
+    struct oo_transaction *transaction;       /* where outputs go; NULL between runs */
 
     oo_allocator allocator;
     struct oo_trap *trap;

@@ -47,7 +47,8 @@ struct oo_model {
     /* Kept apart from names and notes, so that a walk over a graph reads memory in order. */
     oo_arena *node_arena, *value_arena;
     oo_map function_index;
-    struct oo_page *page; /* the stages recorded for an HTML report */
+    struct oo_page *page;      /* the stages recorded for an HTML report */
+    oo_values unsaved_weights; /* stripped, and written to no file */
 
     /* For the public API: the file it came from, its edit count when it was last found valid, and
      * the failure that left it half-edited. */

@@ -1,7 +1,11 @@
 /* Take the weights out of a model, so that the graph can travel and be worked on without them. */
+#include "io/path.h"
 #include "io/safetensors.h"
+#include "io/transaction.h"
 #include "ir/edit.h"
 #include "ir/facts.h"
+#include "ir/json.h"
+#include "ir/words.h"
 #include "passes/parameters.h"
 #include "passes/pass.h"
 
@@ -11,6 +15,7 @@ typedef struct {
     oo_run *run;
     oo_map names;
     oo_named_tensors stripped;
+    bool saves; /* to a file that can be read again */
 } stripper;
 
 /* Shapes, indices and masks are structure, which later passes need to read. */
@@ -26,6 +31,8 @@ static void strip(stripper *state, oo_value *value, oo_role role)
 {
     const oo_tensor *tensor = value->initializer;
     OO_PUSH(state->run->scratch, &state->stripped, (oo_named_tensor){value->name, tensor});
+    if (!state->saves)
+        OO_PUSH(state->run->ctx->arena, &state->run->model->unsaved_weights, value);
     if (!value->input)
         oo_make_input(value,
                       oo_static_type(state->run->ctx, tensor->dtype, oo_tensor_dims(tensor)));
@@ -55,6 +62,60 @@ static void hoist_bulk(oo_graph *graph, void *argument)
     }
 }
 
+static bool lacks_weights(const oo_graph *graph, const oo_role *roles)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const oo_value *input = graph->inputs.items[i];
+        oo_role role = roles[input->id];
+        bool is_weight = role == OO_ROLE_PARAMETER || role == OO_ROLE_BUFFER ||
+                         role == OO_ROLE_CONSTANT || role == OO_ROLE_OPTIMIZER_STATE;
+        if (is_weight && !input->initializer)
+            return true;
+    }
+    return false;
+}
+
+/* Fails unless the new file has every tensor of the one that it would replace. */
+static void require_nothing_lost(const stripper *state, const char *path, const char *why)
+{
+    oo_ctx *ctx = state->run->ctx;
+    oo_arena *arena = state->run->scratch;
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return;
+    oo_protect_inputs(ctx, path, &status, OO_FILE_WEIGHTS, NULL);
+    oo_map kept = {.arena = arena};
+    for (int i = 0; i < state->stripped.count; i++) {
+        oo_named_tensor *weight = &state->stripped.items[i];
+        *oo_map_name_slot(&kept, oo_json_spelling(arena, weight->name)) = weight;
+    }
+    oo_named_tensors old = oo_read_safetensors(ctx, path);
+    for (int i = 0; i < old.count; i++) {
+        const oo_named_tensor *weight = oo_map_get_name(&kept, old.items[i].name);
+        if (!weight || !oo_tensor_equal(ctx, weight->tensor, old.items[i].tensor))
+            oo_raise(ctx, (oo_diagnostic){
+                              .status = OO_ERROR_PASS,
+                              .message = oo_format(arena, "replacing %s would lose its tensor %s",
+                                                   oo_quoted(arena, path),
+                                                   oo_quoted(arena, old.items[i].name)),
+                              .why = why,
+                              .hint = "give strip-weights another file=",
+                          });
+    }
+}
+
+static void save(const stripper *state, const char *path, bool was_stripped)
+{
+    oo_ctx *ctx = state->run->ctx;
+    if (oo_transaction_is_replay(ctx->transaction))
+        return;
+    if (was_stripped)
+        require_nothing_lost(state, path, "this model's weights have been stripped already");
+    else if (oo_find_input(ctx, path, OO_FILE_WEIGHTS))
+        require_nothing_lost(state, path, "this run reads that file");
+    oo_write_safetensors(ctx, path, state->stripped);
+}
+
 static void report(const stripper *state)
 {
     uint64_t bytes = 0;
@@ -69,7 +130,11 @@ static void strip_weights(oo_run *run)
     oo_raise_ir_version(model, 4);
     oo_assign_names(model);
     const oo_role *roles = oo_classify_weights(run->scratch, model);
-    stripper state = {.run = run, .names = oo_collect_names(run->scratch, model->graph)};
+    const char *path = oo_option_text(run, "file", NULL);
+    stripper state = {.run = run,
+                      .names = oo_collect_names(run->scratch, model->graph),
+                      .saves = path && !oo_path_is_stream(path)};
+    bool was_stripped = lacks_weights(model->graph, roles);
 
     for (int i = 0; i < model->graph->inputs.count; i++) {
         oo_value *input = model->graph->inputs.items[i];
@@ -87,9 +152,8 @@ static void strip_weights(oo_run *run)
     oo_visit_graphs(model->graph, hoist_bulk, &state);
     model->has_signature = true;
 
-    const char *path = oo_option_text(run, "file", NULL);
     if (path)
-        oo_write_safetensors(run->ctx, path, state.stripped);
+        save(&state, path, was_stripped);
     report(&state);
 }
 

@@ -1,6 +1,5 @@
 /* Graphviz text. Constants are lines of the nodes that read them, which keeps the layout readable.
  */
-#include "io/output_file.h"
 #include "io/picture/caption.h"
 #include "io/picture/picture.h"
 #include "ir/infer.h"
@@ -126,12 +125,11 @@ static void draw_cluster(drawing *d, oo_graph *graph)
     put(d, "  }\n");
 }
 
-void oo_save_dot(oo_model *model, const char *path)
+void oo_write_dot(oo_model *model, oo_sink sink)
 {
     oo_infer_model(model);
     oo_arena *arena = oo_arena_open(model->ctx);
-    oo_output_file *file = oo_output_file_open(arena, path);
-    drawing d = {.sink = oo_output_file_sink(file),
+    drawing d = {.sink = sink,
                  .line_arena = oo_arena_open(model->ctx),
                  .edges = {.arena = arena},
                  .forward_nodes = {.arena = arena}};
@@ -144,7 +142,6 @@ void oo_save_dot(oo_model *model, const char *path)
         draw_cluster(&d, model->functions.items[i]->body);
     put(&d, oo_buffer_text(&d.edges));
     put(&d, "}\n");
-    oo_output_file_commit(file);
     oo_arena_close(d.line_arena);
     oo_arena_close(arena);
 }

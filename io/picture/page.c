@@ -2,7 +2,6 @@
  *
  * A stage is a list of rows, and a row refers to values. Both are kept once, in tables, however
  * many stages they last through. */
-#include "io/output_file.h"
 #include "io/picture/caption.h"
 #include "io/picture/picture.h"
 #include "ir/infer.h"
@@ -176,7 +175,7 @@ static void put_json(oo_sink sink, const char *opening, oo_buffer *items)
     }
 }
 
-void oo_save_html(oo_model *model, const char *path)
+void oo_write_html(oo_model *model, oo_sink sink)
 {
     static const char marker[] = "RECORDED_STAGES";
     bool recorded = model->page != NULL;
@@ -188,9 +187,6 @@ void oo_save_html(oo_model *model, const char *path)
 
     const char *text = (const char *)templates[0].text;
     const char *rest = strstr(text, marker);
-    oo_arena *arena = oo_arena_open(model->ctx);
-    oo_output_file *file = oo_output_file_open(arena, path);
-    oo_sink sink = oo_output_file_sink(file);
     sink.write(sink.user, text, rest - text);
     put_json(sink, "{\"values\":[", &page->values.text);
     put_json(sink, "],\"rows\":[", &page->rows.text);
@@ -198,6 +194,4 @@ void oo_save_html(oo_model *model, const char *path)
     sink.write(sink.user, "]}", 2);
     rest += strlen(marker);
     sink.write(sink.user, rest, strlen(rest));
-    oo_output_file_commit(file);
-    oo_arena_close(arena);
 }

@@ -283,6 +283,7 @@ void oo_print_elements(oo_writer *w, const oo_tensor *tensor)
     oo_put(w, "{");
     if (w->abbreviate && tensor->count > MAX_SHOWN_ELEMENTS) {
         w->abbreviated += tensor->count;
+        w->is_incomplete = true;
     } else if (!tensor->data && tensor->source && tensor->source->computed) {
         oo_arena *scratch = oo_arena_open(w->ctx);
         print_items(w, oo_tensor_load(scratch, tensor));

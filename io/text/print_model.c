@@ -298,7 +298,7 @@ static void print_function(oo_writer *w, const oo_function *function)
     oo_end_line(w);
 }
 
-void oo_print_model(oo_model *model, oo_sink sink, bool abbreviate)
+bool oo_print_model(oo_model *model, oo_sink sink, bool abbreviate)
 {
     oo_assign_names(model);
     oo_signature_write(model);
@@ -312,4 +312,5 @@ void oo_print_model(oo_model *model, oo_sink sink, bool abbreviate)
         print_function(&w, model->functions.items[i]);
     oo_writer_finish(&w);
     oo_arena_close(arena);
+    return w.is_incomplete;
 }

@@ -20,6 +20,7 @@ typedef struct {
     oo_arena *arena;
     oo_sink sink;
     bool abbreviate;
+    bool is_incomplete; /* something was abbreviated */
     int indent;
     int hidden; /* while positive, nothing goes to the plain version */
 

@@ -1,6 +1,7 @@
 /* Runs pipelines, and keeps for each pass the promises of pass.h. */
 #include <inttypes.h>
 
+#include "io/transaction.h"
 #include "ir/clock.h"
 #include "ir/infer.h"
 #include "ir/verify.h"
@@ -120,12 +121,16 @@ static bool run_steps(oo_session *session, const oo_pipeline *pipeline, oo_model
 
 void oo_run_pipeline(oo_session *session, const oo_pipeline *pipeline, oo_model *model)
 {
+    oo_transaction *own = model->ctx->transaction ? NULL : oo_transaction_begin(model->ctx);
     uint64_t edits = model->edits;
     run_steps(session, pipeline, model);
     if (model->edits != edits) {
         oo_infer_model(model);
         oo_reconcile_declarations(model);
     }
+    /* Synced, because the caller may go on to replace the model that the weights came from. */
+    if (own)
+        oo_transaction_commit(own, true);
 }
 
 void oo_count_rule(oo_run *run, const char *rule)

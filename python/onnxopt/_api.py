@@ -70,7 +70,7 @@ def run(
     With `output` it writes that file and returns its path; from path to path the weights are
     streamed. Otherwise a ModelProto gives a new ModelProto, and anything else gives bytes.
     """
-    with Context() as context:
+    with Context() as context, context.outputs_together():
         _load(context, model, rules)
         context.run(pipeline)
         if output is not None:
@@ -89,7 +89,7 @@ def summary(
     model: Model, pipeline: str = "simplify", output: FilePath | None = None, rules: Rules = None
 ) -> dict[str, Any]:
     """As `run`, but returns what happened: "before", "after", "rules" and "notes"."""
-    with Context() as context:
+    with Context() as context, context.outputs_together():
         _load(context, model, rules)
         facts = context.run_with_summary(pipeline)
         if output is not None:

@@ -4,6 +4,8 @@ import ctypes
 import itertools
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,6 +47,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "model_info": (c_char_p, c_void_p),
     "save": (c_int, c_void_p, c_char_p),
     "save_memory": (c_void_p, c_void_p, POINTER(c_size_t)),
+    "begin_outputs": (c_int, c_void_p),
+    "commit_outputs": (c_int, c_void_p),
     "add_rule_file": (c_int, c_void_p, c_char_p),
     "pass_name": (c_char_p, c_void_p, c_size_t),
     "pass_summary": (c_char_p, c_void_p, c_size_t),
@@ -129,6 +133,13 @@ class Context:
             path = _c_string(source)  # "-" would be standard input
             model = _c.onnxopt_load(self._context, b"./-" if path == b"-" else path)
         self._model = self._checked(model)
+
+    @contextmanager
+    def outputs_together(self) -> Iterator[None]:
+        """The files of the block appear at its end, and only if it succeeds."""
+        self._checked(_c.onnxopt_begin_outputs(self._context) == 0)
+        yield
+        self._checked(_c.onnxopt_commit_outputs(self._context) == 0)
 
     def run(self, pipeline: str) -> None:
         self._checked(_c.onnxopt_run(self._model, _c_string(pipeline)) == 0)

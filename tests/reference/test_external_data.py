@@ -15,35 +15,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from support import PROGRAM, make_inputs, onnxopt, run
-
-
-def summing(weights: list[TensorProto]) -> onnx.ModelProto:
-    result = helper.make_tensor_value_info("y", TensorProto.FLOAT, weights[0].dims)
-    node = helper.make_node("Sum", [tensor.name for tensor in weights], ["y"])
-    graph = helper.make_graph([node], "g", [], [result], weights)
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
-
-
-def save(
-    path: Path, *, seed: int = 0, count: int = 3, size: int = 20001, one_file: bool = True
-) -> list[bytes]:
-    """Saves a model with external data and returns its payloads."""
-    arrays = np.random.default_rng(seed).standard_normal((count, size), np.float32)
-    model = summing([numpy_helper.from_array(array, f"w{i}") for i, array in enumerate(arrays)])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(
-        model,
-        path,
-        save_as_external_data=True,
-        all_tensors_to_one_file=one_file,
-        location=f"{path.name}.data",
-        size_threshold=0,
-    )
-    return [array.tobytes() for array in arrays]
-
-
-def payloads(path: Path) -> list[bytes]:
-    return [tensor.raw_data for tensor in onnx.load(path).graph.initializer]
+from support.files import contents, fault_injector, payloads, save, summing
 
 
 def external(name: str, count: int, **entries: object) -> TensorProto:
@@ -72,10 +44,6 @@ def copy_limited(
 
     command = [PROGRAM, "-q", "-p", "none", source, "-o", target]
     return subprocess.run(command, preexec_fn=restrict, capture_output=True, text=True)
-
-
-def contents(folder: Path) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_stays_external_and_independent_of_the_input(tmp_path: Path) -> None:
@@ -311,52 +279,25 @@ def test_a_full_disk_changes_nothing(target: str, room: int, tmp_path: Path) -> 
     assert contents(tmp_path) == before
 
 
-FAULTS = """
-#define _GNU_SOURCE
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-static int strikes(void)
-{
-    static int calls;
-    if (++calls != atoi(getenv("FAULT_AT")))
-        return 0;
-    if (getenv("FAULT_KILLS")[0] == '1')
-        raise(SIGKILL);
-    errno = EIO;
-    return 1;
-}
-int rename(const char *a, const char *b)
-{
-    return strikes() ? -1 : renameat(AT_FDCWD, a, AT_FDCWD, b);
-}
-int unlink(const char *path) { return strikes() ? -1 : unlinkat(AT_FDCWD, path, 0); }
-int fsync(int descriptor) { return strikes() ? -1 : 0; }
-"""
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="injects faults through LD_PRELOAD")
 @pytest.mark.parametrize("kills", [False, True])
 def test_a_fault_at_any_step_leaves_one_whole_model(kills: bool, tmp_path: Path) -> None:
-    library = tmp_path / "faults.so"
-    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
-    subprocess.run(compiler, input=FAULTS, text=True, check=True)
+    faults = fault_injector(tmp_path, "kill" if kills else "fail")
     new = save(tmp_path / "new.onnx", seed=1, count=4, size=300)
-    faults = {"LD_PRELOAD": str(library), "FAULT_KILLS": str(int(kills))}
-    faults["ASAN_OPTIONS"] = "verify_asan_link_order=0"
     outcomes = []
-    for step in range(1, 16):
+    for step in range(1, 18):
         target = tmp_path / str(step) / "m.onnx"
         old = save(target)
+        before = contents(target.parent)
         command = [PROGRAM, "-q", "-p", "none", tmp_path / "new.onnx", "-o", target]
-        result = subprocess.run(command, env=os.environ | faults | {"FAULT_AT": str(step)})
+        result = subprocess.run(command, env=faults(step))
         assert payloads(target) in ([old, new] if result.returncode else [new]), step
         outcomes.append((result.returncode == 0, payloads(target) == new))
-    assert outcomes[0] == (False, False) and (False, True) in outcomes and outcomes[-1][0]
+        if result.returncode == 1:
+            assert contents(target.parent) == before, step
+        copy(target, target)  # how the manual says to recover
+    assert (False, False) in outcomes and outcomes[-1][0]
+    assert ((False, True) in outcomes) == kills
 
 
 @pytest.fixture

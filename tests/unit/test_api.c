@@ -3,7 +3,9 @@
 #include "tests/unit/support.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char source[] = "<ir_version: 10, opset_import: [\"\" : 11]>\n"
                              "g (float[N,3] x) => (float[N,3] y) <float[3] w = {1.0, 2.0, 3.0}> {\n"
@@ -248,10 +250,35 @@ START_TEST(a_summary_is_of_one_run)
 }
 END_TEST
 
+START_TEST(outputs_appear_together)
+{
+    char folder[] = "/tmp/onnxopt-test-XXXXXX";
+    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
+    open_model();
+    ck_assert_int_eq(onnxopt_run(model, "strip-weights(file=w)"), ONNXOPT_OK);
+    ck_assert_int_eq(unlink("w"), 0); /* nothing held it back */
+    onnxopt_context_free(context);
+
+    for (int fails = 0; fails < 2; fails++) {
+        open_model();
+        ck_assert_int_eq(onnxopt_begin_outputs(context), ONNXOPT_OK);
+        ck_assert_int_eq(onnxopt_run(model, "strip-weights(file=w)"), ONNXOPT_OK);
+        onnxopt_save(model, fails ? "absent/m" : "m");
+        ck_assert(access("w", F_OK) != 0 && access("m", F_OK) != 0);
+        ck_assert_int_eq(onnxopt_commit_outputs(context), fails ? ONNXOPT_ERROR_IO : ONNXOPT_OK);
+        ck_assert_int_eq(unlink("w") == 0, !fails);
+        ck_assert_int_eq(unlink("m") == 0, !fails);
+        ck_assert_int_eq(onnxopt_save(model, "/dev/null") == ONNXOPT_OK, !fails);
+        onnxopt_context_free(context);
+    }
+    ck_assert(chdir("/") == 0 && rmdir(folder) == 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     return SUITE_OF("api", walks_a_graph, edits_in_the_models_opset, one_check_covers_a_sequence,
                     a_bad_pipeline_or_file_spoils_nothing, a_broken_pass_is_named,
                     rules_call_the_users_helpers, handlers_hear_and_can_stop,
-                    threads_give_the_same_bytes, a_summary_is_of_one_run);
+                    threads_give_the_same_bytes, a_summary_is_of_one_run, outputs_appear_together);
 }

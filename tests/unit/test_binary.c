@@ -1,5 +1,5 @@
 #include "io/file_source.h"
-#include "io/output_file.h"
+#include "io/transaction.h"
 #include "tests/unit/support.h"
 
 #include <stdlib.h>
@@ -117,9 +117,9 @@ PROTECTED_TEST(a_model_stays_usable_after_saving_in_place)
 
 static void abandon_output(void *path)
 {
-    oo_output_file *file = oo_output_file_open(test_ctx->arena, path);
+    oo_output_file *file = oo_transaction_add(oo_transaction_begin(test_ctx), path, OO_FILE_OTHER);
     oo_output_file_write(file, "new", 3);
-    oo_output_file_stage(file);
+    oo_output_file_name(file);
     oo_fail(test_ctx, OO_ERROR_PASS, "abandoned");
 }
 
@@ -127,9 +127,11 @@ PROTECTED_TEST(a_failure_keeps_the_old_file)
 {
     const char *folder = new_folder();
     char *path = oo_format(test_ctx->arena, "%s/m.onnx", folder);
-    oo_output_file *file = oo_output_file_open(test_ctx->arena, path);
+    oo_transaction *transaction = oo_transaction_begin(test_ctx);
+    oo_output_file *file = oo_transaction_add(transaction, path, OO_FILE_OTHER);
     oo_output_file_write(file, "older", 5);
-    oo_output_file_commit(file);
+    oo_output_file_finish(file);
+    oo_transaction_commit(transaction, false);
     expect_failure(abandon_output, path, OO_ERROR_PASS, "abandoned");
 
     uint64_t size = 0;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "io/transaction.h"
 #include "ir/clock.h"
 #include "tools/onnxopt/display.h"
 
@@ -54,6 +55,8 @@ static void on_progress(void *user, const char *stage, double fraction)
     console *c = user;
     if (held_signal)
         oo_fail(c->ctx, OO_ERROR_IO, "interrupted");
+    if (oo_has_temporary_files(c->ctx))
+        hold_interrupts();
     /* Zero within a stage only says that it goes on. */
     if (fraction > 0 || !c->stage || strcmp(stage, c->stage) != 0)
         c->fraction = fraction;

@@ -4,7 +4,7 @@
 
 #include "io/detect.h"
 #include "io/file_source.h"
-#include "io/output_file.h"
+#include "io/transaction.h"
 
 static const char RUN[] = "# RUN:", EXPECT[] = "# EXPECT:";
 
@@ -74,7 +74,7 @@ static const char *read_text(oo_arena *arena, const char *path)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
     uint64_t size;
-    const oo_source *source = oo_file_source(ctx, path, &size);
+    const oo_source *source = oo_open_input(ctx, path, OO_FILE_MODEL, &size);
     char *text = oo_alloc_array(arena, size + 1, 1);
     source->read(ctx, source, 0, size, text);
     oo_refuse_utf16(ctx, path, "a golden file", (oo_bytes){text, size});
@@ -132,7 +132,9 @@ void bless_golden(oo_arena *arena, const golden *test, text_lines actual)
     oo_appendf(&text, "%s\n", EXPECT);
     for (int i = 0; i < actual.count; i++)
         oo_appendf(&text, "#%s%s\n", actual.items[i][0] ? " " : "", actual.items[i]);
-    oo_output_file *file = oo_output_file_open(arena, test->path);
+    oo_transaction *transaction = oo_transaction_begin(oo_arena_ctx(arena));
+    oo_output_file *file = oo_transaction_add(transaction, test->path, OO_FILE_MODEL);
     oo_output_file_write(file, text.data, text.size);
-    oo_output_file_commit(file);
+    oo_output_file_finish(file);
+    oo_transaction_commit(transaction, false);
 }

@@ -5,6 +5,7 @@
 #include "api/api.h"
 #include "io/path.h"
 #include "io/picture/picture.h"
+#include "io/transaction.h"
 #include "ir/clock.h"
 #include "passes/explain.h"
 #include "passes/pipeline.h"
@@ -81,20 +82,64 @@ static bool is_standard_output(const char *output)
     return output && strcmp(output, "-") == 0;
 }
 
-static void write_model(console *c, oo_model *model, const char *output)
+/* PowerShell redirects through a pipe, but so does a pager, so a pipe gets only a note. */
+static void mention_abbreviation(const job *j, oo_session *session)
 {
+    static const char message[] =
+        "the text is abbreviated: it lacks the weights and is not a model; save one with -o FILE";
+    struct stat status;
+    if (fstat(fileno(j->c->out), &status) != 0)
+        return;
+    if (S_ISREG(status.st_mode))
+        oo_warn(j->c->ctx, "%s", message);
+    else if (!S_ISCHR(status.st_mode))
+        OO_PUSH(j->c->ctx->arena, &session->reports, message);
+}
+
+typedef struct {
+    job *j;
+    oo_session *session;
+    oo_model *model;
+} printing;
+
+static void print_model(void *argument)
+{
+    const printing *call = argument;
+    console *c = call->j->c;
     oo_sink sink = console_sink(c);
-    if (!output) {
-        oo_print_model(model, sink, true);
-    } else if (is_standard_output(output)) {
-        oo_bytes bytes = oo_save_memory(c->ctx->arena, model);
+    oo_protect_from_stream(c->ctx, "/dev/stdout", fileno(c->out));
+    bool abbreviated = false;
+    if (call->j->chosen.output) {
+        oo_bytes bytes = oo_save_memory(c->ctx->arena, call->model);
         sink.write(sink.user, bytes.data, bytes.size);
     } else {
-        hold_interrupts();
-        oo_save_file(model, output);
-        release_interrupts();
+        abbreviated = oo_print_model(call->model, sink, true);
     }
     flush_output(c);
+    if (abbreviated)
+        mention_abbreviation(call->j, call->session);
+}
+
+static void write_outputs(job *j, oo_session *session, oo_transaction *outputs, oo_model *model)
+{
+    console *c = j->c;
+    const char *output = j->chosen.output;
+    bool prints = !output || is_standard_output(output);
+    /* A reader that leaves early ends the command as a success, so the other files are still due.
+     */
+    if (prints && oo_protect(c->ctx, print_model, &(printing){j, session, model}) != OO_OK &&
+        !c->reader_gone)
+        oo_raise(c->ctx, c->ctx->error);
+    bool reader_gone = c->reader_gone;
+    c->reader_gone = false;
+    hold_interrupts();
+    if (!prints)
+        oo_write_model(outputs, model, output);
+    oo_transaction_commit(outputs, false);
+    release_interrupts();
+    c->reader_gone = reader_gone;
+    if (reader_gone)
+        oo_raise(c->ctx, c->ctx->error);
 }
 
 typedef struct {
@@ -115,6 +160,7 @@ static void check_result(job *j, check_call call)
 {
     console *c = j->c;
     double start = oo_seconds();
+    oo_transaction_start_replay(c->ctx->transaction);
     hold_interrupts();
     if (oo_protect(c->ctx, finish_check, &call) != OO_OK) {
         oo_diagnostic error = c->ctx->error;
@@ -123,7 +169,8 @@ static void check_result(job *j, check_call call)
             print_check(c->err, c->ctx->arena, call.check);
         oo_raise(c->ctx, error);
     }
-    release_interrupts();
+    if (!oo_has_temporary_files(c->ctx))
+        release_interrupts();
     add_time(j, "check", oo_seconds() - start);
 }
 
@@ -148,6 +195,7 @@ static void optimize(job *j, oo_session *session)
         j->facts.check =
             oo_check_begin(model, chosen->input, chosen->check_inputs, chosen->tolerance);
 
+    oo_transaction *outputs = oo_transaction_begin(c->ctx);
     oo_run_pipeline(session, pipeline, model);
     oo_report_explanation(session);
     if (chosen->check)
@@ -156,7 +204,7 @@ static void optimize(job *j, oo_session *session)
     if (summarize)
         j->facts.after = oo_summarize(c->ctx->arena, model);
     start = oo_seconds();
-    write_model(c, model, chosen->output);
+    write_outputs(j, session, outputs, model);
     add_time(j, "save", oo_seconds() - start);
     print_report(c, &j->facts);
 }

@@ -1,0 +1,58 @@
+/* Writing files, one at a time or together. */
+#include "api/api.h"
+#include "io/transaction.h"
+
+static void require_no_failure(const onnxopt_context *context)
+{
+    if (context->outputs_failed)
+        oo_fail(context->ctx, OO_ERROR_USAGE,
+                "nothing is written, because a call failed after onnxopt_begin_outputs");
+}
+
+void oo_api_save(oo_model *model, const char *path)
+{
+    const onnxopt_context *context = model->ctx->api;
+    require_no_failure(context);
+    if (context->outputs)
+        oo_write_model(context->outputs, model, path);
+    else
+        oo_save_file(model, path);
+}
+
+static void begin(void *argument)
+{
+    onnxopt_context *context = argument;
+    require_no_failure(context);
+    oo_api_require(context->ctx, !context->ctx->transaction,
+                   "onnxopt_begin_outputs cannot be nested, or called from a pass");
+    context->outputs = oo_transaction_begin(context->ctx);
+}
+
+onnxopt_status onnxopt_begin_outputs(onnxopt_context *context)
+{
+    return context ? oo_api_call(context->ctx, begin, context) : ONNXOPT_ERROR_USAGE;
+}
+
+static void commit(void *argument)
+{
+    onnxopt_context *context = argument;
+    require_no_failure(context);
+    oo_api_require(context->ctx, context->outputs,
+                   "onnxopt_commit_outputs needs onnxopt_begin_outputs first");
+    oo_transaction_commit(context->outputs, false);
+    context->outputs = NULL;
+}
+
+onnxopt_status onnxopt_commit_outputs(onnxopt_context *context)
+{
+    if (!context)
+        return ONNXOPT_ERROR_USAGE;
+    /* The failure that came before stays the latest, as it tells the cause. */
+    onnxopt_status status = context->outputs_failed && context->error.status != ONNXOPT_OK
+                                ? context->error.status
+                                : oo_api_call(context->ctx, commit, context);
+    if (context->outputs)
+        oo_transaction_discard(context->outputs);
+    context->outputs = NULL;
+    return status;
+}
