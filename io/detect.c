@@ -142,6 +142,8 @@ void oo_refuse_foreign_weights(oo_ctx *ctx, const char *path, const oo_source *s
     if (format)
         refuse(ctx, path, wanted, format->what,
                format->hint == lfs_hint || format->hint == download_hint ? format->hint : NULL);
+    if (size && looks_like_text(head))
+        refuse(ctx, path, wanted, "text that does not start as a JSON object does", NULL);
 }
 
 bool oo_holds_text(oo_ctx *ctx, const oo_source *source, uint64_t size)

@@ -255,6 +255,20 @@ oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path)
     return oo_is_shard_index(ctx, file.source, file.size) ? read_shards(&file) : read_tensors(file);
 }
 
+const char *oo_safetensors_note(oo_ctx *ctx, const char *path, const char *key)
+{
+    reader file = open_reader(ctx, path);
+    if (oo_is_shard_index(ctx, file.source, file.size))
+        return NULL;
+    oo_arena *arena = oo_arena_open(ctx);
+    oo_json json;
+    const cJSON *metadata = oo_json_get(parse_header(arena, &file, &json), metadata_key);
+    const char *note = oo_strdup(ctx->arena, oo_json_get_string(metadata, key));
+    oo_json_close(&json);
+    oo_arena_close(arena);
+    return note;
+}
+
 /* Writing. */
 
 /* The format lacks strings and the integers narrower than a byte, among others. */
@@ -294,10 +308,13 @@ static oo_named_tensors in_aligned_order(oo_arena *arena, oo_named_tensors tenso
     return ordered;
 }
 
-static const char *header_text(oo_arena *arena, oo_named_tensors tensors)
+static const char *header_text(oo_arena *arena, oo_named_tensors tensors, oo_property note)
 {
     oo_json json;
     cJSON *root = oo_json_open(&json, oo_arena_ctx(arena));
+    if (note.value)
+        oo_json_add_string(&json, oo_json_add_object(&json, root, metadata_key), note.key,
+                           note.value);
     int64_t offset = 0;
     for (int i = 0; i < tensors.count; i++) {
         const oo_tensor *tensor = tensors.items[i].tensor;
@@ -317,13 +334,13 @@ static const char *header_text(oo_arena *arena, oo_named_tensors tensors)
     return text;
 }
 
-void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors)
+void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors, oo_property note)
 {
     oo_arena *arena = oo_arena_open(ctx);
     for (int i = 0; i < tensors.count; i++)
         check_writable(arena, path, &tensors.items[i]);
     tensors = in_aligned_order(arena, tensors);
-    const char *header = header_text(arena, tensors);
+    const char *header = header_text(arena, tensors, note);
     size_t size = strlen(header);
     size_t padding = (8 - size % 8) % 8;
     uint64_t length = 0;

@@ -15,7 +15,10 @@ bool oo_is_safetensors(oo_ctx *ctx, const char *path);
 /* `path` is a safetensors file or the JSON index of several. The tensors are in the order that it
  * lists them, and their payloads stay on disk. Names are as oo_json_spelling gives them. */
 oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path);
+/* That entry of the file's metadata. NULL if it has none, or is an index of shards. */
+const char *oo_safetensors_note(oo_ctx *ctx, const char *path, const char *key);
 
 /* Adds the file to the context's transaction, which a pipeline always has. Names must be distinct.
- */
-void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors);
+ * `note` goes into the file's metadata, unless its value is NULL. */
+void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors,
+                          oo_property note);

@@ -13,6 +13,7 @@
 
 typedef struct {
     oo_run *run;
+    const oo_role *roles;
     oo_map names;
     oo_named_tensors stripped;
     bool saves; /* to a file that can be read again */
@@ -56,9 +57,10 @@ static void hoist_bulk(oo_graph *graph, void *argument)
                                        graph->name ? graph->name : "subgraph", value->name);
         hoisted->name =
             oo_strdup(state->run->ctx->arena, oo_claim_name(&state->names, wanted, hoisted));
+        bool is_parameter = state->roles[value->id] == OO_ROLE_PARAMETER;
         oo_replace_value(value, hoisted);
         oo_prune_value(value);
-        strip(state, hoisted, OO_ROLE_CONSTANT);
+        strip(state, hoisted, is_parameter ? OO_ROLE_PARAMETER : OO_ROLE_CONSTANT);
     }
 }
 
@@ -113,7 +115,9 @@ static void save(const stripper *state, const char *path, bool was_stripped)
         require_nothing_lost(state, path, "this model's weights have been stripped already");
     else if (oo_find_input(ctx, path, OO_FILE_WEIGHTS))
         require_nothing_lost(state, path, "this run reads that file");
-    oo_write_safetensors(ctx, path, state->stripped);
+    static const char key[] = "onnxopt.rewritten";
+    oo_write_safetensors(ctx, path, state->stripped,
+                         (oo_property){key, oo_notes_get(state->run->model->notes, key)});
 }
 
 static void report(const stripper *state)
@@ -132,6 +136,7 @@ static void strip_weights(oo_run *run)
     const oo_role *roles = oo_classify_weights(run->scratch, model);
     const char *path = oo_option_text(run, "file", NULL);
     stripper state = {.run = run,
+                      .roles = roles,
                       .names = oo_collect_names(run->scratch, model->graph),
                       .saves = path && !oo_path_is_stream(path)};
     bool was_stripped = lacks_weights(model->graph, roles);

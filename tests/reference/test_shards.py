@@ -61,6 +61,7 @@ def test_the_index_decides_which_shard_counts(folder: Path) -> None:
         ({"a": "../elsewhere"}, "outside the index's folder"),
         ({"a": "model.bin"}, "model.bin: error: not a safetensors file or an index of shards"),
         ({"a": "pointer"}, "git lfs pull"),
+        ({"a": "fenced"}, "this is text that does not start as a JSON object does"),
         ({"a": 1}, '"a" has no file name'),
         (None, "weight_map"),
     ],
@@ -69,6 +70,7 @@ def test_a_bad_index_names_the_cause(places: object, cause: str, folder: Path) -
     save_file(WEIGHTS, folder.parent / "elsewhere")
     (folder / "model.bin").write_bytes(b"PK\3\4" + bytes(40))
     (folder / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (folder / "fenced").write_text("```json\n{}\n```\n")
     assert cause in refusal(MODEL, f'bind-weights(file="{write_index(folder, places)}")')
 
 
