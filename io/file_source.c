@@ -139,6 +139,16 @@ static _Noreturn void fail_short(oo_ctx *ctx, const source_file *file, uint64_t 
             is_pointer ? " (it is a git-lfs pointer: run `git lfs pull`)" : "");
 }
 
+void oo_require_unchanged(oo_ctx *ctx, const oo_source *source)
+{
+    const source_file *file = (const source_file *)source;
+    struct stat now;
+    if (file->seen && fstat(file->descriptor, &now) == 0 && !is_unchanged(&file->identity, &now))
+        oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_IO,
+                                      .file = file->path,
+                                      .message = "the file has changed while it was being read"});
+}
+
 static void read_file(oo_ctx *ctx, const oo_source *source, uint64_t offset, size_t size, void *out)
 {
     source_file *file = (source_file *)source;
@@ -154,6 +164,7 @@ static void read_file(oo_ctx *ctx, const oo_source *source, uint64_t offset, siz
         else if (errno != EINTR)
             oo_fail_errno(ctx, file->path, "read");
     }
+    oo_require_unchanged(ctx, source);
 }
 
 static bool pooled_available(oo_ctx *ctx, const oo_source *source)
@@ -287,6 +298,8 @@ const oo_source *oo_open_input(oo_ctx *ctx, const char *path, oo_file_role role,
     oo_note_input(ctx, input);
     if (!S_ISREG(input.status.st_mode) || lseek(file->descriptor, 0, SEEK_CUR) != 0)
         return &spool(ctx, file, size)->source;
+    file->seen = true;
+    file->identity = input.status;
     *size = (uint64_t)input.status.st_size;
     return &file->source;
 }

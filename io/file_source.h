@@ -29,3 +29,5 @@ uint64_t oo_pooled_size(oo_ctx *ctx, const oo_source *source);
 
 /* The descriptor behind a source, valid until another source is used; -1 if it is no file. */
 int oo_source_descriptor(oo_ctx *ctx, const oo_source *source);
+/* After reading that descriptor: fails if another program has written into the file. */
+void oo_require_unchanged(oo_ctx *ctx, const oo_source *source);

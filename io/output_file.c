@@ -222,6 +222,8 @@ void oo_output_file_write_tensor(oo_output_file *file, const oo_tensor *tensor)
         file->size += chunk;
         done += chunk;
     }
+    if (from >= 0)
+        oo_require_unchanged(file->ctx, tensor->source);
 }
 
 void oo_output_file_copy(oo_output_file *file, const oo_output_file *finished)

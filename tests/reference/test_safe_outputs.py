@@ -6,7 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -271,16 +271,31 @@ def test_a_run_that_interrupts_another(exists: bool, tmp_path: Path, weights: li
         assert sorted(contents(target.parent)) == ["out.onnx", "out.onnx.data"]
 
 
-def test_data_that_was_replaced_after_loading_is_not_read() -> None:
-    save(Path("other.onnx"), seed=1, size=500)
+def error_when_disturbed(disturb: Callable[[], object]) -> str:
+    """Of a run that has loaded MODEL, and waits for its rules meanwhile."""
     os.mkfifo("slow.rules")
     command = [PROGRAM, "-p", "rewrite(rules=slow.rules)", MODEL, "-o", "out.onnx"]
     reader = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    with open("slow.rules", "w") as rules:  # it has loaded the model by now
-        write("none", "other.onnx", MODEL)
+    with open("slow.rules", "w") as rules:
+        disturb()
         rules.write("rule twice exact { Neg(Neg(x)) => x }")
-    assert "has changed" in reader.communicate()[1]
+    error = reader.communicate()[1]
     assert not Path("out.onnx").exists()
+    return error
+
+
+def test_data_that_was_replaced_after_loading_is_not_read() -> None:
+    save(Path("other.onnx"), seed=1, size=500)
+    assert "has changed" in error_when_disturbed(lambda: write("none", "other.onnx", MODEL))
+
+
+@pytest.mark.parametrize("size", [300, 30000])
+def test_a_model_that_was_overwritten_after_loading_is_not_read(size: int) -> None:
+    for seed, name in enumerate(["a.onnx", "b.onnx"]):
+        save(Path(name), seed=seed, size=size)
+    onnx.save(onnx.load("a.onnx"), MODEL)
+    os.utime(MODEL, (0, 0))  # the clock of a file system is coarse
+    assert "has changed" in error_when_disturbed(lambda: onnx.save(onnx.load("b.onnx"), MODEL))
 
 
 # Who can read the outputs.
