@@ -12,6 +12,11 @@ struct oo_value;
 const oo_dim *oo_dim_constant(oo_ctx *ctx, int64_t value);
 /* A dim_param, kept to the letter even if it spells an expression. It is never negative. */
 const oo_dim *oo_dim_symbol(oo_ctx *ctx, const char *name);
+/* The size of `origin` along `axis`. It is written as `name`, yet equals no other of that name. */
+const oo_dim *oo_dim_labelled(oo_ctx *ctx, const char *name, const struct oo_value *origin,
+                              uint32_t id, int axis);
+/* A symbol or a quotient as it is in runs where it is not zero. */
+const oo_dim *oo_dim_nonzero(oo_ctx *ctx, const oo_dim *atom);
 /* The size of `origin` along `axis`, where nothing else describes it. `id` orders such symbols. */
 const oo_dim *oo_dim_nameless(oo_ctx *ctx, const struct oo_value *origin, uint32_t id, int axis);
 /* Reads what oo_dim_text and exporters write, such as 16*batch. NULL if it is no expression. */
@@ -24,7 +29,7 @@ bool oo_dim_is_nameless(const oo_dim *dim);
 /* Proven equal. Unknown never equals unknown. */
 bool oo_dim_equal(const oo_dim *a, const oo_dim *b);
 /* The dim_param to write: a symbol's name, or an expression such as 16*batch. NULL for constants
- * and for what depends on a size that has no name. */
+ * and for what depends on a size that has no name. Two sizes of one name stay apart: n - n. */
 const char *oo_dim_text(oo_ctx *ctx, const oo_dim *dim);
 
 const oo_dim *oo_dim_add(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
@@ -40,6 +45,9 @@ const oo_dim *oo_dim_min(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
 const oo_dim *oo_dim_max(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
 /* The size that broadcasting `a` against `b` gives, in every run where that succeeds. */
 const oo_dim *oo_dim_broadcast(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
+
+/* A total order, in which the shorter formula and the earlier input come first. */
+bool oo_dim_is_simpler(const oo_dim *a, const oo_dim *b);
 
 /* Proven a <= b. */
 bool oo_dim_at_most(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
@@ -71,10 +79,13 @@ typedef enum {
 typedef struct {
     oo_dim_kind kind;
     const oo_dim *left, *right;    /* NULL for constants and symbols */
-    int64_t value;                 /* a constant, or a nameless symbol's axis */
+    int64_t value;                 /* a constant, or the axis of a symbol's origin */
     const char *name;              /* of a symbol */
-    const struct oo_value *origin; /* of a nameless symbol */
+    const struct oo_value *origin; /* of a nameless or a labelled symbol */
 } oo_dim_parts;
 
 /* `dim` must not be NULL. Expressions are a few hundred parts at most, so recursion is safe. */
 const oo_dim_parts *oo_dim_view(const oo_dim *dim);
+/* Puts two parts together again, for a kind that has parts. */
+const oo_dim *oo_dim_combine(oo_ctx *ctx, oo_dim_kind kind, const oo_dim *left,
+                             const oo_dim *right);

@@ -65,10 +65,13 @@ static void infer_unknown_operator(oo_site *site)
         oo_infer_graph(site->inference, subgraph);
     }
     /* In a loop's body, one name can stand for a different size in each iteration. */
-    oo_trust trust = site->node->graph->owner ? OO_TRUST_CONSTANTS : OO_TRUST_SYMBOLS;
-    for (int i = 0; !site->inference->frame && i < site->node->output_count; i++)
-        if (site->node->outputs[i])
-            oo_yield_type(site, i, oo_declared_type(site->node->outputs[i], trust));
+    for (int i = 0; !site->inference->frame && i < site->node->output_count; i++) {
+        const oo_value *output = site->node->outputs[i];
+        if (output && site->node->graph->owner)
+            oo_yield_type(site, i, oo_declared_type(output, OO_TRUST_CONSTANTS));
+        else if (output)
+            site->results[i] = oo_declared_finding(output);
+    }
 }
 
 static void complete_from_declaration(oo_finding *finding, const oo_value *value)

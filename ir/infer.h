@@ -16,7 +16,7 @@ void oo_infer_node(oo_node *node);
 void oo_infer_source(oo_value *value);
 /* Sets what is known of a value to just this type; its unknown sizes become symbols of its own. */
 void oo_record_only_type(oo_value *value, const oo_type *type);
-/* Makes every node stale, as is needed after a change of the model's `exact_dims`. */
+/* Makes every node stale. */
 void oo_invalidate_inference(oo_model *model);
 bool oo_has_shape_rule(oo_op op);
 
@@ -29,3 +29,5 @@ const oo_type *oo_declarable_type(oo_ctx *ctx, const oo_type *inferred);
 /* Drops or corrects the declarations that inference contradicts, which runtimes refuse to load,
  * and types the outputs that have no type, and the sizes of each Resize. */
 void oo_reconcile_declarations(oo_model *model);
+/* Whether some element type, rank or constant size is declared wrongly. */
+bool oo_has_stale_declarations(oo_model *model);

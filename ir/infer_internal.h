@@ -42,10 +42,11 @@ oo_finding oo_finding_of(const oo_type *type);
 typedef enum {
     OO_TRUST_RANK,      /* element types and ranks */
     OO_TRUST_CONSTANTS, /* and constant sizes */
-    OO_TRUST_SYMBOLS,   /* and named ones */
 } oo_trust;
 /* What the value's declaration says, as far as it is trusted; or NULL. */
 const oo_type *oo_declared_type(const oo_value *value, oo_trust trust);
+/* The same with constant sizes, and with a symbol for each size that has a name. */
+oo_finding oo_declared_finding(const oo_value *value);
 
 /* What is true of a value that has either type. */
 const oo_type *oo_common_type(oo_ctx *ctx, const oo_type *a, const oo_type *b);

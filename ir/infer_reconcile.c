@@ -31,8 +31,10 @@ static bool is_wrong(oo_ctx *ctx, const oo_dim *declared, const oo_dim *inferred
         return false;
     if (oo_dim_is_constant(declared, NULL))
         return !interface || oo_dim_is_constant(inferred, NULL);
-    return !interface && !oo_dim_is_constant(inferred, NULL) &&
-           oo_dim_parse(ctx, oo_dim_text(ctx, declared)) != inferred;
+    if (interface || oo_dim_is_constant(inferred, NULL))
+        return false;
+    const oo_dim *formula = oo_dim_parse(ctx, oo_dim_text(ctx, declared));
+    return !oo_dim_equal(formula, oo_dim_parse(ctx, oo_dim_text(ctx, inferred)));
 }
 
 static const oo_type *corrected_sizes(oo_ctx *ctx, const oo_type *declared, const oo_type *inferred,
@@ -132,4 +134,49 @@ void oo_reconcile_declarations(oo_model *model)
 {
     oo_infer_model(model);
     oo_visit_graphs(model->graph, reconcile_graph, NULL);
+}
+
+static bool is_stale(const oo_info *declaration, const oo_value *value, bool interface)
+{
+    const oo_type *declared = declaration ? declaration->type : NULL;
+    if (!declared || !value || !value->type)
+        return false;
+    bool stale = oo_types_contradict(declared, value->type);
+    for (int i = 0; !stale && declared->rank == value->type->rank && i < declared->rank; i++)
+        stale = oo_dim_is_constant(declared->dims[i], NULL) &&
+                oo_dim_view(declared->dims[i])->value >= 0 &&
+                is_wrong(oo_graph_ctx(value->graph), declared->dims[i], value->type->dims[i],
+                         interface);
+    return stale;
+}
+
+static bool has_stale_info(const oo_value *value)
+{
+    return value && is_stale(value->info, value, value->input != NULL);
+}
+
+static void find_stale(oo_graph *graph, void *found)
+{
+    bool *stale = found;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const oo_value *input = graph->inputs.items[i];
+        *stale |= has_stale_info(input) || (graph->owner && is_stale(input->input, input, false));
+    }
+    OO_FOR_EACH_INITIALIZER (value, graph)
+        *stale |= value->initializer && has_stale_info(value);
+    OO_FOR_EACH_NODE (node, graph)
+        for (int i = 0; i < node->output_count; i++)
+            *stale |= has_stale_info(node->outputs[i]);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const oo_output *output = graph->outputs.items[i];
+        *stale |= is_stale(&output->info, output->use.value, !graph->owner);
+    }
+}
+
+bool oo_has_stale_declarations(oo_model *model)
+{
+    bool stale = false;
+    oo_infer_model(model);
+    oo_visit_graphs(model->graph, find_stale, &stale);
+    return stale;
 }

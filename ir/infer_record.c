@@ -1,5 +1,6 @@
 /* Recording findings on values, without allocating or waking users when nothing is new. */
 #include "ir/infer_internal.h"
+#include "ir/sizes.h"
 
 #include <string.h>
 
@@ -32,6 +33,7 @@ static const oo_type *tensor_type(const oo_value *value, oo_finding *finding, co
         int64_t size;
         if (!shape->at[i] || (oo_dim_is_constant(shape->at[i], &size) && size < 0))
             shape->at[i] = oo_dim_nameless(ctx, value, value->id, i);
+        shape->at[i] = oo_settled_size(value->graph->model, shape->at[i]);
     }
     if (describes(value->type, finding))
         return value->type;

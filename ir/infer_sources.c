@@ -1,12 +1,14 @@
 /* Where inference starts: initializers, and declarations as far as they can be trusted. */
 #include "ir/infer_internal.h"
+#include "ir/sizes.h"
 
 #include <string.h>
 
 /* Exporters write these for any unknown size, so two of them need not be equal. */
 static bool is_placeholder(const char *name)
 {
-    static const char *const placeholders[] = {"", "?", "*", "-1", "None", "unknown"};
+    static const char *const placeholders[] = {"",     " ",    "?",   "*",       "-1",
+                                               "None", "none", "unk", "unknown", "dynamic"};
     for (int i = 0; i < OO_COUNT(placeholders); i++)
         if (strcmp(name, placeholders[i]) == 0)
             return true;
@@ -48,27 +50,25 @@ static bool is_believable(const oo_graph *graph, const oo_dim *formula)
     return is_over_input_sizes(graph, formula);
 }
 
-typedef struct {
-    const oo_graph *main_graph;
-    oo_trust trust;
-} reading;
-
-static const oo_dim *trusted_dim(oo_ctx *ctx, const oo_dim *dim, const void *argument)
+static const oo_dim *trusted_dim(oo_ctx *ctx, const oo_dim *dim, const void *trust)
 {
-    const reading *how = argument;
-    if (!dim || how->trust == OO_TRUST_RANK)
+    (void)ctx;
+    int64_t size;
+    bool trusted = *(const oo_trust *)trust == OO_TRUST_CONSTANTS;
+    return trusted && oo_dim_is_constant(dim, &size) && size >= 0 ? dim : NULL;
+}
+
+/* A name is only a label, unless the user vouches for it. */
+static const oo_dim *named_size(const oo_value *value, int axis, const char *name)
+{
+    const oo_model *model = value->graph->model;
+    oo_ctx *ctx = model->ctx;
+    if (!name || is_placeholder(name))
         return NULL;
-    const oo_dim_parts *parts = oo_dim_view(dim);
-    if (parts->kind == OO_DIM_CONSTANT)
-        return parts->value >= 0 ? dim : NULL;
-    if (how->trust != OO_TRUST_SYMBOLS)
-        return NULL;
-    if (parts->kind != OO_DIM_SYMBOL)
-        return dim;
-    if (is_placeholder(parts->name))
-        return NULL;
-    const oo_dim *formula = strpbrk(parts->name, "+-*/%(") ? oo_dim_parse(ctx, parts->name) : NULL;
-    return is_believable(how->main_graph, formula) ? formula : dim;
+    if (!oo_assumes(model, OO_ASSUME_EQUAL, name))
+        return oo_dim_labelled(ctx, name, value, value->id, axis);
+    const oo_dim *formula = strpbrk(name, "+-*/%(") ? oo_dim_parse(ctx, name) : NULL;
+    return is_believable(model->graph, formula) ? formula : oo_dim_symbol(ctx, name);
 }
 
 static const oo_type *declaration_of(const oo_value *value)
@@ -87,12 +87,28 @@ static const oo_type *declaration_of(const oo_value *value)
 
 const oo_type *oo_declared_type(const oo_value *value, oo_trust trust)
 {
+    return oo_map_dims(oo_graph_ctx(value->graph), declaration_of(value), trusted_dim, &trust);
+}
+
+oo_finding oo_declared_finding(const oo_value *value)
+{
     const oo_type *type = declaration_of(value);
     /* The items of a sequence declared as seq(float[N]) differ in length all the same. */
-    if (type && type->kind != OO_TYPE_TENSOR && trust == OO_TRUST_SYMBOLS)
-        trust = OO_TRUST_CONSTANTS;
-    const oo_model *model = value->graph->model;
-    return oo_map_dims(model->ctx, type, trusted_dim, &(reading){model->graph, trust});
+    if (!type || type->kind != OO_TYPE_TENSOR)
+        return oo_finding_of(oo_declared_type(value, OO_TRUST_CONSTANTS));
+    oo_finding finding = oo_finding_of(type);
+    for (int i = 0; i < finding.shape.count; i++)
+        if (!oo_dim_is_constant(type->dims[i], NULL))
+            finding.shape.at[i] =
+                named_size(value, i, oo_dim_text(oo_graph_ctx(value->graph), type->dims[i]));
+    return finding;
+}
+
+static void infer_declared(oo_value *value)
+{
+    oo_finding finding = oo_declared_finding(value);
+    oo_record_type(value, &finding, declaration_of(value));
+    oo_record_elements(value, &finding);
 }
 
 static void infer_initializer(oo_value *value, bool constant)
@@ -120,5 +136,5 @@ void oo_infer_source(oo_value *value)
     else if (sparse && sparse->values && !declared)
         oo_record_only_type(value, oo_static_type(ctx, sparse->values->dtype, sparse->dims));
     else
-        oo_record_only_type(value, oo_declared_type(value, OO_TRUST_SYMBOLS));
+        infer_declared(value);
 }

@@ -39,9 +39,8 @@ struct oo_model {
     bool has_signature; /* the roles of the inputs and outputs are written to the metadata */
     /* The builder needed this default-domain opset; the pass manager raises the model to it. */
     int64_t needed_opset;
-    /* Inference must not assume that a size is nonzero. See oo_invalidate_inference. */
-    bool exact_dims;
-    uint64_t edits;    /* grows with every change */
+    struct oo_sizes *sizes; /* what holds of the inputs' sizes: see ir/sizes.h */
+    uint64_t edits;         /* grows with every change */
     uint64_t findings; /* grows whenever inference finds something else of a value than before */
     uint32_t value_count, node_count, sort_epoch;
     /* Kept apart from names and notes, so that a walk over a graph reads memory in order. */

@@ -5,10 +5,8 @@
 
 #define OO_EXACT_OPTION                                                                            \
     {                                                                                              \
-        .name = "exact", .kind = OO_OPTION_BOOL,                                                   \
-        .summary = "no rule that changes rounding or assumes that a size is not zero"              \
+        .name = "exact", .kind = OO_OPTION_BOOL, .summary = "no rule that changes rounding"        \
     }
 
-/* Calls `body` with the OO_RULE_ flags that the option allows. Under exact=true, inference assumes
- * nothing about sizes meanwhile. */
-void oo_run_with_exactness(oo_run *run, void (*body)(oo_run *run, unsigned allowed));
+/* The OO_RULE_ flags that this option and the user's assumptions allow. */
+unsigned oo_allowed_rules(const oo_run *run);

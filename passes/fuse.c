@@ -2,14 +2,9 @@
 #include "passes/exactness.h"
 #include "passes/rules.h"
 
-static void apply_rules(oo_run *run, unsigned allowed)
-{
-    oo_apply_rules(run, "fuse", allowed);
-}
-
 static void fuse(oo_run *run)
 {
-    oo_run_with_exactness(run, apply_rules);
+    oo_apply_rules(run, "fuse", oo_allowed_rules(run));
 }
 
 static const oo_option options[] = {

@@ -11,6 +11,7 @@
 #include "ir/facts.h"
 #include "ir/idioms.h"
 #include "ir/operand.h"
+#include "ir/sizes.h"
 #include "patterns/rule.h"
 
 /* In the order of the operator's weights. */
@@ -244,7 +245,37 @@ static oo_value *build_weights(oo_builder *b, const layer *l, oo_value *weights)
     return oo_build_unsqueeze(b, oo_build_concat(b, 0, gates, GATES), OO_INTS(0));
 }
 
-static oo_node *build_layer(oo_builder *b, const layer *l)
+/* onnxruntime's LSTM aborts on an empty batch, which the cells take. Such a batch gets one row for
+ * the time being. Both fields are NULL where the batch is proven not to be empty. */
+typedef struct {
+    oo_value *size, *pads;
+} batch_guard;
+
+static batch_guard guard_batch(oo_builder *b, oo_value *x)
+{
+    if (oo_dim_at_least(b->ctx, oo_dim_of(x, 1), 1) ||
+        oo_assumes(b->graph->model, OO_ASSUME_NONZERO, NULL))
+        return (batch_guard){0};
+    oo_value *size = oo_build_dims(b, x, OO_INTS(1)), *one = oo_build_ints(b, OO_INTS(1));
+    oo_value *parts[] = {oo_build_ints(b, OO_INTS(0, 0, 0, 0)),
+                         OO_EMIT(b, Div, one, OO_EMIT(b, Add, size, one)),
+                         oo_build_ints(b, OO_INTS(0))};
+    return (batch_guard){size, oo_build_concat(b, 0, parts, OO_COUNT(parts))};
+}
+
+static oo_value *padded(oo_builder *b, batch_guard guard, oo_value *x)
+{
+    return guard.pads && x ? OO_EMIT(b, Pad, x, guard.pads) : x;
+}
+
+static oo_value *unpadded(oo_builder *b, batch_guard guard, oo_value *y)
+{
+    return guard.size ? OO_EMIT(b, Slice, y, oo_build_ints(b, OO_INTS(0)), guard.size,
+                                oo_build_ints(b, OO_INTS(1)))
+                      : y;
+}
+
+static oo_node *build_layer(oo_builder *b, const layer *l, batch_guard guard)
 {
     oo_value *w = build_weights(b, l, l->input.weights);
     oo_value *r = build_weights(b, l, l->recurrence.weights);
@@ -253,7 +284,9 @@ static oo_node *build_layer(oo_builder *b, const layer *l)
         bias = OO_EMIT_WITH(b, Concat, OO_ATTRS(oo_attr_int("axis", 1)),
                             build_weights(b, l, l->input.bias),
                             build_weights(b, l, l->recurrence.bias));
-    oo_value *inputs[] = {l->input.x, w, r, bias, NULL, l->h_before, l->first.c_before};
+    oo_value *inputs[] = {
+        padded(b, guard, l->input.x),       w, r, bias, NULL, padded(b, guard, l->h_before),
+        padded(b, guard, l->first.c_before)};
     return oo_build_node(b, OO_OP_LSTM,
                          OO_ATTRS(oo_attr_string("direction", l->reverse ? "reverse" : "forward"),
                                   oo_attr_int("hidden_size", oo_static_dim(l->last.h, 2))),
@@ -268,8 +301,11 @@ static bool unrolled_lstm(oo_rewrite *rewrite)
     if (!read_layer(b->scratch, rewrite->node->outputs[0], &l))
         return false;
     b->before = l.last.c->producer;
-    oo_node *lstm = build_layer(b, &l);
-    oo_value *all = l.all ? oo_build_squeeze(b, lstm->outputs[0], OO_INTS(1)) : NULL;
+    batch_guard guard = guard_batch(b, l.input.x);
+    oo_node *lstm = build_layer(b, &l, guard);
+    oo_value *all =
+        l.all ? unpadded(b, guard, oo_build_squeeze(b, lstm->outputs[0], OO_INTS(1))) : NULL;
+    oo_value *h = unpadded(b, guard, lstm->outputs[1]), *c = unpadded(b, guard, lstm->outputs[2]);
     b->before = rewrite->node;
     if (b->failure)
         return false;
@@ -277,8 +313,8 @@ static bool unrolled_lstm(oo_rewrite *rewrite)
         oo_replace_value(l.all->outputs[0], all);
         oo_node_remove(l.all);
     }
-    oo_replace_node(l.last.c->producer, &lstm->outputs[2], 1);
-    rewrite->results[0] = lstm->outputs[1];
+    oo_replace_node(l.last.c->producer, &c, 1);
+    rewrite->results[0] = h;
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* Applies the user's rules, or only lists where they would apply. */
 #include "ir/verify.h"
+#include "passes/exactness.h"
 #include "passes/rules.h"
 #include "passes/session.h"
 
@@ -59,8 +60,7 @@ static void rewrite(oo_run *run)
                             .hint = "name a file of `rule` items, as in rewrite(rules=my.rules)"});
     check_rule_names(run, rules, "skip");
     check_rule_names(run, rules, "only");
-    oo_rewriter rewriter = oo_rewriter_for(
-        run, rules, oo_option_bool(run, "exact", false) ? 0 : OO_RULE_ROUNDING | OO_RULE_NONZERO);
+    oo_rewriter rewriter = oo_rewriter_for(run, rules, oo_allowed_rules(run));
     if (oo_option_bool(run, "lossy", false))
         rewriter.allowed |= OO_RULE_LOSSY;
     rewriter.accept = is_chosen;

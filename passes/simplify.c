@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/infer.h"
+#include "ir/sizes.h"
 #include "passes/exactness.h"
 #include "passes/rules.h"
 
@@ -92,9 +93,8 @@ static void run_round(oo_run *run, parts chosen)
     }
 }
 
-static void run_parts(oo_run *run, unsigned allowed)
+static void simplify(oo_run *run)
 {
-    (void)allowed;
     oo_model *model = run->model;
     parts chosen = choose_parts(run);
     for (int round = 0; round < MAX_ROUNDS; round++) {
@@ -105,17 +105,12 @@ static void run_parts(oo_run *run, unsigned allowed)
         /* What is known must come from the graph as it is now, or a second run could know more. */
         uint64_t findings = model->findings;
         oo_invalidate_inference(model);
-        oo_infer_model(model);
+        oo_infer_forced_sizes(model);
         if (model->findings != findings)
             wake_all(chosen);
     }
     oo_warn(run->ctx, "simplify stopped at its limit of %d rounds, with the model still changing",
             MAX_ROUNDS);
-}
-
-static void simplify(oo_run *run)
-{
-    oo_run_with_exactness(run, run_parts);
 }
 
 static const oo_option options[] = {

@@ -109,9 +109,39 @@ static bool build_results(oo_attempt *attempt)
     return true;
 }
 
+static bool has_no_zero_size(oo_attempt *attempt, const oo_value *value)
+{
+    bool proven = !value || oo_rank(value) >= 0;
+    for (int i = 0; proven && i < oo_rank(value); i++)
+        proven = oo_static_dim(value, i) >= 0 ||
+                 oo_dim_at_least(attempt->b->ctx, oo_dim_of(value, i), 1);
+    return proven ||
+           oo_miss(attempt, "the rule is marked nonzero, and a tensor may be empty; if none ever "
+                            "is, run assume(nonzero=*) first");
+}
+
+/* Without the user's word, a rule marked nonzero needs a proof for the values that it matched. */
+static bool sizes_suit(oo_attempt *attempt)
+{
+    const oo_rewrite *rewrite = attempt->user;
+    const oo_node *root = attempt->root;
+    const oo_frame *frame = &attempt->frame;
+    if (!(attempt->flags & ~rewrite->allowed & OO_RULE_NONZERO))
+        return true;
+    bool suit = true;
+    for (int i = 0; suit && i < root->input_count; i++)
+        suit = has_no_zero_size(attempt, oo_input(root, i));
+    for (int i = 0; suit && i < root->output_count; i++)
+        suit = has_no_zero_size(attempt, root->outputs[i]);
+    for (int i = 0; suit && frame->rule && i < frame->rule->slots.count; i++)
+        if (frame->filled[i] && frame->terms[i].kind == OO_TERM_VALUE)
+            suit = has_no_zero_size(attempt, frame->terms[i].value);
+    return suit;
+}
+
 static bool finish_rewrite(oo_attempt *attempt)
 {
-    return finish(attempt, build_results);
+    return sizes_suit(attempt) && finish(attempt, build_results);
 }
 
 bool oo_try_rewrite(const oo_rule *rule, oo_rewrite *rewrite, const char **why)
@@ -122,9 +152,11 @@ bool oo_try_rewrite(const oo_rule *rule, oo_rewrite *rewrite, const char **why)
                           .root = rewrite->node,
                           .matched = finish_rewrite,
                           .user = rewrite,
+                          .flags = rule->flags,
                           .explains = why != NULL};
     memset(rewrite->results, 0, rewrite->node->output_count * sizeof(oo_value *));
-    bool applies = rule->text ? run_text(&attempt, rule->text) : rule->rewrite(rewrite);
+    bool applies = rule->text ? run_text(&attempt, rule->text)
+                              : sizes_suit(&attempt) && rule->rewrite(rewrite);
     if (applies && !b->failure)
         return true;
     if (why)

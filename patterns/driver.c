@@ -162,7 +162,7 @@ static bool rewrite(driver *d, oo_node *node)
         OO_PUSH(d->b.scratch, &d->results, NULL);
     for (int i = 0; i < rules->count; i++) {
         const oo_rule *rule = rules->items[i];
-        if ((rule->flags & ~rewriter->allowed) ||
+        if ((rule->flags & ~(rewriter->allowed | OO_RULE_NONZERO)) ||
             (rewriter->accept && !rewriter->accept(rewriter->user, rule, node)))
             continue;
         if (oo_node_is_dead(node)) { /* there is nothing to replace, but it must not stay */

@@ -6,7 +6,7 @@
 /* What a rule may change or assume. An exact rule has none of these. */
 enum {
     OO_RULE_ROUNDING = 1,
-    OO_RULE_NONZERO = 2, /* takes dynamic dimensions not to be zero */
+    OO_RULE_NONZERO = 2, /* needs dynamic sizes that are proven, or assumed, not to be zero */
     OO_RULE_LOSSY = 4,
 };
 

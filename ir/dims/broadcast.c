@@ -43,14 +43,6 @@ typedef struct {
     int count;
 } operand_list;
 
-static bool simpler(const oo_dim *a, const oo_dim *b)
-{
-    bool constant = a->is.kind == OO_DIM_CONSTANT;
-    if (constant != (b->is.kind == OO_DIM_CONSTANT))
-        return constant;
-    return a->weight != b->weight ? a->weight < b->weight : oo_dim_compare(a, b) < 0;
-}
-
 /* Flattens nested broadcasts, simplest operand first. False if there are too many. */
 static bool collect(operand_list *list, const oo_dim *size)
 {
@@ -59,7 +51,7 @@ static bool collect(operand_list *list, const oo_dim *size)
     if (list->count == MAX_OPERANDS)
         return false;
     int at = list->count++;
-    for (; at > 0 && simpler(size, list->items[at - 1]); at--)
+    for (; at > 0 && oo_dim_is_simpler(size, list->items[at - 1]); at--)
         list->items[at] = list->items[at - 1];
     list->items[at] = size;
     return true;

@@ -19,11 +19,14 @@ enum {
 
 struct oo_dim {
     oo_dim_parts is;
-    uint32_t id;      /* of a nameless symbol's origin */
-    int weight;       /* the number of parts, as a tree */
-    int degree;       /* of a monomial: its number of atoms */
-    bool nameless;    /* it contains a nameless symbol */
-    double low, high; /* bounds, which may be infinite */
+    uint32_t id;         /* of a symbol's origin */
+    int weight;          /* the number of parts, as a tree */
+    int degree;          /* of a monomial: its number of atoms */
+    bool nameless;       /* it contains a nameless symbol */
+    bool nonzero;        /* it contains a symbol that is known not to be zero */
+    const char *text;    /* of a formula, once oo_dim_text has been asked */
+    const oo_dim *plain; /* of a nonzero atom: the one that may be zero */
+    double low, high;    /* bounds, which may be infinite */
 };
 
 /* Interns the parts as they are; NULL if one is NULL or the whole is too large. */

@@ -72,6 +72,29 @@ static bool never_negative(prover *proof, const oo_dim *dim)
     return false;
 }
 
+const oo_dim *oo_dim_combine(oo_ctx *ctx, oo_dim_kind kind, const oo_dim *left, const oo_dim *right)
+{
+    static const oo_dim *(*const operators[])(oo_ctx *, const oo_dim *, const oo_dim *) = {
+        [OO_DIM_FLOOR_DIV] = oo_dim_floor_div,
+        [OO_DIM_MIN] = oo_dim_min,
+        [OO_DIM_BROADCAST] = oo_dim_broadcast,
+        [OO_DIM_MUL] = oo_dim_mul,
+        [OO_DIM_ADD] = oo_dim_add,
+    };
+    return operators[kind](ctx, left, right);
+}
+
+/* With s + 1 in the place of each symbol s that is not zero, or of `every` one. */
+static const oo_dim *shifted(oo_ctx *ctx, const oo_dim *dim, bool every)
+{
+    if (!dim || dim->is.kind == OO_DIM_CONSTANT || !(every || dim->nonzero))
+        return dim;
+    if (!dim->is.left)
+        return oo_dim_affine(ctx, dim->plain ? dim->plain : dim, 1, 1);
+    return oo_dim_combine(ctx, dim->is.kind, shifted(ctx, dim->is.left, every),
+                          shifted(ctx, dim->is.right, every));
+}
+
 bool oo_dim_at_most(oo_ctx *ctx, const oo_dim *a, const oo_dim *b)
 {
     int64_t x, y;
@@ -81,30 +104,18 @@ bool oo_dim_at_most(oo_ctx *ctx, const oo_dim *a, const oo_dim *b)
         return x <= y;
     if (a == b || a->high <= b->low || oo_dim_is(a, INT64_MIN) || oo_dim_is(b, INT64_MAX))
         return true;
-    prover proof = {ctx, PROOF_STEPS};
-    return never_negative(&proof, oo_dim_sub(ctx, b, a));
-}
-
-/* With s + 1 in the place of each symbol s. */
-static const oo_dim *shifted(oo_ctx *ctx, const oo_dim *dim)
-{
-    static const oo_dim *(*const operators[])(oo_ctx *, const oo_dim *, const oo_dim *) = {
-        [OO_DIM_FLOOR_DIV] = oo_dim_floor_div,
-        [OO_DIM_MIN] = oo_dim_min,
-        [OO_DIM_BROADCAST] = oo_dim_broadcast,
-        [OO_DIM_MUL] = oo_dim_mul,
-        [OO_DIM_ADD] = oo_dim_add,
-    };
-    if (!dim || dim->is.kind == OO_DIM_CONSTANT)
-        return dim;
-    if (!dim->is.left)
-        return oo_dim_affine(ctx, dim, 1, 1);
-    return operators[dim->is.kind](ctx, shifted(ctx, dim->is.left), shifted(ctx, dim->is.right));
+    const oo_dim *gap = oo_dim_sub(ctx, b, a);
+    if (never_negative(&(prover){ctx, PROOF_STEPS}, gap))
+        return true;
+    /* Bounds alone miss that s <= s*t. */
+    return gap && gap->nonzero && gap->high > 0 &&
+           never_negative(&(prover){ctx, PROOF_STEPS}, shifted(ctx, gap, false));
 }
 
 bool oo_dim_at_most_unless_empty(oo_ctx *ctx, const oo_dim *a, const oo_dim *b)
 {
-    return oo_dim_at_most(ctx, a, b) || oo_dim_at_most(ctx, shifted(ctx, a), shifted(ctx, b));
+    return oo_dim_at_most(ctx, a, b) ||
+           oo_dim_at_most(ctx, shifted(ctx, a, true), shifted(ctx, b, true));
 }
 
 bool oo_dim_at_least(oo_ctx *ctx, const oo_dim *dim, int64_t bound)

@@ -74,6 +74,37 @@ const oo_dim *oo_dim_symbol(oo_ctx *ctx, const char *name)
     return *slot;
 }
 
+const oo_dim *oo_dim_labelled(oo_ctx *ctx, const char *name, const struct oo_value *origin,
+                              uint32_t id, int axis)
+{
+    const oo_dim *plain = oo_dim_symbol(ctx, name);
+    void **slot = slot_of(ctx, OO_DIM_SYMBOL, (uintptr_t)plain,
+                          (uintptr_t)oo_dim_nameless(ctx, origin, id, axis));
+    if (!*slot) {
+        oo_dim *dim = new_leaf(ctx, plain->is);
+        dim->is.origin = origin;
+        dim->is.value = axis;
+        dim->id = id;
+        *slot = dim;
+    }
+    return *slot;
+}
+
+const oo_dim *oo_dim_nonzero(oo_ctx *ctx, const oo_dim *atom)
+{
+    if (atom->low != 0)
+        return atom;
+    void **slot = slot_of(ctx, OO_DIM_SYMBOL, (uintptr_t)atom, 0);
+    if (!*slot) {
+        oo_dim *dim = oo_memdup(ctx->arena, atom, sizeof *atom);
+        dim->nonzero = true;
+        dim->plain = atom;
+        dim->low = 1;
+        *slot = dim;
+    }
+    return *slot;
+}
+
 const oo_dim *oo_dim_nameless(oo_ctx *ctx, const struct oo_value *origin, uint32_t id, int axis)
 {
     void **slot = slot_of(ctx, OO_DIM_NAMELESS, (uintptr_t)origin, (uint64_t)axis);
@@ -134,6 +165,7 @@ const oo_dim *oo_dim_join(oo_ctx *ctx, oo_dim_kind kind, const oo_dim *left, con
         dim->weight = left->weight + right->weight + 1;
         dim->degree = kind == OO_DIM_MUL ? left->degree + right->degree : 1;
         dim->nameless = left->nameless || right->nameless;
+        dim->nonzero = left->nonzero || right->nonzero;
         bound(dim);
         *slot = dim;
     }
@@ -145,6 +177,15 @@ static int compare_numbers(int64_t a, int64_t b)
     return (a > b) - (a < b);
 }
 
+static int compare_leaves(const oo_dim *a, const oo_dim *b)
+{
+    int order = a->is.kind == OO_DIM_SYMBOL ? strcmp(a->is.name, b->is.name) : 0;
+    order = order ? order : compare_numbers(a->id, b->id);
+    order = order ? order : compare_numbers(a->is.value, b->is.value);
+    order = order ? order : compare_numbers(a->is.origin != NULL, b->is.origin != NULL);
+    return order ? order : compare_numbers(b->nonzero, a->nonzero);
+}
+
 int oo_dim_compare(const oo_dim *a, const oo_dim *b)
 {
     if (a == b)
@@ -153,13 +194,18 @@ int oo_dim_compare(const oo_dim *a, const oo_dim *b)
         return b->degree - a->degree;
     if (a->is.kind != b->is.kind)
         return compare_numbers(a->is.kind, b->is.kind);
-    if (a->is.kind == OO_DIM_SYMBOL)
-        return strcmp(a->is.name, b->is.name);
     if (!a->is.left)
-        return a->id != b->id ? compare_numbers(a->id, b->id)
-                              : compare_numbers(a->is.value, b->is.value);
+        return compare_leaves(a, b);
     return a->is.left != b->is.left ? oo_dim_compare(a->is.left, b->is.left)
                                     : oo_dim_compare(a->is.right, b->is.right);
+}
+
+bool oo_dim_is_simpler(const oo_dim *a, const oo_dim *b)
+{
+    bool constant = a->is.kind == OO_DIM_CONSTANT;
+    if (constant != (b->is.kind == OO_DIM_CONSTANT))
+        return constant;
+    return a->weight != b->weight ? a->weight < b->weight : oo_dim_compare(a, b) < 0;
 }
 
 const oo_dim_parts *oo_dim_view(const oo_dim *dim)

@@ -91,16 +91,46 @@ static void print(oo_buffer *out, const oo_dim *dim)
     }
 }
 
+static int term_count(const oo_dim *dim)
+{
+    oo_polynomial sum;
+    oo_polynomial_of(dim, &sum);
+    return sum.count;
+}
+
+/* With each symbol known by its name alone. Sizes of one name may broadcast against each other, as
+ * they do in ONNX's own inference; NULL where they would cancel or add up. */
+static const oo_dim *by_names(oo_ctx *ctx, const oo_dim *dim)
+{
+    if (!dim->is.left)
+        return dim->is.kind == OO_DIM_SYMBOL ? oo_dim_symbol(ctx, dim->is.name) : dim;
+    const oo_dim *left = by_names(ctx, dim->is.left), *right = by_names(ctx, dim->is.right);
+    if (!left || !right)
+        return NULL;
+    if (left == dim->is.left && right == dim->is.right)
+        return dim;
+    const oo_dim *named = oo_dim_combine(ctx, dim->is.kind, left, right);
+    if (!named || named->is.kind == OO_DIM_CONSTANT)
+        return NULL;
+    if (dim->is.kind == OO_DIM_ADD)
+        return term_count(named) == term_count(left) + term_count(right) ? named : NULL;
+    return dim->is.kind == OO_DIM_MIN && left == right ? NULL : named;
+}
+
 const char *oo_dim_text(oo_ctx *ctx, const oo_dim *dim)
 {
     if (!dim || dim->nameless || dim->is.kind == OO_DIM_CONSTANT)
         return NULL;
-    if (!dim->is.name) {
+    if (dim->is.kind == OO_DIM_SYMBOL)
+        return dim->is.name;
+    if (!dim->text) {
+        const oo_dim *named = by_names(ctx, dim);
         oo_buffer text = {.arena = ctx->arena};
-        print(&text, dim);
-        ((oo_dim *)dim)->is.name = oo_buffer_text(&text); /* a cache: the pool owns it */
+        print(&text, named ? named : dim);
+        oo_dim *cache = (oo_dim *)dim; /* the pool owns it */
+        cache->text = oo_buffer_text(&text);
     }
-    return dim->is.name;
+    return dim->text;
 }
 
 /* An error makes a result NULL. Zero times NULL is zero, so `failed` records it too. */

@@ -66,6 +66,7 @@ typedef struct {
     oo_graph *body;
     int first_input, count;
     const oo_type **types; /* to begin with, those of the initial values */
+    bool keeps_shapes;     /* a run fails unless the body does */
 } loop_state;
 
 static void infer_body(oo_site *site, const loop_state *state)
@@ -80,8 +81,11 @@ static bool widen(oo_ctx *ctx, loop_state *state)
 {
     bool changed = false;
     for (int i = 0; i < state->count; i++) {
-        const oo_type *both =
-            oo_common_type(ctx, state->types[i], escaping_type(ctx, state->body, i));
+        const oo_type *result = escaping_type(ctx, state->body, i);
+        if (state->keeps_shapes && oo_type_identical(oo_declarable_type(ctx, state->types[i]),
+                                                     oo_declarable_type(ctx, result)))
+            continue;
+        const oo_type *both = oo_common_type(ctx, state->types[i], result);
         changed |= !oo_type_identical(both, state->types[i]);
         state->types[i] = both;
     }
@@ -111,7 +115,7 @@ static void find_invariant(oo_site *site, loop_state *state)
 static loop_state new_state(const oo_site *site, oo_graph *body, int first_input, int count)
 {
     return (loop_state){body, first_input, count,
-                        OO_NEW_ARRAY(site->scratch, const oo_type *, count)};
+                        OO_NEW_ARRAY(site->scratch, const oo_type *, count), false};
 }
 
 /* `axis` counts in the result. */
@@ -217,6 +221,20 @@ static bool changes_shape(const oo_site *site, const loop_state *state)
     return false;
 }
 
+/* Without an iteration, runtimes make up the shape of an item from the body's declaration. */
+static const oo_type *made_up_item(oo_ctx *ctx, const oo_graph *body, int index)
+{
+    const oo_type *item = escaping_type(ctx, body, index);
+    const oo_type *declared = item ? body->outputs.items[index]->info.type : NULL;
+    if (!declared || declared->kind != OO_TYPE_TENSOR || item->kind != OO_TYPE_TENSOR)
+        return oo_shapeless_type(ctx, item);
+    oo_dims shape = oo_type_shape(declared->rank == item->rank ? item : NULL);
+    for (int i = 0; i < shape.count; i++)
+        if (shape.at[i] != declared->dims[i] || !oo_dim_is_constant(shape.at[i], NULL))
+            shape.at[i] = NULL;
+    return oo_tensor_type(ctx, item->dtype, shape.count, shape.at);
+}
+
 static void loop(oo_site *site)
 {
     oo_ctx *ctx = site->ctx;
@@ -244,10 +262,10 @@ static void loop(oo_site *site)
         const oo_type *last = escaping_type(ctx, body, i + 1);
         if (i < carried)
             oo_yield_type(site, i, runs ? last : final_type(state.types[i + 1], last));
-        else if (runs || (!oo_dim_is(trips, 0) && !oo_wants_exact_dims(site)))
+        else if (runs || (!oo_dim_is(trips, 0) && oo_nothing_is_empty(site)))
             oo_yield_type(site, i, with_axis(ctx, last, 0, trips));
-        else /* without an iteration, runtimes make up the shape of an item */
-            oo_yield_type(site, i, oo_shapeless_type(ctx, last));
+        else
+            oo_yield_type(site, i, with_axis(ctx, made_up_item(ctx, body, i + 1), 0, trips));
     }
 }
 
@@ -276,6 +294,7 @@ static void scan(oo_site *site)
     if (!body || scanned < 0 || scanned > operands)
         return;
     loop_state state = new_state(site, body, 0, operands - (int)scanned);
+    state.keeps_shapes = true;
     for (int i = 0; i < state.count; i++)
         state.types[i] = scan_operand(site, i);
     const oo_dim *steps = NULL;

@@ -90,7 +90,7 @@ static const oo_dim *entry(const oo_dims *list, int index)
 /* Exporters write "to the end" as Size(x), which falls short of an axis only if x is empty. */
 static bool ends_at_element_count(const oo_site *site, const oo_dim *end, const oo_dim *size)
 {
-    if (oo_wants_exact_dims(site) || oo_dim_is_constant(end, NULL))
+    if (!oo_nothing_is_empty(site) || oo_dim_is_constant(end, NULL))
         return false;
     oo_dims input = oo_input_shape(site, 0);
     const oo_dim *count = oo_dims_product(site->ctx, &input, 0, input.count);

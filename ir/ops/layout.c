@@ -18,7 +18,11 @@ static const oo_dim *target_size(oo_ctx *ctx, const oo_dim *entry, const oo_dims
     if (!reading.never_inferred && !oo_dim_at_least(ctx, entry, 0))
         return NULL;
     bool nothing_to_copy = input->count >= 0 && axis >= input->count;
-    return !reading.zero_copies || reading.assume_nonzero || nothing_to_copy ? entry : NULL;
+    if (!reading.zero_copies || reading.assume_nonzero || nothing_to_copy)
+        return entry;
+    /* Where the entry is 0, a multiple of it is too. */
+    const oo_dim *multiple = oo_dim_mul(ctx, oo_dim_floor_div(ctx, copied, entry), entry);
+    return oo_dim_equal(multiple, copied) ? entry : NULL;
 }
 
 /* Cancels equal factors first, since a product of many formulas may be too large to form. */
@@ -46,7 +50,7 @@ static void reshape(oo_site *site)
             open = i;
     reshape_reading reading = {
         .zero_copies = !oo_get_int(site->node, "allowzero", 0),
-        .assume_nonzero = !oo_wants_exact_dims(site),
+        .assume_nonzero = oo_nothing_is_empty(site),
         .never_inferred = open >= 0 || oo_holds_sizes(oo_input(site->node, 1)) ||
                           oo_dim_equal(oo_dims_product(ctx, &input, 0, input.count),
                                        oo_dims_product(ctx, &shape, 0, shape.count)),

@@ -1,5 +1,7 @@
 #include "ir/ops/shape_rule.h"
 
+#include "ir/sizes.h"
+
 #include <string.h>
 
 enum {
@@ -178,9 +180,9 @@ bool oo_holds_sizes(const oo_value *value)
     return holds_sizes(value, &steps);
 }
 
-bool oo_wants_exact_dims(const oo_site *site)
+bool oo_nothing_is_empty(const oo_site *site)
 {
-    return site->node->graph->model->exact_dims;
+    return oo_assumes(site->node->graph->model, OO_ASSUME_NONZERO, NULL);
 }
 
 void oo_yield(oo_site *site, int output, const oo_dims *shape)

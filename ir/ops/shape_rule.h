@@ -69,8 +69,8 @@ bool oo_axis_attr(const oo_site *site, int64_t otherwise, int rank, int64_t *axi
 /* Each element is a constant, or is not negative because it comes from a Shape. A formula alone
  * may not show that: height - 2 is a size only where a convolution gave it. */
 bool oo_holds_sizes(const oo_value *value);
-/* The model asks for no assumption that a size is nonzero. */
-bool oo_wants_exact_dims(const oo_site *site);
+/* The user has vouched that no size is zero. */
+bool oo_nothing_is_empty(const oo_site *site);
 
 /* Stating results. Outputs past the end are ignored. */
 void oo_yield(oo_site *site, int output, const oo_dims *shape);

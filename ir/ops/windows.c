@@ -67,8 +67,8 @@ static const oo_dim *window_count(const oo_site *site, const oo_dim *size, windo
     if (window.same)
         return rounds_up ? undisputed(site, inside, most) : inside;
     /* Where no window fits, the standard gives nothing, and onnxruntime's pools may give one. */
-    bool doubtful =
-        oo_dim_is_constant(travel, NULL) || (is_pool(site) && oo_wants_exact_dims(site));
+    bool doubtful = oo_dim_is_constant(travel, NULL) ||
+                    (is_pool(site) && !oo_dim_is(window.stride, 1) && !oo_nothing_is_empty(site));
     if (doubtful && !oo_dim_at_least(ctx, travel, 0))
         return NULL;
     if (!rounds_up)

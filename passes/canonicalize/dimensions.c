@@ -83,6 +83,10 @@ static void enter_source(sharer *s, oo_value *value)
         const oo_dim *size = oo_dim_of(value, i);
         if (!size || oo_dim_is_constant(size, NULL))
             continue;
+        /* The forward part of a joint graph must not come to need a seed. */
+        if (value->input && value->input->role == OO_ROLE_SEED &&
+            oo_dim_view(size)->origin != value)
+            continue;
         void **slot = oo_map_pointer_slot(&s->sources, size);
         if (!is_visible(s, *slot) && is_needed_anyway(value))
             *slot = value;

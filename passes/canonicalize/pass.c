@@ -11,21 +11,16 @@ const char *const oo_sweep_names[OO_SWEEP_COUNT + 1] = {
 };
 
 /* Each sweep only ever makes the graph cheaper, so this ends. */
-static void rewrite(oo_run *run, unsigned allowed)
+static void canonicalize(oo_run *run)
 {
     uint64_t edits = 0;
     do {
-        oo_apply_rules(run, "canonicalize", allowed);
+        oo_apply_rules(run, "canonicalize", oo_allowed_rules(run));
         edits = run->model->edits;
         oo_share_dimensions(run);
         oo_infer_model(run->model);
         oo_merge_sibling_slices(run);
     } while (run->model->edits != edits);
-}
-
-static void canonicalize(oo_run *run)
-{
-    oo_run_with_exactness(run, rewrite);
 }
 
 static const oo_option options[] = {

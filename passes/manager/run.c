@@ -4,6 +4,7 @@
 #include "io/transaction.h"
 #include "ir/clock.h"
 #include "ir/infer.h"
+#include "ir/sizes.h"
 #include "ir/verify.h"
 #include "passes/opset/convert.h"
 #include "passes/pipeline.h"
@@ -79,6 +80,7 @@ void oo_run_part(oo_run *run, const oo_pass *pass, const oo_argument *arguments,
 static void run_step(oo_session *session, const oo_step *step, oo_model *model)
 {
     double start = oo_seconds();
+    oo_infer_sizes_anew(model);
     run_pass((oo_run){.ctx = session->ctx,
                       .model = model,
                       .session = session,
@@ -124,8 +126,8 @@ void oo_run_pipeline(oo_session *session, const oo_pipeline *pipeline, oo_model 
     oo_transaction *own = model->ctx->transaction ? NULL : oo_transaction_begin(model->ctx);
     uint64_t edits = model->edits;
     run_steps(session, pipeline, model);
-    if (model->edits != edits) {
-        oo_infer_model(model);
+    if (model->edits != edits || (pipeline->steps.count && oo_has_stale_declarations(model))) {
+        oo_infer_sizes_anew(model);
         oo_reconcile_declarations(model);
     }
     /* Synced, because the caller may go on to replace the model that the weights came from. */

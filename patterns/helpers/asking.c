@@ -1,6 +1,7 @@
 /* Helpers that ask what is known about a value. */
 #include "ir/facts.h"
 #include "ir/operand.h"
+#include "ir/sizes.h"
 #include "patterns/term.h"
 
 #include <string.h>
@@ -64,8 +65,10 @@ static OO_HELPER(broadcasts_to)
     const oo_value *y = args[1].value;
     bool fits = x == y || oo_rank(x) == 0 || (oo_rank(x) > 0 && oo_rank(x) <= oo_rank(y));
     for (int i = -oo_rank(x); fits && i < 0; i++)
-        fits = oo_dim_equal(oo_dim_broadcast(b->ctx, oo_dim_of(x, i), oo_dim_of(y, i)),
-                            oo_dim_of(y, i));
+        fits =
+            oo_dim_equal(oo_settled_size(b->graph->model, oo_dim_broadcast(b->ctx, oo_dim_of(x, i),
+                                                                           oo_dim_of(y, i))),
+                         oo_dim_of(y, i));
     return oo_term_int(fits);
 }
 

@@ -1,6 +1,7 @@
 /* Helpers that look through what made an operand, for the rules that simplify. */
 #include "ir/facts.h"
 #include "ir/ops/shape_rule.h"
+#include "ir/sizes.h"
 #include "patterns/term.h"
 
 #include <math.h>
@@ -135,7 +136,8 @@ static bool broadcast_to(oo_ctx *ctx, const oo_term *operands, int count, const 
     }
     bool same = shape.count >= 0 && shape.count == oo_rank(result);
     for (int i = 0; same && i < shape.count; i++)
-        same = oo_dim_equal(shape.at[i], oo_dim_of(result, i));
+        same =
+            oo_dim_equal(oo_settled_size(result->graph->model, shape.at[i]), oo_dim_of(result, i));
     return same;
 }
 

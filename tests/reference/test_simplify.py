@@ -70,7 +70,7 @@ def test_zoo(path):
 
 @pytest.mark.skipif(not ZOO, reason="the zoo is absent")
 def test_zoo_in_all():
-    assert sum(node_count(simplified(path)) for path in ZOO) <= 0.7 * sum(map(best_peer, ZOO))
+    assert sum(node_count(simplified(path)) for path in ZOO) <= 0.65 * sum(map(best_peer, ZOO))
 
 
 @pytest.mark.parametrize("path", ZOO, ids=stem)
@@ -151,7 +151,8 @@ def test_goldens_fire_every_rule(tmp_path):
     for path in (support.ROOT / "passes/canonicalize").iterdir():
         rules.update(re.findall(r'"(\w+)", "canonicalize"', path.read_text()))
     for path in (support.ROOT / "tests/golden/canonicalize").iterdir():
-        arguments = ["-p", "canonicalize", "--stats", "--json", path, "-o", tmp_path / "out.onnx"]
+        pipeline = "assume(equal=*,nonzero=*)," * ("assume(" in path.read_text()) + "canonicalize"
+        arguments = ["-p", pipeline, "--stats", "--json", path, "-o", tmp_path / "out.onnx"]
         rules -= json.loads(support.onnxopt(*arguments).stderr)["rules"].keys()
     assert not rules
 

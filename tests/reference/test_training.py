@@ -132,7 +132,7 @@ def test_a_zero_gradient_in_float16_gives_no_nan():
     [
         f"{STEP},simplify",
         f"{STEP},decompose,infer-shapes,simplify(skip=fuse)",
-        f"{STEP},convert-opset(to=11)",
+        f"assume(equal=*),{STEP},convert-opset(to=11)",
         STEP.replace("joint", "joint,simplify"),
     ],
 )

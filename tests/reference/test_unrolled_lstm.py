@@ -82,9 +82,20 @@ def unrolled(
 )
 def test_cells_become_one_node(form, reverse):
     model = unrolled(reverse=reverse, **form)
-    result = support.optimize(model, "simplify")
+    result = support.optimize(model, "assume(equal=*,nonzero=*),simplify")
     assert support.op_counts(result).keys() - {"Squeeze"} == {"LSTM"}
     support.assert_same_results(model, result)
+
+
+def test_an_empty_batch_still_runs():
+    model = unrolled()
+    result = support.optimize(model, "assume(equal=*),simplify")
+    assert support.op_counts(result)["LSTM"] == 1
+    support.assert_same_results(model, result, (3, 1, 0))
+
+
+def test_states_that_may_be_broadcast_stay():
+    assert "LSTM" not in support.op_counts(support.optimize(unrolled(), "simplify"))
 
 
 @pytest.mark.parametrize(
@@ -105,10 +116,11 @@ def test_cells_become_one_node(form, reverse):
 )
 def test_other_recurrences_stay(form):
     model = unrolled(**form)
-    result = support.optimize(model, "simplify")
+    result = support.optimize(model, "assume(equal=*),simplify")
     assert "LSTM" not in support.op_counts(result)
     support.assert_same_results(model, result)
 
 
 def test_lowered_model_stays_lowered():
-    assert "LSTM" not in support.op_counts(support.optimize(unrolled(), "simplify(skip=fuse)"))
+    model = unrolled(batch=2)
+    assert "LSTM" not in support.op_counts(support.optimize(model, "simplify(skip=fuse)"))

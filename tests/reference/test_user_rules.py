@@ -68,7 +68,6 @@ def test_explain_says_why_not():
     [
         ("rounding", "", True),
         ("rounding", "(exact=true)", False),
-        ("nonzero", "(exact=true)", False),
         ("lossy", "", False),
         ("lossy", "(lossy=true)", True),
         ("exact", "(skip=r)", False),

@@ -1,6 +1,7 @@
 #include "io/io.h"
 #include "ir/facts.h"
 #include "ir/infer.h"
+#include "ir/sizes.h"
 #include "tests/unit/support.h"
 
 static oo_model *inferred(const char *graph)
@@ -53,31 +54,29 @@ PROTECTED_TEST(an_edit_reaches_its_users)
     ck_assert_str_eq(size_text(model, 0, 0), "b");
 }
 
-PROTECTED_TEST(exact_dims_allows_for_a_zero_in_a_target)
+PROTECTED_TEST(inference_allows_for_a_zero_in_a_target)
 {
     oo_model *model = inferred("g (float[a,b] x, float[c,d] z) => (y, w) { s = Shape (z)"
                                " y = Reshape (x, s) w = Reshape <allowzero = 1> (x, s) }");
-    ck_assert_str_eq(size_text(model, 0, 0), "c");
-    model->exact_dims = true;
-    oo_invalidate_inference(model);
-    oo_infer_model(model);
     ck_assert_str_eq(size_text(model, 0, 0), "?");
     ck_assert_str_eq(size_text(model, 1, 0), "c");
+    oo_assume(model, OO_ASSUME_NONZERO, NULL);
+    oo_infer_model(model);
+    ck_assert_str_eq(size_text(model, 0, 0), "c");
 }
 
-PROTECTED_TEST(exact_dims_allows_for_nearly_empty_inputs)
+PROTECTED_TEST(inference_allows_for_nearly_empty_inputs)
 {
     oo_model *model =
         inferred("g (float[n,4,w] x) => (y, p) <int64[1] one = {1}> {"
                  " count = Size (x) end = Reshape (count, one) y = Slice (x, one, end, one)"
                  " p = MaxPool <kernel_shape = [2], strides = [2]> (x) }");
-    ck_assert_int_eq(oo_static_dim(output(model, 0), 1), 3);
-    ck_assert_str_eq(size_text(model, 1, 2), "w//2");
-    model->exact_dims = true;
-    oo_invalidate_inference(model);
-    oo_infer_model(model);
     ck_assert_int_eq(oo_static_dim(output(model, 0), 1), -1);
     ck_assert_str_eq(size_text(model, 1, 2), "?");
+    oo_assume(model, OO_ASSUME_NONZERO, NULL);
+    oo_infer_model(model);
+    ck_assert_int_eq(oo_static_dim(output(model, 0), 1), 3);
+    ck_assert_str_eq(size_text(model, 1, 2), "w//2");
 }
 
 PROTECTED_TEST(formulas_on_inputs_are_read_with_care)
@@ -89,6 +88,9 @@ PROTECTED_TEST(formulas_on_inputs_are_read_with_care)
         dims[i] = oo_dim_symbol(test_ctx, names[i]);
     oo_value *x = output(model, 0);
     oo_make_input(x, oo_tensor_type(test_ctx, OO_FLOAT, OO_COUNT(names), dims));
+    oo_infer_model(model);
+    ck_assert(oo_dim_of(x, 0) != oo_dim_affine(test_ctx, oo_dim_of(x, 4), 16, 0));
+    oo_assume(model, OO_ASSUME_EQUAL, NULL);
     oo_infer_model(model);
     ck_assert(oo_dim_of(x, 0) == oo_dim_affine(test_ctx, dims[4], 16, 0));
     ck_assert(oo_dim_of(x, 1) == dims[1] && oo_dim_of(x, 3) == dims[3]);
@@ -128,8 +130,8 @@ Suite *test_suite(void)
 {
     return SUITE_OF(
         "infer", every_standard_operator_has_a_rule, a_second_run_finds_the_same_objects,
-        an_edit_reaches_its_users, exact_dims_allows_for_a_zero_in_a_target,
-        exact_dims_allows_for_nearly_empty_inputs, formulas_on_inputs_are_read_with_care,
+        an_edit_reaches_its_users, inference_allows_for_a_zero_in_a_target,
+        inference_allows_for_nearly_empty_inputs, formulas_on_inputs_are_read_with_care,
         only_what_is_certain_becomes_known, declarations_speak_for_unknown_operators_alone,
         a_size_born_in_a_loop_differs_between_items);
 }

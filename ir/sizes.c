@@ -1,0 +1,87 @@
+#include "ir/sizes.h"
+
+#include "ir/infer.h"
+
+struct oo_sizes {
+    oo_map assumed[OO_ASSUMPTION_COUNT]; /* by name */
+    bool assumed_of_all[OO_ASSUMPTION_COUNT];
+    oo_map forced;  /* by atom: the simpler size that it equals */
+    oo_map settled; /* by size: earlier answers of oo_settled_size */
+    bool any_assumed, any_forced;
+};
+
+static struct oo_sizes *sizes_to_change(oo_model *model)
+{
+    oo_map empty = {.arena = model->ctx->arena};
+    if (!model->sizes) {
+        model->sizes = OO_NEW(model->ctx->arena, struct oo_sizes);
+        *model->sizes = (struct oo_sizes){.assumed = {empty, empty}, .forced = empty};
+    }
+    model->sizes->settled = empty;
+    return model->sizes;
+}
+
+void oo_assume(oo_model *model, oo_assumption what, const char *name)
+{
+    struct oo_sizes *sizes = sizes_to_change(model);
+    if (name)
+        *oo_map_name_slot(&sizes->assumed[what], name) = sizes;
+    else
+        sizes->assumed_of_all[what] = true;
+    sizes->any_assumed = true;
+    oo_invalidate_inference(model);
+}
+
+bool oo_assumes(const oo_model *model, oo_assumption what, const char *name)
+{
+    const struct oo_sizes *sizes = model->sizes;
+    return sizes &&
+           (sizes->assumed_of_all[what] || (name && oo_map_get_name(&sizes->assumed[what], name)));
+}
+
+static const oo_dim *settle(const oo_model *model, const oo_dim *size)
+{
+    const oo_dim_parts *parts = oo_dim_view(size);
+    const oo_dim *fresh = size;
+    if (parts->left) {
+        const oo_dim *left = oo_settled_size(model, parts->left);
+        const oo_dim *right = oo_settled_size(model, parts->right);
+        if (left != parts->left || right != parts->right)
+            fresh = oo_dim_combine(model->ctx, parts->kind, left, right);
+    } else if (parts->kind == OO_DIM_SYMBOL && oo_assumes(model, OO_ASSUME_NONZERO, parts->name)) {
+        fresh = oo_dim_nonzero(model->ctx, size);
+    }
+    const oo_dim *simpler = fresh ? oo_map_get_pointer(&model->sizes->forced, fresh) : size;
+    return !fresh ? size : simpler ? oo_settled_size(model, simpler) : fresh;
+}
+
+const oo_dim *oo_settled_size(const oo_model *model, const oo_dim *size)
+{
+    struct oo_sizes *sizes = model->sizes;
+    if (!sizes || !(sizes->any_assumed || sizes->any_forced) || !size ||
+        oo_dim_is_constant(size, NULL))
+        return size;
+    void **slot = oo_map_pointer_slot(&sizes->settled, size);
+    if (!*slot) {
+        *slot = (void *)size; /* the answer, should the records lead back here */
+        *slot = (void *)settle(model, size);
+    }
+    return *slot;
+}
+
+void oo_settle_size(oo_model *model, const oo_dim *atom, const oo_dim *simpler)
+{
+    struct oo_sizes *sizes = sizes_to_change(model);
+    *oo_map_pointer_slot(&sizes->forced, atom) = (void *)simpler;
+    sizes->any_forced = true;
+}
+
+void oo_forget_forced_sizes(oo_model *model)
+{
+    if (!model->sizes || !model->sizes->any_forced)
+        return;
+    struct oo_sizes *sizes = sizes_to_change(model);
+    sizes->forced = (oo_map){.arena = model->ctx->arena};
+    sizes->any_forced = false;
+    oo_invalidate_inference(model);
+}
