@@ -9,6 +9,7 @@
 
 enum {
     LARGE_TENSOR = 1024,
+    LARGE_INTEGER_LIST = 64 * 1024,
     SMALL_ALIGNMENT = 64,
 };
 
@@ -113,11 +114,21 @@ static bool is_computed(const oo_tensor *tensor)
            !oo_is_packed(tensor->source);
 }
 
-static bool goes_to_data_file(oo_placement placement, const oo_tensor *tensor)
+/* It may be a shape, axes, scales or the sizes of a Split. ONNX's inference needs those, and does
+ * not read data files. */
+static bool is_small(const oo_tensor *tensor)
 {
-    /* Small ones stay inside even if they were external: they may be shapes, axes or scales, and
-     * ONNX's inference does not read data files. */
-    if (placement == OO_MOVE_NONE || tensor->dtype == OO_STRING || tensor->size < LARGE_TENSOR)
+    bool is_list = tensor->dtype == OO_INT64 && tensor->rank == 1;
+    return tensor->size < (is_list ? LARGE_INTEGER_LIST : LARGE_TENSOR);
+}
+
+static bool goes_to_data_file(const oo_encoding *encoding, const oo_tensor *tensor)
+{
+    oo_placement placement = encoding->placement;
+    if (placement == OO_MOVE_NONE || tensor->dtype == OO_STRING || is_small(tensor))
+        return false;
+    /* Kernels read their attributes themselves, and some cannot read a data file. */
+    if (encoding->in_kernel_attribute && placement != OO_MOVE_LARGE)
         return false;
     if (tensor->storage == OO_STORED_EXTERNAL)
         return true;
@@ -195,7 +206,7 @@ static void encode_tensor(oo_encoding *encoding, int number, const oo_tensor *te
                           const char *name)
 {
     oo_emitter *out = &encoding->out;
-    bool is_external = goes_to_data_file(encoding->placement, tensor);
+    bool is_external = goes_to_data_file(encoding, tensor);
     bool is_typed = tensor->storage == OO_STORED_TYPED || tensor->dtype == OO_STRING;
     int elements = is_typed ? oo_typed_field(tensor->dtype) : PB_TENSOR_RAW_DATA;
     if (is_computed(tensor))
@@ -309,8 +320,13 @@ static void encode_node(oo_encoding *encoding, int number, const oo_node *node)
         oo_emit_string(out, PB_NODE_OUTPUT, name_of(node->outputs[i]));
     oo_emit_string(out, PB_NODE_NAME, node->name);
     oo_emit_string(out, PB_NODE_OP_TYPE, node->op_type);
-    for (int i = 0; i < node->attr_count; i++)
-        encode_attr(encoding, PB_NODE_ATTRIBUTE, &node->attrs[i]);
+    for (int i = 0; i < node->attr_count; i++) {
+        const oo_attr *attr = &node->attrs[i];
+        encoding->in_kernel_attribute =
+            attr->kind == OO_ATTR_TENSOR && node->schema && node->op != OO_OP_Constant;
+        encode_attr(encoding, PB_NODE_ATTRIBUTE, attr);
+    }
+    encoding->in_kernel_attribute = false;
     encode_doc(out, PB_NODE_DOC_STRING, node->notes);
     oo_emit_string(out, PB_NODE_DOMAIN, node->domain);
     oo_emit_string(out, PB_NODE_OVERLOAD, node->overload);

@@ -27,6 +27,7 @@ typedef struct {
     OO_VEC(oo_placed_tensor) placed; /* what the data file must hold, in order */
     oo_map offsets;
     uint64_t data_size;
+    bool in_kernel_attribute; /* the tensor being encoded is one */
     bool has_computed;
     bool inlines_data; /* a tensor that stays inside may come from a data file */
 } oo_encoding;

@@ -113,6 +113,8 @@ static void save(const stripper *state, const char *path, bool was_stripped)
         return;
     if (was_stripped)
         require_nothing_lost(state, path, "this model's weights have been stripped already");
+    else if (!state->stripped.count)
+        require_nothing_lost(state, path, "this model has no weights to strip");
     else if (oo_find_input(ctx, path, OO_FILE_WEIGHTS))
         require_nothing_lost(state, path, "this run reads that file");
     static const char key[] = "onnxopt.rewritten";

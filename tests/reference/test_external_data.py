@@ -97,6 +97,29 @@ def test_small_external_tensors_come_inside(pipeline: str, tmp_path: Path) -> No
         assert [dim.dim_value for dim in dims] == [2, 1, 20]
 
 
+def test_long_settings_come_inside(tmp_path: Path) -> None:
+    numbers = np.arange(400, dtype=np.float32)
+    tables = {"keys_tensor": numbers, "values_tensor": -numbers, "default_tensor": numbers[:1]}
+    attributes = {name: numpy_helper.from_array(table) for name, table in tables.items()}
+    pieces = [f"piece{i}" for i in range(400)]
+    model = summing([numpy_helper.from_array(numbers, "w")])
+    model.opset_import.add(domain="ai.onnx.ml", version=4)
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(400, np.int64), "sizes"))
+    del model.graph.node[:]
+    model.graph.node.extend(
+        [
+            helper.make_node("Split", ["w", "sizes"], pieces),
+            helper.make_node("Concat", pieces, ["whole"], axis=0),
+            helper.make_node("LabelEncoder", ["whole"], ["y"], domain="ai.onnx.ml", **attributes),
+        ]
+    )
+    source, target = tmp_path / "in.onnx", tmp_path / "out.onnx"
+    onnx.save(model, source, save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    copy(source, target)
+    assert (tmp_path / "out.onnx.data").read_bytes() == numbers.tobytes()
+    np.testing.assert_array_equal(run(target, {})["y"], -numbers)
+
+
 def test_inline_tensors_stay_inline(tmp_path: Path) -> None:
     (tmp_path / "d").write_bytes(bytes(16))
     model = summing([external("w", 4, location="d")])

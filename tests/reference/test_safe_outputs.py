@@ -68,6 +68,14 @@ def test_stripping_twice_keeps_the_weights(target: Path, weights: list[bytes]) -
     assert payloads(Path("whole.onnx")) == weights
 
 
+def test_stripping_a_model_that_forgot_its_weights_keeps_them() -> None:
+    write(STRIP, MODEL, MODEL)
+    bare = onnx.load(MODEL)
+    del bare.metadata_props[:]
+    onnx.save(bare, MODEL)
+    assert "would lose its tensor" in refused("-p", STRIP, MODEL, "-o", MODEL)
+
+
 def test_a_command_that_strips_can_be_repeated(weights: list[bytes]) -> None:
     for _ in range(2):
         write(STRIP, MODEL, "bare.onnx")
