@@ -213,8 +213,10 @@ void oo_output_file_write_tensor(oo_output_file *file, const oo_tensor *tensor)
         return;
     }
     int from = oo_source_descriptor(file->ctx, tensor->source);
-    for (size_t done = copy_in_kernel(file, from, tensor->offset, tensor->size);
-         done < tensor->size;) {
+    size_t done = copy_in_kernel(file, from, tensor->offset, tensor->size);
+    if (done > 0)
+        oo_require_unchanged(file->ctx, tensor->source);
+    while (done < tensor->size) {
         oo_progress(file->ctx, "save", 0);
         size_t chunk = make_room(file, tensor->size - done);
         oo_tensor_read(file->ctx, tensor, done, chunk, file->buffer + file->buffered);
@@ -222,8 +224,6 @@ void oo_output_file_write_tensor(oo_output_file *file, const oo_tensor *tensor)
         file->size += chunk;
         done += chunk;
     }
-    if (from >= 0)
-        oo_require_unchanged(file->ctx, tensor->source);
 }
 
 void oo_output_file_copy(oo_output_file *file, const oo_output_file *finished)

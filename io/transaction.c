@@ -139,11 +139,11 @@ oo_output_pair oo_transaction_add_pair(oo_transaction *transaction, const char *
                                        const char *data_path, bool mixes)
 {
     oo_ctx *ctx = transaction->ctx;
-    if (oo_path_is_stream(data_path))
-        oo_fail(ctx, OO_ERROR_IO, "cannot write %s: it is not a regular file",
-                oo_quoted(ctx->arena, data_path));
     output *model = plan(transaction, path, OO_FILE_MODEL, NULL);
     output *data = plan(transaction, data_path, OO_FILE_DATA, model);
+    if (!model->entry || !data->entry)
+        oo_fail(ctx, OO_ERROR_IO, "cannot write %s: it is not a regular file",
+                oo_quoted(ctx->arena, model->entry ? data_path : path));
     /* onnx.save makes data files private. A model that is saved in place need not follow suit. */
     model->holds_data = mixes || !oo_find_input(ctx, path, OO_FILE_MODEL);
     /* The commit asks again, but this refuses before gigabytes are written. */
