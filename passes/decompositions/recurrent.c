@@ -5,6 +5,7 @@
 #include "ir/operand.h"
 #include "ir/words.h"
 #include "passes/flow.h"
+#include "passes/layout.h"
 #include "patterns/rule.h"
 
 #include <math.h>
@@ -18,7 +19,10 @@ enum {
     INPUT_INITIAL_H,
     INPUT_INITIAL_C,
     INPUT_PEEPHOLES,
+    INPUT_COUNT,
 };
+
+static const int input_ranks[INPUT_COUNT] = {3, 3, 3, 2, 1, 3, 3, 2};
 
 enum {
     MAX_ACTIVATIONS = 3,
@@ -52,7 +56,8 @@ typedef struct {
     int directions, states, activation_count;
     bool batch_first;
     activation activations[2 * MAX_ACTIVATIONS];
-    oo_value *x;    /* [time, batch, features] */
+    oo_value *inputs[INPUT_COUNT]; /* of known ranks, which a Scan needs */
+    oo_value *x;                   /* [time, batch, features] */
     oo_value *live; /* [time, batch, 1]: the step lies within its sequence; or NULL */
 } layer;
 
@@ -142,7 +147,7 @@ static oo_value **split(oo_builder *b, oo_value *x, int64_t axis, int parts)
 /* This direction's part of an input, or NULL if that is omitted. */
 static oo_value *own_part(const cell *c, int input, int64_t axis)
 {
-    oo_value *whole = oo_input(c->layer->node, input);
+    oo_value *whole = c->layer->inputs[input];
     if (!whole)
         return NULL;
     if (c->layer->directions > 1)
@@ -243,7 +248,7 @@ static oo_value *initial_state(const cell *c, int which)
     if (given)
         return given;
     oo_value *sizes[] = {oo_build_dims(b, l->x, OO_INTS(1)),
-                         oo_build_dims(b, oo_input(l->node, INPUT_R), OO_INTS(2))};
+                         oo_build_dims(b, l->inputs[INPUT_R], OO_INTS(2))};
     return oo_build_filled(b, 0, l->x, oo_build_concat(b, 0, sizes, 2));
 }
 
@@ -351,14 +356,17 @@ static bool decompose_recurrent(oo_rewrite *rewrite)
         .states = node->op == OO_OP_LSTM ? 2 : 1,
         .activation_count = node->op == OO_OP_LSTM ? 3 : 1 + (node->op == OO_OP_GRU),
         .batch_first = oo_get_int(node, "layout", 0) != 0,
-        .x = oo_input(node, INPUT_X),
     };
     if ((l.directions == 1 && !reverse && !oo_same_text(direction, "forward")) ||
         !read_activations(&l))
         return false;
+    for (int i = 0; i < INPUT_COUNT; i++)
+        l.inputs[i] =
+            oo_input(node, i) ? oo_build_ranked(b, oo_input(node, i), input_ranks[i]) : NULL;
+    l.x = l.inputs[INPUT_X];
     if (l.batch_first)
         l.x = oo_build_transpose(b, l.x, OO_INTS(1, 0, 2));
-    oo_value *lengths = oo_input(node, INPUT_LENGTHS);
+    oo_value *lengths = l.inputs[INPUT_LENGTHS];
     oo_value *started = lengths ? apply_lengths(b, &l, lengths) : NULL;
 
     oo_node *scans[2];
