@@ -240,6 +240,14 @@ static oo_term call_function(oo_attempt *attempt, const oo_rule_text *function,
     return oo_evaluate_expr(attempt, &frame, function->results.items[0]);
 }
 
+static oo_term guarded(const oo_backward *step, oo_term arriving, oo_term term)
+{
+    if (arriving.kind != OO_TERM_VALUE || term.kind != OO_TERM_VALUE)
+        return oo_decline("guarded needs two graph values");
+    return step && step->guard ? oo_term_value(step->guard(step, arriving.value, term.value))
+                               : term;
+}
+
 /* The kinds that need all their operands first. */
 static oo_term evaluate_strict(oo_attempt *attempt, oo_frame *frame, const oo_expr *expr)
 {
@@ -257,6 +265,8 @@ static oo_term evaluate_strict(oo_attempt *attempt, oo_frame *frame, const oo_ex
         return call_helper(b, expr->helper, operands.items);
     case OO_EXPR_CALL:
         return call_function(attempt, expr->function, operands.items);
+    case OO_EXPR_GUARDED:
+        return guarded(attempt->step, operands.items[0], operands.items[1]);
     case OO_EXPR_NEGATE:
         return oo_negate(b, operands.items[0]);
     case OO_EXPR_BINARY:

@@ -20,7 +20,7 @@ typedef struct {
 
 /* One node's step of the backward pass. Its operands are its inputs, and then the values that its
  * subgraphs capture. */
-typedef struct {
+typedef struct oo_backward {
     oo_builder *b; /* placed after the whole forward graph */
     oo_node *node;
     oo_value *const *incoming; /* for each output; NULL is zero, and not all are */
@@ -31,6 +31,10 @@ typedef struct {
     int output_count;    /* of `incoming`; a rule may give the node more */
     const char *why_not; /* a rule that declines may say why */
     struct oo_tape *tape;
+    /* Set if a masked part of `incoming` may meet a slope that is not finite. It takes a term that
+     * is a multiple of an arriving gradient, and clears what that made NaN. */
+    oo_value *(*guard)(const struct oo_backward *step, oo_value *arriving, oo_value *term);
+    bool may_be_infinite; /* said of `incoming` */
 } oo_backward;
 
 /* Defining `const oo_rule oo_rules_NAME[]` in any file under passes/, ended by an entry without a

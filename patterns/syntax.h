@@ -76,6 +76,7 @@ typedef enum {
     OO_EXPR_IF, /* condition, then, else; also stands for and, or and not */
     OO_EXPR_GRADIENT,
     OO_EXPR_HAS_GRADIENT,
+    OO_EXPR_GUARDED, /* arriving gradient, term */
 } oo_expr_kind;
 
 typedef struct oo_expr oo_expr;

@@ -129,7 +129,7 @@ void oo_replay_copy(oo_replay *replay)
         keep_random_numbers(replay, original, copy);
         copy = copy->next;
     }
-    replay->tape = oo_tape_new(oo_tape_owner(replay->step->tape), replay->b);
+    replay->tape = oo_tape_inside(replay->step->tape, replay->b);
 }
 
 oo_value *oo_replay_output(const oo_replay *replay, int index)

@@ -187,24 +187,38 @@ static oo_value *probe(oo_builder *b, const oo_resize *r, int at, oo_value *rows
     return oo_build_squeeze(b, first, between);
 }
 
-static oo_value *multiply_by_matrix(oo_builder *b, const oo_resize *r, int at, oo_value *gradient)
+static oo_value *multiply_along(oo_builder *b, oo_value *matrix, int axis, oo_value *gradient)
 {
-    int axis = (int)r->axes.items[at];
     int last = oo_rank(gradient) - 1;
-    oo_value *square = oo_build_dims(b, r->x, OO_INTS(axis, axis));
-    oo_value *matrix =
-        probe(b, r, at, OO_EMIT(b, EyeLike, oo_build_filled(b, 0, gradient, square)));
     if (axis == last)
         return OO_EMIT(b, MatMul, gradient, oo_build_transpose(b, matrix, OO_INTS(1, 0)));
     oo_value *product = OO_EMIT(b, MatMul, matrix, oo_build_move_axis(b, gradient, axis, last - 1));
     return oo_build_move_axis(b, product, last - 1, axis);
 }
 
+/* The zeros of the matrix would spread an infinite element over its whole row. */
+static oo_value *multiply_by_matrix(const oo_backward *step, const oo_resize *r, int at,
+                                    oo_value *gradient)
+{
+    oo_builder *b = step->b;
+    int axis = (int)r->axes.items[at];
+    oo_value *square = oo_build_dims(b, r->x, OO_INTS(axis, axis));
+    oo_value *matrix =
+        probe(b, r, at, OO_EMIT(b, EyeLike, oo_build_filled(b, 0, gradient, square)));
+    if (!step->may_be_infinite)
+        return multiply_along(b, matrix, axis, gradient);
+    oo_finite_part part = oo_build_finite_part(b, gradient, oo_dtype_of(gradient));
+    return oo_build_spoiled(b, multiply_along(b, matrix, axis, part.values),
+                            multiply_along(b, OO_EMIT(b, Abs, matrix), axis, part.flaws));
+}
+
 /* The same without the square matrix. Each result reads a few neighbours, and so one tooth at most
  * of a comb with that spacing. Resizing the combs gives the weights; resizing them again with each
  * tooth as high as its number tells whose weights they are. */
-static oo_value *multiply_by_band(oo_builder *b, const oo_resize *r, int at, oo_value *gradient)
+static oo_value *multiply_by_band(const oo_backward *step, const oo_resize *r, int at,
+                                  oo_value *gradient)
 {
+    oo_builder *b = step->b;
     int axis = (int)r->axes.items[at];
     int last = oo_rank(gradient) - 1;
     int64_t width = oo_attr_is(r->node, "mode", "cubic") ? WIDEST_KERNEL : 2;
@@ -217,8 +231,8 @@ static oo_value *multiply_by_band(oo_builder *b, const oo_resize *r, int at, oo_
         b, OO_EMIT(b, Equal, OO_EMIT(b, Mod, places, spacing), phases), gradient);
     oo_value *numbers = oo_build_cast_like(b, OO_EMIT(b, Div, places, spacing), gradient);
     oo_value *weights = probe(b, r, at, combs);
-    oo_value *divisors = OO_EMIT(b, Where, oo_build_cast(b, weights, OO_BOOL), weights,
-                                 oo_build_scalar_like(b, 1, weights));
+    oo_value *counts = oo_build_cast(b, weights, OO_BOOL);
+    oo_value *divisors = OO_EMIT(b, Where, counts, weights, oo_build_scalar_like(b, 1, weights));
     oo_value *teeth = OO_EMIT(
         b, Round, OO_EMIT(b, Div, probe(b, r, at, OO_EMIT(b, Mul, combs, numbers)), divisors));
     oo_value *found =
@@ -228,8 +242,10 @@ static oo_value *multiply_by_band(oo_builder *b, const oo_resize *r, int at, oo_
 
     oo_value *rows =
         oo_build_unsqueeze(b, oo_build_move_axis(b, gradient, axis, last), OO_INTS(last));
-    oo_value *shares = oo_build_merged(b, OO_EMIT(b, Mul, rows, weights),
-                                       oo_joined(b, oo_repeated(b, 1, last), OO_INTS(2)));
+    oo_value *shares = OO_EMIT(b, Mul, rows, weights);
+    if (step->may_be_infinite)
+        shares = OO_EMIT(b, Where, counts, shares, oo_build_scalar_like(b, 0, shares));
+    shares = oo_build_merged(b, shares, oo_joined(b, oo_repeated(b, 1, last), OO_INTS(2)));
     oo_value *sums =
         oo_build_add_along(b, shares, last, oo_build_merged(b, sources, OO_INTS(2)), size);
     return oo_build_move_axis(b, sums, last, axis);
@@ -261,8 +277,8 @@ static bool differentiate_resize(oo_backward *step)
         gradient = oo_build_widened(b, step->incoming[0]);
         for (int at = r.axes.count - 1; at >= 0; at--)
             if (whole_factor(b, &r, at) != 1)
-                gradient = is_long(&r, at) ? multiply_by_band(b, &r, at, gradient)
-                                           : multiply_by_matrix(b, &r, at, gradient);
+                gradient = is_long(&r, at) ? multiply_by_band(step, &r, at, gradient)
+                                           : multiply_by_matrix(step, &r, at, gradient);
         gradient = oo_build_cast_like(b, gradient, r.x);
     }
     oo_assume_shape(gradient, r.x);

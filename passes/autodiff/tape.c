@@ -7,8 +7,11 @@
 #include "ir/verify.h"
 #include "ir/words.h"
 #include "passes/autodiff/levels.h"
+#include "passes/autodiff/masks.h"
+#include "passes/autodiff/ranks.h"
 #include "passes/decompose.h"
 #include "passes/explain.h"
+#include "passes/layout.h"
 #include "passes/rules.h"
 
 /* Decompositions of one node, within decompositions, before they are taken to be circular. */
@@ -21,6 +24,9 @@ typedef struct {
     const oo_value *source; /* a watched value that it depends on; NULL if there is none */
     const oo_value *sink;   /* a seeded value that depends on it */
     oo_value *gradient;
+    oo_mask mask; /* of the gradient */
+    oo_hazard hazard;
+    bool knows_hazard;
     int lowerings; /* how many decompositions deep it was made */
 } record;
 
@@ -31,6 +37,9 @@ struct oo_tape {
     oo_node *last;
     const oo_rule_group *rules;
     oo_arena *step_arena;
+    oo_tape *outer;    /* of the graph that holds this one */
+    oo_mask step_mask; /* what the current step works under */
+    oo_values seeded;
     /* Records by value id, in pages, as a subgraph's tape sees few of the model's values. */
     oo_map pages;
 };
@@ -55,6 +64,13 @@ oo_tape *oo_tape_new(oo_run *run, oo_builder *b)
     return tape;
 }
 
+oo_tape *oo_tape_inside(oo_tape *outer, oo_builder *b)
+{
+    oo_tape *tape = oo_tape_new(outer->run, b);
+    tape->outer = outer;
+    return tape;
+}
+
 oo_run *oo_tape_owner(const oo_tape *tape)
 {
     return tape->run;
@@ -65,11 +81,12 @@ void oo_tape_watch(oo_tape *tape, oo_value *value)
     record_of(tape, value)->source = value;
 }
 
-static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient,
+static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient, oo_mask mask,
                        const oo_value *sink)
 {
     record *own = record_of(tape, value);
     own->sink = sink;
+    own->mask = own->gradient ? oo_mask_of_sum(own->mask, mask) : mask;
     if (oo_has_level_type(value) && oo_dtype_of(value))
         gradient = oo_build_cast(tape->b, gradient, OO_FLOAT);
     if (!own->gradient) {
@@ -83,7 +100,25 @@ static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient,
 
 void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient)
 {
-    accumulate(tape, value, gradient, value);
+    oo_mask mask = tape->outer ? tape->outer->step_mask : (oo_mask){0};
+    accumulate(tape, value, gradient, mask, value);
+    OO_PUSH(tape->b->scratch, &tape->seeded, value);
+}
+
+/* The caller may send anything, and sends zeros to those of several outputs that it does not use.
+ */
+static void distrust_callers_seeds(oo_tape *tape)
+{
+    for (int i = 0; i < tape->seeded.count; i++) {
+        record *own = record_of(tape, tape->seeded.items[i]);
+        if (!oo_constant(own->gradient))
+            own->mask = (oo_mask){.masks = tape->seeded.count > 1, .may_be_infinite = true};
+    }
+}
+
+static bool is_outermost(const oo_tape *tape)
+{
+    return !tape->outer && !tape->first_id;
 }
 
 static oo_value *gradient_of(oo_tape *tape, const oo_value *value)
@@ -98,8 +133,7 @@ oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value)
 {
     oo_value *gradient = gradient_of(tape, value);
     /* The caller gets the type that it gave, also where that is float8. */
-    bool leaves_model = !tape->first_id && !tape->b->graph->owner;
-    return gradient && leaves_model && oo_has_level_type(value)
+    return gradient && is_outermost(tape) && oo_has_level_type(value)
                ? oo_build_cast_like(tape->b, gradient, value)
                : gradient;
 }
@@ -226,6 +260,56 @@ static void spread_activity(oo_tape *tape, oo_node *node, int lowerings)
     }
 }
 
+static oo_hazard hazard_of(oo_tape *tape, const oo_value *value)
+{
+    if (!value)
+        return OO_HAZARD_NONE;
+    while (tape->outer && value->graph != tape->b->graph)
+        tape = tape->outer;
+    record *own = record_of(tape, value);
+    if (!own->knows_hazard && !own->hazard)
+        own->hazard = oo_hazard_of_value(value);
+    own->knows_hazard = true;
+    return own->hazard;
+}
+
+static void step_forward(oo_tape *tape, oo_node *node, int lowerings);
+
+/* Puts a Reshape that changes nothing, but has a known rank, before each input that lacks one. */
+static void state_ranks(oo_tape *tape, oo_node *node, int lowerings)
+{
+    for (int i = 0; i < node->input_count; i++) {
+        oo_value *input = oo_input(node, i);
+        if (!oo_dtype_of(input) || oo_rank(input) >= 0 || oo_demanded_rank(node, i) < 0)
+            continue;
+        oo_builder before = oo_builder_new(tape->b->scratch, node->graph, node);
+        oo_value *ranked = oo_build_ranked(&before, input, oo_demanded_rank(node, i));
+        oo_set_input(node, i, ranked);
+        oo_builder_commit(&before);
+        step_forward(tape, ranked->producer, lowerings);
+    }
+}
+
+/* Records a node of the tape's own graph. */
+static void step_forward(oo_tape *tape, oo_node *node, int lowerings)
+{
+    spread_activity(tape, node, lowerings);
+    if (oo_result(node, 0) && oo_tape_varies(tape, node->outputs[0]))
+        state_ranks(tape, node, lowerings);
+    if (node->stale)
+        oo_infer_node(node);
+    oo_hazard worst = OO_HAZARD_NONE;
+    for (int i = 0; i < node->input_count; i++)
+        if (hazard_of(tape, oo_input(node, i)) > worst && !oo_op_ignores_elements(node->op, i))
+            worst = hazard_of(tape, oo_input(node, i));
+    for (int i = 0; i < node->output_count; i++) {
+        const oo_value *output = node->outputs[i];
+        if (output && oo_carries_gradient(output))
+            record_of(tape, output)->hazard =
+                oo_hazard_of_results(node, worst, oo_tape_varies(tape, output));
+    }
+}
+
 static _Noreturn void fail_without_rule(const oo_backward *step, const record *path)
 {
     const oo_node *node = step->node;
@@ -272,7 +356,11 @@ static bool try_rule(oo_tape *tape, const oo_rule *rule, oo_backward *step, cons
         if (!step->wanted[i] || !step->outgoing[i])
             continue;
         check_gradient(rule, step->node, step->operands[i], step->outgoing[i]);
-        accumulate(tape, step->operands[i], step->outgoing[i], sink);
+        if (step->guard && oo_is_guarded_whole(step->node))
+            step->outgoing[i] = step->guard(step, step->incoming[0], step->outgoing[i]);
+        oo_mask mask =
+            oo_mask_of_operand(step, tape->step_mask, i, hazard_of(tape, step->operands[i]));
+        accumulate(tape, step->operands[i], step->outgoing[i], mask, sink);
     }
     return true;
 }
@@ -284,6 +372,11 @@ static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
     const oo_rule_list *rules = &tape->rules->by_root[step->node->op];
     if (rules->count && oo_needs_float_twin(step))
         return try_rule(tape, &in_float, step, sink);
+    static const oo_rule cleared = {.name = "masked product",
+                                    .differentiate = oo_differentiate_guarded_product};
+    if (step->guard && rules->count && !rules->items[0]->from_user &&
+        try_rule(tape, &cleared, step, sink))
+        return true;
     const char *obstacle = oo_conversion_obstacle(step->node);
     for (int r = 0; r < rules->count; r++) {
         if ((!obstacle || rules->items[r]->from_user) &&
@@ -327,10 +420,10 @@ static bool lower(oo_tape *tape, oo_backward *step, record path)
         first = made;
     for (oo_node *made = first; made && made != oo_next_node(node) && made->id >= first_new;
          made = made->next)
-        spread_activity(tape, made, path.lowerings + 1);
+        step_forward(tape, made, path.lowerings + 1);
     for (int i = 0; i < step->output_count; i++)
         if (incoming[i] && results[i])
-            accumulate(tape, results[i], incoming[i], path.sink);
+            accumulate(tape, results[i], incoming[i], path.mask, path.sink);
     return true;
 }
 
@@ -339,6 +432,22 @@ static void note_forward_node(oo_builder *b, const oo_node *node)
     const char *name = oo_node_handle(node);
     if (name) /* the parts of a decomposition go by the name of the whole */
         b->notes = oo_notes_with(b->ctx, NULL, OO_FORWARD_KEY, name);
+}
+
+static oo_value *guard(const oo_backward *step, oo_value *arriving, oo_value *term)
+{
+    return oo_build_guard(step->b, step->tape->step_mask, arriving, term);
+}
+
+static void decide_on_guard(oo_tape *tape, oo_backward *step, oo_mask arriving)
+{
+    oo_hazard *hazards = OO_NEW_ARRAY(tape->step_arena, oo_hazard, step->operand_count + 1);
+    for (int i = 0; i < step->operand_count; i++)
+        hazards[i] = hazard_of(tape, step->operands[i]);
+    hazards[step->operand_count] = hazard_of(tape, oo_result(step->node, 0));
+    tape->step_mask = oo_mask_within(step->node, arriving);
+    step->guard = oo_needs_guard(step, &tape->step_mask, hazards) ? guard : NULL;
+    step->may_be_infinite = arriving.may_be_infinite;
 }
 
 static void step_back(oo_tape *tape, oo_node *node)
@@ -351,7 +460,9 @@ static void step_back(oo_tape *tape, oo_node *node)
         const record *own = node->outputs[i] ? record_of(tape, node->outputs[i]) : NULL;
         if (own && own->source && own->gradient) {
             incoming[i] = gradient_of(tape, node->outputs[i]);
+            oo_mask mask = path.gradient ? oo_mask_of_parts(path.mask, own->mask) : own->mask;
             path = *own;
+            path.mask = mask;
         }
     }
     if (!path.gradient)
@@ -373,6 +484,7 @@ static void step_back(oo_tape *tape, oo_node *node)
         .tape = tape,
     };
     note_forward_node(tape->b, node);
+    decide_on_guard(tape, &step, path.mask);
     if (!apply_rule(tape, &step, path.sink) && !lower(tape, &step, path))
         fail_without_rule(&step, &path);
 }
@@ -389,11 +501,13 @@ void oo_tape_run(oo_tape *tape)
     oo_builder *b = tape->b;
     const oo_notes *notes = b->notes;
     tape->step_arena = oo_arena_open(b->ctx);
+    if (is_outermost(tape))
+        distrust_callers_seeds(tape);
     oo_node *first = tape->last;
     while (first && previous_recorded(tape, first))
         first = previous_recorded(tape, first);
     for (oo_node *node = first; node; node = node == tape->last ? NULL : node->next) {
-        spread_activity(tape, node, 0);
+        step_forward(tape, node, 0);
         if (node->input_count == 1) /* such as a Shape, which the backward pass may need too */
             oo_builder_offer(b, node);
     }

@@ -13,6 +13,8 @@ typedef struct oo_tape oo_tape;
 
 /* Records the nodes that `b`'s graph has now; `b` builds at its end. */
 oo_tape *oo_tape_new(oo_run *run, oo_builder *b);
+/* The same for a subgraph that one of `outer`'s rules builds. */
+oo_tape *oo_tape_inside(oo_tape *outer, oo_builder *b);
 oo_run *oo_tape_owner(const oo_tape *tape);
 /* Asks for the gradient of an input, an initializer or a value from an enclosing graph. */
 void oo_tape_watch(oo_tape *tape, oo_value *value);

@@ -5,6 +5,8 @@
 #include "ir/number.h"
 #include "patterns/term.h"
 
+#include <math.h>
+
 enum {
     SCATTER_REDUCTION_OPSET = 16
 };
@@ -98,6 +100,31 @@ static oo_value *scatter(oo_builder *b, oo_value *x, oo_value *indices, oo_value
     return widen ? oo_build_cast(b, result, narrow) : result;
 }
 
+oo_value *oo_build_is_finite(oo_builder *b, oo_value *x)
+{
+    return OO_EMIT(b, Less, OO_EMIT(b, Abs, x), oo_build_scalar_like(b, INFINITY, x));
+}
+
+oo_finite_part oo_build_finite_part(oo_builder *b, oo_value *x, oo_dtype flaw_type)
+{
+    oo_value *finite = oo_build_is_finite(b, x);
+    return (oo_finite_part){OO_EMIT(b, Where, finite, x, oo_build_scalar_like(b, 0, x)),
+                            oo_build_cast(b, OO_EMIT(b, Not, finite), flaw_type)};
+}
+
+oo_value *oo_build_spoiled(oo_builder *b, oo_value *sums, oo_value *flaws)
+{
+    return OO_EMIT(b, Where, oo_build_cast(b, flaws, OO_BOOL), oo_build_scalar_like(b, NAN, sums),
+                   sums);
+}
+
+static oo_value *sums_between(oo_builder *b, oo_value *x, int axis, oo_value *starts,
+                              oo_value *ends)
+{
+    oo_value *totals = OO_EMIT(b, CumSum, x, oo_build_int(b, axis));
+    return OO_EMIT(b, Sub, gather(b, totals, axis, ends), gather(b, totals, axis, starts));
+}
+
 /* For opsets in which no scatter accumulates. Once the slices are sorted by index, each sum is the
  * difference of two running totals. Those are kept in double, so that it loses nothing of a float.
  */
@@ -114,11 +141,11 @@ static oo_value *add_by_sorting(oo_builder *b, oo_value *g, int axis, oo_value *
     oo_value *starts = OO_EMIT(b, Sub, ends, lengths);
 
     oo_value *sorted = pad_by(b, gather(b, g, axis, sort->outputs[1]), axis, 1, 0);
-    oo_value *totals =
-        OO_EMIT(b, CumSum, oo_build_cast(b, sorted, OO_DOUBLE), oo_build_int(b, axis));
-    oo_value *sums =
-        OO_EMIT(b, Sub, gather(b, totals, axis, ends), gather(b, totals, axis, starts));
-    return oo_build_put_along(b, oo_build_cast_like(b, sums, g), axis, runs->outputs[0], size);
+    oo_finite_part part = oo_build_finite_part(b, sorted, OO_INT32);
+    oo_value *sums = sums_between(b, oo_build_cast(b, part.values, OO_DOUBLE), axis, starts, ends);
+    sums = oo_build_spoiled(b, oo_build_cast_like(b, sums, g),
+                            sums_between(b, part.flaws, axis, starts, ends));
+    return oo_build_put_along(b, sums, axis, runs->outputs[0], size);
 }
 
 oo_value *oo_build_add_along(oo_builder *b, oo_value *g, int axis, oo_value *indices,
@@ -205,6 +232,18 @@ static oo_term call_scatter(oo_builder *b, const oo_term *arguments)
                                  arguments[3].integer, arguments[4].text));
 }
 
+/* Each write leaves its own number, and looks whether that is still there. */
+static oo_term call_is_last_write(oo_builder *b, const oo_term *arguments)
+{
+    oo_value *places = flattened(b, arguments[0].value);
+    oo_value *numbers = count_up_to(b, OO_EMIT(b, Size, places));
+    oo_value *blank =
+        oo_build_filled(b, 0, numbers, oo_build_unsqueeze(b, arguments[1].value, OO_INTS(0)));
+    oo_value *writers = OO_EMIT(b, ScatterElements, blank, places, numbers);
+    oo_value *stays = OO_EMIT(b, Equal, gather(b, writers, 0, places), numbers);
+    return oo_term_value(oo_build_reshape_like(b, stays, arguments[0].value));
+}
+
 /* Without a constant size, an index from the front and one from the back may meet. */
 static oo_term call_are_distinct(oo_builder *b, const oo_term *arguments)
 {
@@ -224,13 +263,9 @@ static oo_term call_are_distinct(oo_builder *b, const oo_term *arguments)
 }
 
 const oo_helper oo_helpers_indexing[] = {
-    {"add_along", "vivv", call_add_along},
-    {"add_at", "vvv", call_add_at},
-    {"are_distinct", "va", call_are_distinct},
-    {"pad_along", "vivv", call_pad_along},
-    {"positions", "v", call_positions},
-    {"put_along", "vivv", call_put_along},
-    {"put_at", "vvv", call_put_at},
-    {"scatter", "vvvis", call_scatter},
-    {0},
+    {"add_along", "vivv", call_add_along},     {"add_at", "vvv", call_add_at},
+    {"are_distinct", "va", call_are_distinct}, {"is_last_write", "vv", call_is_last_write},
+    {"pad_along", "vivv", call_pad_along},     {"positions", "v", call_positions},
+    {"put_along", "vivv", call_put_along},     {"put_at", "vvv", call_put_at},
+    {"scatter", "vvvis", call_scatter},        {0},
 };

@@ -22,3 +22,13 @@ oo_value *oo_build_add_along(oo_builder *b, oo_value *g, int axis, oo_value *ind
 /* The same for single elements: each of g goes to its position in the shape of `like`. */
 oo_value *oo_build_put_at(oo_builder *b, oo_value *g, oo_value *positions, oo_value *like);
 oo_value *oo_build_add_at(oo_builder *b, oo_value *g, oo_value *positions, oo_value *like);
+
+/* For sums that are computed in a way that would spread an infinity or NaN. Sum both parts alike,
+ * and oo_build_spoiled puts NaN into just those sums that took a flaw. */
+typedef struct {
+    oo_value *values; /* with zeros for what is not finite */
+    oo_value *flaws;  /* 1 there, and 0 elsewhere */
+} oo_finite_part;
+oo_value *oo_build_is_finite(oo_builder *b, oo_value *x);
+oo_finite_part oo_build_finite_part(oo_builder *b, oo_value *x, oo_dtype flaw_type);
+oo_value *oo_build_spoiled(oo_builder *b, oo_value *sums, oo_value *flaws);

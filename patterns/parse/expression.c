@@ -215,6 +215,8 @@ static const oo_expr *parse_call(oo_parser *p)
     } else if (call->helper) {
         call->kind = OO_EXPR_HELPER;
         arity = (int)strlen(call->helper->parameters);
+    } else if (oo_rule_token_is(name, "guarded")) {
+        call->kind = OO_EXPR_GUARDED;
     } else if (!oo_rule_token_is(name, "outputs")) {
         oo_lex_fail_unknown(&p->lexer, name, "helper", p->set->helper_names.items,
                             p->set->helper_names.count);

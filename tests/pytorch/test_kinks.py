@@ -72,7 +72,8 @@ KINKS = {
     "scatter_prod": scattered("mul", "prod", [0, 5, 2, 0, 0]),
     "scatter_repeats": (
         Case("ScatterElements", [np.zeros(3), Operand(PLACES), np.ones(5)]),
-        lambda x, updates: x.scatter(0, torch.tensor(PLACES), updates),
+        # PyTorch would give the overwritten updates a gradient too.
+        lambda x, updates: x.scatter(0, torch.tensor(PLACES)[[1, 2, 4]], updates[[1, 2, 4]]),
     ),
 }
 

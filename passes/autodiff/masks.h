@@ -1,0 +1,48 @@
+/* A part that is masked has a gradient of zero, and may hold anything. Zero times an infinite or
+ * NaN slope is NaN, so that product needs a guard. A guard takes time, and is built only where the
+ * graph shows both halves: a mask behind the gradient, and a hazard among the forward values. */
+#pragma once
+
+#include "patterns/rule.h"
+
+/* What the graph shows of a forward value, or of a node's slope. */
+typedef enum {
+    OO_HAZARD_NONE,
+    OO_HAZARD_POSSIBLE, /* it may be infinite or NaN, as an input or an exponential may */
+    OO_HAZARD_POLE,     /* an ordinary number, such as 0, can make it so */
+} oo_hazard;
+
+/* What the graph shows of a gradient. */
+typedef struct {
+    bool masks;   /* a part is discarded on purpose, as by Where */
+    bool selects; /* other parts may be zero too, as behind Gather or Relu */
+    /* If set, the discarded part is exactly where this differs from `keeps`. */
+    oo_value *condition;
+    bool keeps;
+    bool may_be_infinite;
+} oo_mask;
+
+/* What the value itself shows: it is an input or a constant, or the model tests it. */
+oo_hazard oo_hazard_of_value(const oo_value *value);
+oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard worst_operand, bool varies);
+
+/* The mask of a sum of gradients. */
+oo_mask oo_mask_of_sum(oo_mask left, oo_mask right);
+/* One mask for the gradients of two outputs of a node. */
+oo_mask oo_mask_of_parts(oo_mask first, oo_mask second);
+/* The mask that a node's rule works under, from that of the gradient at its outputs. */
+oo_mask oo_mask_within(const oo_node *node, oo_mask arriving);
+/* The mask of an operand's gradient. `hazard` is the operand's. */
+oo_mask oo_mask_of_operand(const oo_backward *step, oo_mask within, int operand, oo_hazard hazard);
+
+/* Whether the rule needs guards. `hazards` has an entry for each operand, and then the results'.
+ * The mask loses a condition that would not do for them. */
+bool oo_needs_guard(const oo_backward *step, oo_mask *within, const oo_hazard *hazards);
+/* The rule need not say where its guard goes: its whole gradient is a multiple of the arriving one.
+ */
+bool oo_is_guarded_whole(const oo_node *node);
+/* `term`, a multiple of `arriving`, with zeros where the mask has made it NaN. */
+oo_value *oo_build_guard(oo_builder *b, oo_mask mask, oo_value *arriving, oo_value *term);
+/* A rule for a matrix product that needs a guard. The gradient of its right factor sums over the
+ * rows of the left one, so the masked rows are cleared beforehand. */
+bool oo_differentiate_guarded_product(oo_backward *step);

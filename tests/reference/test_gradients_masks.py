@@ -1,0 +1,218 @@
+"""What is masked, ignored or overwritten sends nothing into the gradients, not even NaN."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+
+from support import Values, assert_close, check_gradients, op_counts, optimize, run
+
+INF, NAN = np.inf, np.nan
+BEFORE = ["", "decompose,", "simplify,"]
+
+
+def model(inputs: str, body: str, constants: str = "", opset: int = 18) -> str:
+    """Its loss is the sum of y."""
+    return f"""<ir_version: 10, opset_import: ["" : {opset}]>
+      g ({inputs}) => (float loss) <float zero = {{0}}, float two = {{2}} {constants}>
+      {{ {body} loss = ReduceSum <keepdims = 0> (y) }}"""
+
+
+def floats(**arrays: Any) -> Values:
+    return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize(
+    "singular",
+    [
+        "v = Log (x)",
+        "v = Sqrt (x)",
+        "v = Div (w, x)",
+        "v = Reciprocal (x)",
+        "v = Pow (x, w)",
+        "l = Log (x) v = Mul (x, l)",
+        "l = Log (x) m = Mul (l, w) v = Sin (m)",
+        "l = Log (x) t = Transpose (l) m = Mul (t, t) v = Transpose (m)",
+        "q = Div (two, x) e = Exp (q) v = Mul (e, w)",
+        "l = Log (x) m = Mul (l, w) big = Greater (w, zero) v = Where (big, m, l)",
+        """v = If (yes) <then_branch = a () => (float[4] l) { l = Log (x) },
+          else_branch = b () => (float[4] i) { i = Identity (w) }>""",
+    ],
+)
+def test_where_hides_a_singularity(singular: str, before: str) -> None:
+    body = f"{singular} keep = Greater (x, least) y = Where (keep, v, w)"
+    text = model("float[4] x, float[1] w", body, ", float least = {0.1}, bool yes = {1}")
+    text = text.replace("Identity (w)", "Add (x, w)")
+    joint = optimize(text, f"{before}joint(wrt=x, wrt=w)")
+    check_gradients(joint, floats(x=[0, -1, 1.5, 2], w=[0.5]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "l = Log (x) y = Gather (l, last)",
+        "l = Log (x) y = Clip (l, low)",
+        "l = Log (x) y = Max (l, low)",
+        "r = Sqrt (x) k = Greater (x, two) m = Cast <to = 1> (k) y = Mul (r, m)",
+        "r = Sqrt (x) y = Slice (r, last, far)",
+    ],
+)
+def test_what_is_not_selected_may_lie_on_a_pole(body: str) -> None:
+    constants = ", int64[1] last = {1}, int64[1] far = {9}, float low = {-100}"
+    joint = optimize(model("float[2] x", body, constants), "joint(wrt=x)")
+    assert run(joint, floats(x=[0, 4]))["x.grad"].tolist() == [0, 0.25]
+
+
+def test_a_guard_keeps_second_derivatives_where_the_first_is_zero() -> None:
+    body = "l = Log (x) p = Gather (l, last) y = Mul (p, p)"
+    text = model("float[2] x", body, ", int64[1] last = {1}")
+    twice = optimize(text, "joint(wrt=x),joint(loss=x.grad, wrt=x)")
+    results = run(twice, floats(x=[0, 1]) | {twice.graph.input[-1].name: np.float32([1, 1])})
+    assert results[twice.graph.output[-1].name].tolist() == [0, 2]
+
+
+def test_a_nan_that_is_not_masked_shows() -> None:
+    body = "r = Sqrt (x) y = Gather (r, last)"
+    joint = optimize(model("float[2] x", body, ", int64[1] last = {1}"), "joint(wrt=x)")
+    gradient = run(joint, floats(x=[-1, -1]))["x.grad"]
+    assert gradient[0] == 0
+    assert np.isnan(gradient[1])
+
+
+@pytest.mark.parametrize("before", [*BEFORE, "decompose(ops=*Softmax),"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "p = Softmax (s) dead = IsNaN (p) z = Where (dead, zero, p)",
+        "p = Softmax (s) z = Where (seen, p, zero)",
+        "p = LogSoftmax (s) z = Where (seen, p, zero)",
+        "l = LogSoftmax (s) p = Exp (l) e = Mul (p, l) z = Where (seen, e, zero)",
+        "p = ReduceLogSumExp (s, last) z = Where (live, p, zero)",
+        "p = Softmax (s) o = MatMul (p, v) z = Where (live, o, zero)",
+        "p = Softmax (s) n = LayerNormalization (p, w) z = Where (live, n, zero)",
+    ],
+)
+def test_a_row_without_keys(rows: str, before: str) -> None:
+    constants = """, float[2,3] bias = {-inf, -inf, -inf, 0, -inf, 0}, int64[1] last = {-1},
+      bool[2,3] seen = {0, 0, 0, 1, 0, 1}, bool[2,1] live = {0, 1}"""
+    body = f"m = MatMul (x, v) s = Add (m, bias) {rows} y = Mul (z, w)"
+    joint = optimize(
+        model("float[2,3] x, float[3,3] v, float[3] w", body, constants),
+        f"{before}joint(wrt=x, wrt=v, wrt=w)",
+    )
+    rng = np.random.default_rng(0)
+    check_gradients(joint, floats(x=rng.random((2, 3)), v=rng.random((3, 3)), w=[1, -2, 0.5]))
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize("mask", ["bool[2,3] m = {0, 0, 0, 1, 0, 1}", "float[2,3] m = {ROWS}"])
+def test_attention_with_a_masked_row(mask: str, before: str) -> None:
+    mask = mask.replace("ROWS", "-inf, -inf, -inf, 0, -inf, 0")
+    inputs = "float[1,1,2,2] q, float[1,1,3,2] k, float[1,1,3,2] v"
+    text = model(inputs, "a = Attention (q, k, v, m) y = Sin (a)", f", {mask}", opset=23)
+    rng = np.random.default_rng(0)
+    feeds = floats(q=rng.random((1, 1, 2, 2)), k=rng.random((1, 1, 3, 2)))
+    feeds |= floats(v=rng.random((1, 1, 3, 2)))
+    check_gradients(optimize(text, f"{before}joint(wrt=q, wrt=k, wrt=v)"), feeds)
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize("row", [[-INF, -INF], [INF, 0], [NAN, 1]])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "y = SoftmaxCrossEntropyLoss <ignore_index = -100> (s, t)",
+        "l = LogSoftmax (s) y = NegativeLogLikelihoodLoss <ignore_index = -100> (l, t)",
+    ],
+)
+def test_an_ignored_target_may_have_any_logits(loss: str, row: list[float], before: str) -> None:
+    text = model("float[2,2] x, float[2] w", f"s = Mul (x, w) {loss}", ", int64[2] t = {-100, 1}")
+    results = run(optimize(text, f"{before}joint(wrt=x, wrt=w)"), floats(x=[row, [1, 1]], w=[1, 1]))
+    assert_close(results["x.grad"], np.float32([[0, 0], [0.5, -0.5]]))
+    assert_close(results["w.grad"], np.float32([0.5, -0.5]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = MatMul (x, w) d = Sub (p, t) e = Mul (d, d) gap = IsNaN (t) y = Where (gap, zero, e)",
+        "p = Gemm (x, w) d = Sub (p, t) e = Pow (d, two) gap = IsNaN (t) y = Where (gap, zero, e)",
+    ],
+)
+def test_a_missing_sample_is_left_out(body: str) -> None:
+    joint = optimize(model("float[2,2] x, float[2,1] t, float[2,1] w", body), "joint(wrt=w)")
+    feeds = floats(x=[[NAN, INF], [1, 2]], t=[[NAN], [1]], w=[[1], [1]])
+    assert run(joint, feeds)["w.grad"].tolist() == [[4], [8]]
+
+
+@pytest.mark.parametrize("unused", ["z = Sqrt (x)", "l = Log (x) z = MatMul (l, w)"])
+def test_an_unused_output_is_seeded_with_zeros(unused: str) -> None:
+    text = f"""<ir_version: 10, opset_import: ["" : 18]>
+      g (float[1,1] x, float[1,1] w) => (float[1,1] y, float[1,1] z)
+      {{ y = Add (x, w) {unused} }}"""
+    feeds = floats(x=[[0]], w=[[2]], **{"y.grad": [[3]], "z.grad": [[0]]})
+    results = run(optimize(text, "joint(seed=z, wrt=x, wrt=w)"), feeds)
+    assert results["x.grad"].item() == results["w.grad"].item() == 3
+
+
+def test_an_ordinary_network_gets_no_guards() -> None:
+    body = """h = MatMul (x, w) n = LayerNormalization (h, g) a = LeakyRelu (n) s = MatMul (a, w)
+      p = Softmax (s) r = Relu (p) o = MatMul (r, w)
+      y = SoftmaxCrossEntropyLoss <ignore_index = -100> (o, t)"""
+    text = model("float[N,2] x, int64[N] t, float[2,2] w, float[2] g", body)
+    for before in BEFORE:
+        assert not op_counts(optimize(text, f"{before}joint(wrt=w, wrt=g)"))["IsNaN"]
+
+
+def gradient_under(body: str, x: str, seed: Any, opset: int) -> Any:
+    text = f"""<ir_version: 8, opset_import: ["" : {opset}]>
+      g (float[{x}] x) => (float[{",".join("?" * np.ndim(seed))}] y) {{ {body} }}"""
+    feeds = floats(x=np.zeros([int(size) for size in x.split(",")]), **{"y.grad": seed})
+    return run(optimize(text, "joint(wrt=x)"), feeds)["x.grad"].ravel()
+
+
+@pytest.mark.parametrize("flaw", [INF, NAN])
+def test_an_infinite_gradient_stays_in_its_row_of_a_table(flaw: float) -> None:
+    body = "i = Constant <value = int64[4] {2, 0, 1, 2}> () y = Gather (x, i)"
+    gradient = gradient_under(body, "3", [1, flaw, 2, 4], 13)
+    assert not np.isfinite(gradient[0])
+    assert gradient[1:].tolist() == [2, 5]
+
+
+@pytest.mark.parametrize("length", [8, 3000])
+def test_an_infinite_gradient_reaches_only_the_pixels_that_were_read(length: int) -> None:
+    body = 's = Constant <value = float[4] {1, 1, 1, 2}> () y = Resize <mode = "linear"> (x, "", s)'
+    seed = np.ones((1, 1, 1, 2 * length))
+    seed[..., 4] = INF
+    gradient = gradient_under(body, f"1,1,1,{length}", seed, 18)
+    assert np.flatnonzero(~np.isfinite(gradient)).tolist() == [1, 2]
+    assert_close(gradient[3:], np.full(length - 3, 2, np.float32))
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_a_place_that_is_unpooled_twice_counts_once(stride: int) -> None:
+    window = f"<kernel_shape = [3], strides = [{stride}]>"
+    body = f"p, i = MaxPool {window} (x) u = MaxUnpool {window} (p, i) y = Sin (u)"
+    joint = optimize(model("float[N,1,9] x", body), "joint(wrt=x)")
+    check_gradients(joint, floats(x=[[[0.1, -0.4, 2, 0.5, -1, 0.2, 1.2, 0.7, 0.9]]] * 2))
+    assert (op_counts(joint)["Where"] == 0) == (stride == 3)
+
+
+@pytest.mark.parametrize(
+    ("scatter", "opset", "indices", "updates"),
+    [
+        ("ScatterElements <axis = 1>", 18, [[0, -3, 2], [1, 1, 1]], (2, 3)),
+        ("Scatter <axis = 1>", 10, [[0, 0, 2], [1, 1, 1]], (2, 3)),
+        ("ScatterND", 18, [[1], [0], [-1]], (3, 3)),
+        ("ScatterND", 11, [[[1, 2], [0, 0]], [[1, 2], [1, 1]]], (2, 2)),
+    ],
+)
+def test_an_overwritten_update_has_no_gradient(
+    scatter: str, opset: int, indices: Any, updates: tuple[int, ...]
+) -> None:
+    inputs = f"float[2,3] x, int64{list(np.shape(indices))} i, float{list(updates)} u"
+    text = model(inputs, f"s = {scatter} (x, i, u) y = Sin (s)", opset=opset)
+    rng = np.random.default_rng(0)
+    feeds = floats(x=rng.random((2, 3)), u=rng.random(updates)) | {"i": np.array(indices)}
+    check_gradients(optimize(text, "joint(wrt=x, wrt=u)"), feeds)
