@@ -243,6 +243,7 @@ static void read_recipe(oo_ctx *ctx, const oo_source *source, uint64_t offset, s
         const oo_tensor *output = steps->outputs[i];
         eval.outputs[i] = oo_tensor_header(eval.scratch, output->dtype, oo_tensor_dims(output));
     }
+    eval.wanted = eval.outputs[wanted->output];
     bool whole = size == steps->outputs[wanted->output]->size;
     if (whole)
         eval.payloads[wanted->output] = out;

@@ -38,15 +38,22 @@ static bool gather(oo_eval *eval)
     if (__builtin_mul_overflow(outer * width, indices->count, &count) ||
         count != eval->outputs[0]->count)
         return false;
-    for (int64_t i = 0; i < indices->count; i++)
-        if (position(indices, i, size) < 0)
+    int64_t lowest = size, highest = 0;
+    for (int64_t i = 0; i < indices->count; i++) {
+        int64_t index = position(indices, i, size);
+        if (index < 0)
             return false;
+        lowest = index < lowest ? index : lowest;
+        highest = index > highest ? index : highest;
+    }
+    int64_t end = ((outer - 1) * size + highest + 1) * width;
+    int64_t skipped = count ? oo_eval_load_part(eval, lowest * width, end, count) : 0;
     void *out = oo_eval_begin(eval);
     for (int64_t block = 0; out && block * width < count; block++) {
         int64_t row =
             block / indices->count * size + position(indices, block % indices->count, size);
-        oo_copy_elements(data->dtype, out, block * width, eval->inputs[0]->data, row * width,
-                         width);
+        oo_copy_elements(data->dtype, out, block * width, eval->inputs[0]->data,
+                         row * width - skipped, width);
     }
     return true;
 }
@@ -119,10 +126,16 @@ static bool gather_blocks(oo_eval *eval)
     blocks found;
     if (!locate(eval, &found, eval->outputs[0]))
         return false;
+    int64_t first = INT64_MAX, last = 0, count = eval->outputs[0]->count;
+    for (int64_t i = 0; i < found.count; i++) {
+        first = found.starts[i] < first ? found.starts[i] : first;
+        last = found.starts[i] > last ? found.starts[i] : last;
+    }
+    int64_t skipped = count ? oo_eval_load_part(eval, first, last + found.width, count) : 0;
     void *out = oo_eval_begin(eval);
     for (int64_t i = 0; out && i < found.count; i++)
         oo_copy_elements(eval->inputs[0]->dtype, out, i * found.width, eval->inputs[0]->data,
-                         found.starts[i], found.width);
+                         found.starts[i] - skipped, found.width);
     return true;
 }
 

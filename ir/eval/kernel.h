@@ -20,6 +20,7 @@ typedef struct {
     void **payloads;     /* of the outputs; not zeroed */
     oo_arena *arena;     /* for those payloads that are not given */
     bool checking;
+    const oo_tensor *wanted; /* if set, the other outputs need not be computed */
 } oo_eval;
 
 typedef struct {
@@ -31,6 +32,9 @@ typedef struct {
 const oo_tensor *oo_eval_input(const oo_eval *eval, int index);
 /* With its payload; NULL also if that is not available. */
 const oo_tensor *oo_eval_load(oo_eval *eval, int index);
+/* For a kernel that takes `used` elements from the range [first, end) of its first input, and calls
+ * `begin` next. The input may become a flat part of itself; the result says where that starts. */
+int64_t oo_eval_load_part(oo_eval *eval, int64_t first, int64_t end, int64_t used);
 /* An integer operand, wherever the opset keeps it. Empty if omitted. */
 bool oo_eval_ints(oo_eval *eval, int index, oo_ints *values);
 /* The attribute "axis", made non-negative. */

@@ -9,6 +9,17 @@ static oo_view view_of(const oo_tensor *tensor)
     return oo_dense_view(&extent);
 }
 
+/* Loads what a view of `count` elements covers, and makes the view one of that part. */
+static void load_viewed(oo_eval *eval, const oo_extent *extent, oo_view *view, int64_t count)
+{
+    int64_t first = view->at, last = view->at;
+    for (int axis = 0; axis < extent->rank; axis++)
+        *(view->strides[axis] < 0 ? &first : &last) +=
+            (extent->dims[axis] - 1) * view->strides[axis];
+    if (count > 0 && count < eval->inputs[0]->count)
+        view->at -= oo_eval_load_part(eval, first, last + 1, count);
+}
+
 /* The result is the first input, seen through a view that stays within it. */
 static bool copy_view(oo_eval *eval, oo_extent extent, oo_view view)
 {
@@ -16,6 +27,7 @@ static bool copy_view(oo_eval *eval, oo_extent extent, oo_view view)
     if (!oo_element_count((oo_ints){extent.dims, extent.rank}, &count) ||
         count != eval->outputs[0]->count || eval->inputs[0]->dtype != eval->outputs[0]->dtype)
         return false;
+    load_viewed(eval, &extent, &view, count);
     void *out = oo_eval_begin(eval);
     if (out && count)
         oo_copy_view(eval->inputs[0], extent, view, out);
@@ -208,17 +220,18 @@ static bool split(oo_eval *eval)
     }
     if (length != eval->inputs[0]->dims[axis])
         return false;
-    if (!oo_eval_begin(eval))
+    oo_view view = view_of(eval->inputs[0]);
+    if (!eval->wanted && !oo_eval_begin(eval))
         return true;
-    const oo_tensor *whole = eval->inputs[0];
-    int64_t done = 0;
-    for (int64_t row = 0; done < whole->count; row++)
-        for (int i = 0; i < count; i++) {
-            int64_t width = oo_span(eval->outputs[i], axis, rank);
-            oo_copy_elements(whole->dtype, eval->payloads[i], row * width, whole->data, done,
-                             width);
-            done += width;
-        }
+    for (int i = 0; i < count; i++) {
+        const oo_tensor *piece = eval->outputs[i];
+        oo_extent extent = oo_extent_of(piece);
+        if (piece == eval->wanted)
+            load_viewed(eval, &extent, &view, piece->count);
+        if (piece->count && (!eval->wanted || (piece == eval->wanted && oo_eval_begin(eval))))
+            oo_copy_view(eval->inputs[0], extent, view, eval->payloads[i]);
+        view.at += piece->dims[axis] * view.strides[axis];
+    }
     return true;
 }
 

@@ -142,6 +142,9 @@ def heavy(s: Session) -> None:
         s.record("100 GB", work, "onnxopt", done)
         seconds = float("inf") if done.problem else done.seconds
         s.at_most("heavy", f"100 GB, {work}", "seconds", seconds, 1)
+    synthetic.write_stacked(path, 160, 512)
+    seconds = s.ours(path, "simplify", 3, 0).seconds
+    s.at_most("heavy", "160 layers of one stacked weight, `simplify`", "seconds", seconds, 2)
     path.with_suffix(".data").unlink()
 
 

@@ -1,5 +1,6 @@
 """Graphs of any size, for scaling, and a model of any weight. All are written as ONNX text."""
 
+import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -66,6 +67,20 @@ def write_graph(path: Path, shape: str, nodes: int) -> None:
         file.write(f"<float[4, 4] w = {{{weights}}}> {{\n")
         file.writelines(SHAPES[shape](nodes))
         file.write("}\n")
+
+
+def write_stacked(path: Path, layers: int, width: int) -> None:
+    """Layers that each take their matrix from one stacked weight, as a scan over them is exported."""
+    data = path.with_suffix(".data")
+    data.write_bytes(random.Random(0).randbytes(4 * width * width) * layers)
+    indices = ", ".join(f"int64 i{i} = {{{i}}}" for i in range(layers))
+    nodes = "".join(
+        f"g{i} = Gather (w, i{i})\nt{i} = Transpose (g{i})\nv{i + 1} = MatMul (v{i}, t{i})\n"
+        for i in range(layers)
+    )
+    ports = f"(float[N, L, {width}] v0) => (float[N, L, {width}] v{layers})"
+    stack = f'float[{layers}, {width}, {width}] w = ["location": "{data.name}"]'
+    path.write_text(f"{HEADER}g {ports}\n<{stack}, {indices}> {{\n{nodes}}}\n")
 
 
 def write_heavy(path: Path, gigabytes: int) -> None:
