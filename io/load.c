@@ -30,11 +30,29 @@ static void finish_imports(oo_ctx *ctx, oo_opsets *opsets)
     }
 }
 
+/* onnxruntime runs its own operators without an import, so some tools leave that out. */
+static void import_missing_domain(const oo_node *node)
+{
+    static const char standard[] = "ai.onnx";
+    oo_model *model = node->graph->model;
+    oo_opsets *imports = oo_graph_opsets(node->graph);
+    if (oo_is_default_domain(node->domain) || !strncmp(node->domain, standard, strlen(standard)) ||
+        oo_opset_version(imports, node->domain))
+        return;
+    if (!oo_opset_version(&model->opsets, node->domain)) {
+        oo_warn(model->ctx, "domain %s has no opset import, so version 1 is imported",
+                oo_quoted(model->ctx->arena, node->domain));
+        oo_set_opset(model->ctx, &model->opsets, node->domain, 1);
+    }
+    oo_set_opset(model->ctx, imports, node->domain, oo_opset_version(&model->opsets, node->domain));
+}
+
 static void resolve_nodes(oo_graph *graph, void *unused)
 {
     (void)unused;
     OO_FOR_EACH_NODE (node, graph) {
         node->domain = respelled(node->domain);
+        import_missing_domain(node);
         oo_node_resolve(node);
     }
 }

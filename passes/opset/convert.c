@@ -20,18 +20,7 @@ typedef struct {
     oo_run *run; /* set if nodes may be decomposed */
     oo_arena *scratch;
     int depth; /* of replacements within replacements */
-    bool assumed_nonzero;
 } converter;
-
-static int64_t ir_version_for(int64_t opset)
-{
-    /* The first opset of each IR version from 5 on. New operands need the constants of IR 4. */
-    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25};
-    int64_t version = 4;
-    for (int i = 0; i < OO_COUNT(first_opsets); i++)
-        version += opset >= first_opsets[i];
-    return version;
-}
 
 /* One step from `schema` towards `to`. `next` is NULL below the operator's first version. */
 typedef struct {
@@ -46,8 +35,9 @@ static bool has_arrived(const oo_schema *schema, int64_t to)
 
 static step next_step(const oo_schema *schema, int64_t to)
 {
-    static const oo_version_step *const tables[] = {oo_legacy_steps, oo_modern_steps,
-                                                    oo_normalization_steps, oo_resize_steps};
+    static const oo_version_step *const tables[] = {oo_indexing_steps, oo_legacy_steps,
+                                                    oo_modern_steps, oo_normalization_steps,
+                                                    oo_resize_steps};
     bool up = schema->since < to;
     step found = {.next = up ? schema + 1 : oo_schema_at(schema->op, schema->since - 1)};
     int version = up ? found.next->since : schema->since;
@@ -124,7 +114,7 @@ static const char *adapt_node(converter *state, oo_node *node)
 {
     oo_builder builder = oo_builder_new(state->scratch, node->graph, node);
     builder.notes = node->notes;
-    oo_conversion c = {.b = &builder, .node = node, .assumed_nonzero = &state->assumed_nonzero};
+    oo_conversion c = {.b = &builder, .node = node};
     const char *why = NULL;
     while (!why && !node->removed && !has_arrived(node->schema, state->to))
         why = take_step(&c, state->to);
@@ -243,7 +233,7 @@ static void convert_model(converter state)
 {
     oo_model *model = state.model;
     if (oo_graph_opset(model->graph) != state.to) {
-        oo_raise_ir_version(model, ir_version_for(state.to));
+        oo_raise_ir_version(model, oo_ir_version_for_opset(state.to));
         model->edits++;
     }
     model->needed_opset = 0;
@@ -257,11 +247,6 @@ static void convert_model(converter state)
     }
     oo_visit_model(model, resolve_newcomers, NULL);
     oo_verify(model); /* a newcomer had no schema to fit before */
-    if (state.assumed_nonzero)
-        oo_warn(model->ctx,
-                "opset %" PRId64
-                " has no allowzero for Reshape, so dimensions are taken to be non-zero",
-                state.to);
 }
 
 void oo_convert_opset(oo_model *model, int64_t to)

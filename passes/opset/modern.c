@@ -1,8 +1,46 @@
 /* The other steps from opset 7 on, in the order of the operators' names. */
 #include "ir/edit.h"
 #include "passes/opset/steps.h"
+#include "passes/window.h"
 
 #include <math.h>
+
+static bool pads_are_equal(oo_ints pads)
+{
+    for (int i = 0; i < pads.count; i++)
+        if (pads.items[i] != pads.items[0])
+            return false;
+    return pads.count > 0;
+}
+
+/* Only then does ceil_mode find the same windows once the padding is part of the image. */
+static bool windows_start_in_image(const oo_window *window, oo_ints kernel)
+{
+    for (int i = 0; i < kernel.count && window->pads.count; i++)
+        if (window->strides.items[i] > kernel.items[i] - window->pads.items[kernel.count + i])
+            return false;
+    return window->pads.count > 0;
+}
+
+/* From opset 19, onnxruntime 1.24 divides by the wrong count if the pads of several axes are
+ * counted and not all equal. A Pad before the pool means the same. */
+static const char *average_pool_up(oo_conversion *c)
+{
+    oo_node *node = c->node;
+    oo_value *x = oo_input(node, 0);
+    oo_ints kernel = oo_get_ints(node, "kernel_shape");
+    oo_window window;
+    if (!oo_get_int(node, "count_include_pad", 0) || kernel.count < 2 ||
+        !oo_window_of(c->b, node, x, oo_result(node, 0), oo_build_ints(c->b, kernel), &window) ||
+        pads_are_equal(window.pads) ||
+        (oo_get_int(node, "ceil_mode", 0) && !windows_start_in_image(&window, kernel)))
+        return NULL;
+    oo_swap_input(node, 0, oo_build_window_padding(c->b, &window, x, 2));
+    oo_remove_attr(node, "auto_pad");
+    oo_remove_attr(node, "pads");
+    oo_remove_attr(node, "count_include_pad");
+    return NULL;
+}
 
 static const char *broadcast_down(oo_conversion *c)
 {
@@ -12,12 +50,25 @@ static const char *broadcast_down(oo_conversion *c)
     return NULL;
 }
 
+/* Its bounds must stay integers, which neither a float attribute nor a double holds exactly. */
+static const char *integer_clip_down(oo_conversion *c)
+{
+    return oo_dtype_is_integer(oo_dtype_of(oo_input(c->node, 0)))
+               ? "it took no integers before opset 12"
+               : NULL;
+}
+
 /* Crossed bounds give the upper one. As attributes, onnxruntime refuses them. */
 static const char *clip_down(oo_conversion *c)
 {
     double low = 0, high = 0;
     if (oo_operand_number(c->node, 1, &low) && oo_operand_number(c->node, 2, &high) && low > high)
         oo_swap_input(c->node, 1, oo_input(c->node, 2));
+    /* An attribute that is left out is the largest float, which a double may exceed. */
+    for (int i = 1; i <= 2 && oo_dtype_of(oo_input(c->node, 0)) == OO_DOUBLE; i++)
+        if (!oo_input(c->node, i))
+            oo_set_input(c->node, i,
+                         oo_build_scalar(c->b, OO_DOUBLE, i == 1 ? -INFINITY : INFINITY));
     return NULL;
 }
 
@@ -202,18 +253,41 @@ static const char *reduce_down(oo_conversion *c)
     return NULL;
 }
 
-/* Before opset 14 a zero in the shape always copies the input's dimension. */
+/* No entry of the target can be a zero that differs from the input's size on that axis. */
+static bool zeros_may_copy(oo_ctx *ctx, const oo_value *x, const oo_value *target)
+{
+    bool harmless = target->contents != NULL;
+    for (int i = 0; target->contents && i < oo_static_count(target); i++) {
+        const oo_dim *size = target->contents[i];
+        if (oo_dim_is(size, -1)) /* which allowzero forbids beside a zero */
+            return true;
+        harmless =
+            harmless && (oo_dim_at_least(ctx, size, 1) || oo_dim_equal(size, oo_dim_of(x, i)));
+    }
+    bool has_elements = oo_rank(x) >= 0;
+    for (int axis = 0; axis < oo_rank(x); axis++)
+        has_elements = has_elements && oo_dim_at_least(ctx, oo_dim_of(x, axis), 1);
+    return harmless || has_elements;
+}
+
+/* Before opset 14 a zero in the shape always copies the input's size. So the input becomes a single
+ * row, which is expanded to size zero on each axis where the target has that. */
 static const char *reshape_down(oo_conversion *c)
 {
+    oo_builder *b = c->b;
     oo_node *node = c->node;
-    if (!oo_get_int(node, "allowzero", 0))
-        return NULL;
-    oo_ints sizes = {0};
-    bool constant = oo_constant_ints(oo_input(node, 1), &sizes);
-    if (oo_ints_contain(sizes, 0) || oo_static_count(oo_input(node, 0)) == 0)
-        return "before opset 14 it cannot give a dimension the size 0";
-    if (!constant && oo_static_count(oo_input(node, 0)) < 0)
-        *c->assumed_nonzero = true;
+    oo_value *x = oo_input(node, 0), *target = oo_input(node, 1);
+    int64_t rank = oo_static_count(target);
+    if (oo_get_int(node, "allowzero", 0) && rank != 0 && !zeros_may_copy(b->ctx, x, target)) {
+        if (rank < 0 || rank > OO_SMALL_TENSOR)
+            return "before opset 14 it has no allowzero, and the rank of its result is not known";
+        int64_t row[OO_SMALL_TENSOR];
+        for (int i = 0; i < rank; i++)
+            row[i] = i + 1 < rank ? 1 : -1;
+        oo_value *flat = OO_EMIT(b, Reshape, x, oo_build_ints(b, (oo_ints){row, (int)rank}));
+        oo_value *sizes = oo_build_cast(b, oo_build_cast(b, target, OO_BOOL), OO_INT64);
+        oo_swap_input(node, 0, OO_EMIT(b, Expand, flat, sizes));
+    }
     oo_remove_attr(node, "allowzero");
     return NULL;
 }
@@ -260,20 +334,6 @@ static const char *scan_down(oo_conversion *c)
     return "before opset 9 it needs a batch axis";
 }
 
-static const char *scatter_up(oo_conversion *c)
-{
-    oo_rename_operator(c->node, OO_OP_ScatterElements, 11);
-    return NULL;
-}
-
-static const char *scatter_elements_down(oo_conversion *c)
-{
-    const char *why = oo_adapt_signature(c, oo_schema_at(OO_OP_Scatter, 9));
-    if (!why)
-        oo_rename_operator(c->node, OO_OP_Scatter, 9);
-    return why;
-}
-
 static const char *scatter_extremes_down(oo_conversion *c)
 {
     bool extreme = oo_string_attr_is(c->node, "reduction", "max") ||
@@ -313,7 +373,7 @@ static const char *slice_axes_down(oo_conversion *c)
     for (int i = 0; i < axes.count; i++) {
         counted[i] = axes.items[i];
         if (counted[i] < 0 && !oo_normalize_axis(&counted[i], oo_rank(oo_input(c->node, 0))))
-            return "before opset 11 axes cannot be negative, and the rank is not known";
+            return oo_negative_axis_of_unknown_rank;
     }
     if (!oo_ints_equal(axes, (oo_ints){counted, axes.count}))
         oo_swap_input(
@@ -373,8 +433,10 @@ static const char *split_down(oo_conversion *c)
 }
 
 const oo_version_step oo_modern_steps[] = {
+    {OO_OP_AveragePool, 19, average_pool_up, NULL},
     {OO_OP_AveragePool, 22, NULL, pool_down},
     {OO_OP_Clip, 11, NULL, clip_down},
+    {OO_OP_Clip, 12, NULL, integer_clip_down},
     {OO_OP_Constant, 12, NULL, constant_down},
     {OO_OP_DFT, 20, dft_up, dft_down},
     {OO_OP_DequantizeLinear, 13, NULL, per_axis_down},
@@ -403,8 +465,6 @@ const oo_version_step oo_modern_steps[] = {
     {OO_OP_ReduceSumSquare, 18, NULL, reduce_down},
     {OO_OP_Reshape, 14, NULL, reshape_down},
     {OO_OP_Scan, 9, scan_up, scan_down},
-    {OO_OP_Scatter, 11, scatter_up, NULL},
-    {OO_OP_ScatterElements, 11, NULL, scatter_elements_down},
     {OO_OP_ScatterElements, 18, NULL, scatter_extremes_down},
     {OO_OP_ScatterND, 18, NULL, scatter_extremes_down},
     {OO_OP_Shape, 15, NULL, shape_down},

@@ -74,7 +74,12 @@ static const char *softmax_up(oo_conversion *c)
         return NULL;
     }
     oo_value *rows = OO_EMIT_WITH(c->b, Flatten, OO_ATTRS(oo_attr_int("axis", axis)), x);
-    oo_replace_by_value(c->node, oo_build_reshape_like(c->b, along_last_axis(c, rows), x));
+    oo_value *result = oo_build_reshape_like(c->b, along_last_axis(c, rows), x);
+    const oo_node *reshape = oo_produced_by(result, OO_OP_Reshape);
+    if (reshape && !oo_constant(oo_input(reshape, 1))) /* a size may be zero, in opset 13 too */
+        result = OO_EMIT_WITH(c->b, Reshape, OO_ATTRS(oo_attr_int("allowzero", 1)),
+                              oo_input(reshape, 0), oo_input(reshape, 1));
+    oo_replace_by_value(c->node, result);
     return NULL;
 }
 

@@ -8,6 +8,20 @@ enum {
     OLDEST_TARGET = 7
 };
 
+/* A runtime that stops at an opset refuses the IR versions that came later. */
+static void lower_ir_version(oo_run *run, int64_t opset)
+{
+    oo_model *model = run->model;
+    int64_t oldest = oo_oldest_ir_version(model);
+    if (oldest < model->ir_version) {
+        model->ir_version = oldest;
+        model->edits++;
+    }
+    if (model->ir_version > oo_ir_version_for_opset(opset))
+        oo_report(run, "the model needs IR version %" PRId64 ", which is newer than its opset%s",
+                  model->ir_version, model->functions.count ? "; inline may help" : "");
+}
+
 static void convert_opset(oo_run *run)
 {
     int64_t from = oo_graph_opset(run->model->graph);
@@ -25,6 +39,8 @@ static void convert_opset(oo_run *run)
         oo_report(run, "inlined the functions, whose conversion depends on their callers");
     }
     oo_convert_opset_decomposing(run, to);
+    if (to <= from)
+        lower_ir_version(run, to);
 }
 
 const oo_pass oo_pass_convert_opset = {

@@ -10,6 +10,9 @@ enum {
     NEGATIVE_AXES_OPSET = 11
 };
 
+const char oo_negative_axis_of_unknown_rank[] =
+    "before opset 11 axes cannot be negative, and the rank is not known";
+
 void oo_rename_operator(oo_node *node, oo_op op, int64_t opset)
 {
     node->op = op;
@@ -239,7 +242,7 @@ static const char *count_axes_from_front(oo_conversion *c, const oo_schema *olde
     for (int i = 0; i < count; i++) {
         axes[i] = single ? attr->i : attr->ints[i];
         if (axes[i] < 0 && !oo_normalize_axis(&axes[i], rank_for_axes(node)))
-            return "before opset 11 axes cannot be negative, and the rank is not known";
+            return oo_negative_axis_of_unknown_rank;
     }
     if (single)
         oo_set_attr(node, oo_attr_int(name, axes[0]));

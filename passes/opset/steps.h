@@ -8,7 +8,6 @@
 typedef struct {
     oo_builder *b; /* stands before the node, and emits the target opset */
     oo_node *node; /* its `schema` is the version that the step starts from */
-    bool *assumed_nonzero;
 } oo_conversion;
 
 /* Edits the node or replaces it, and returns NULL. Otherwise it leaves the node's meaning as it
@@ -24,8 +23,8 @@ typedef struct {
 } oo_version_step;
 
 /* Each is ended by an entry without an operator. */
-extern const oo_version_step oo_legacy_steps[], oo_modern_steps[], oo_normalization_steps[],
-    oo_resize_steps[];
+extern const oo_version_step oo_indexing_steps[], oo_legacy_steps[], oo_modern_steps[],
+    oo_normalization_steps[], oo_resize_steps[];
 
 /* The general part of a step to the adjacent version `next`. */
 const char *oo_adapt_signature(oo_conversion *c, const oo_schema *next);
@@ -33,6 +32,7 @@ const char *oo_adapt_signature(oo_conversion *c, const oo_schema *next);
 bool oo_substitute_node(oo_conversion *c);
 
 /* For adapters. */
+extern const char oo_negative_axis_of_unknown_rank[];
 void oo_rename_operator(oo_node *node, oo_op op, int64_t opset);
 /* These remove what only the node kept alive. */
 void oo_swap_input(oo_node *node, int index, oo_value *value);

@@ -120,6 +120,24 @@ CHANGES = [
         "<num_scan_inputs = 1, directions = [1], body = b (float[3] a, float[3] i) =>"
         '(float[3] n, float[3] o) { n = Add (a, i) o = Neg (n) }> ("", s, x) }',
     ),
+    *[
+        (17, 19, f"{IMAGE} {{ y = AveragePool <kernel_shape = [3, 4], {padding}> (x) }}")
+        for padding in [
+            "count_include_pad = 1, pads = [2, 0, 2, 1]",
+            "count_include_pad = 1, pads = [1, 0, 1, 0], strides = [2, 3], ceil_mode = 1",
+            'count_include_pad = 1, auto_pad = "SAME_UPPER"',
+        ]
+    ],
+    *[
+        (20, 13, f"(float[N,6,3,2] x) => (float[?,?,?,2] y) <int64 n = {{{n}}}> {{ y = DFT (x, n) }}")
+        for n in (2, 5)
+    ],
+    (
+        17,
+        13,
+        "(float[N,20] x) => (float[N,?,?,2] y) <int64 step = {3}, float[4] w = {1, 2, 3, 4}>"
+        "{ y = STFT <onesided = 1> (x, step, w) }",
+    ),
     (20, 13, f"{X} {{ y = Gelu (x) }}"),
     (17, 11, "(float[N,4] x, float[4] s) => (float[N,4] y) { y = LayerNormalization (x, s) }"),
     (
@@ -169,9 +187,90 @@ def test_functions_are_inlined_where_the_caller_matters():
     assert_same_results(model, convert(model, 18))
 
 
-def test_dropping_allowzero_warns():
-    text = "(float[N,4] x, int64[2] s) => (float[?,?] y) { y = Reshape <allowzero = 1> (x, s) }"
-    assert "non-zero" in onnxopt("-p", "convert-opset(to=13)", "-", stdin=small(14, text)).stderr
+@pytest.mark.parametrize("shape", [(2, 0, 3), (0, 5, 1), (1, 7, 0), (0, 0, 0), (2, 2, 3)], ids=str)
+def test_zeros_stay_sizes_without_allowzero(shape):
+    text = "(float[N,4] x, int64[3] s) => (float[?,?,?] y) { y = Reshape <allowzero = 1> (x, s) }"
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(-1, 4)
+    results = run(convert(small(14, text), 13), {"x": x, "s": np.int64(shape)})
+    assert_same_outputs(results, {"y": x.reshape(shape)})
+
+
+def test_softmax_of_an_empty_tensor_converts_upwards():
+    model = small(11, "(float[N,3,M] x) => (float[N,3,M] y) { y = Softmax (x) }")
+    assert run(convert(model, 13), {"x": np.ones((2, 3, 0), np.float32)})["y"].shape == (2, 3, 0)
+
+
+@pytest.mark.parametrize("to", [11, 10, 9])
+def test_integer_bounds_keep_every_digit(to):
+    high = 2**53 + 1
+    text = f"(int64[2] x) => (int64[2] y) <int64 h = {{{high}}}> {{ y = Clip (x, , h) }}"
+    results = run(convert(small(13, text), to), {"x": np.int64([high + 2, 5])})
+    assert results["y"].tolist() == [high, 5]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float"])
+def test_negative_indices_of_one_hot(dtype):
+    text = f"""({dtype}[5] i) => (float[5,3] y) <{dtype} d = {{3}}, float[2] v = {{0, 1}}>
+      {{ y = OneHot (i, d, v) }}"""
+    feeds = {"i": np.array([1, -1, -3, -4, 3], "float32" if dtype == "float" else dtype)}
+    results = run(convert(small(11, text), 10), feeds)
+    np.testing.assert_array_equal(results["y"], np.equal.outer([1, 2, 0, 3, 3], range(3)))
+
+
+@pytest.mark.parametrize("node", ["Gather (x, i)", "ScatterElements (x, i, u)"])
+def test_no_index_is_negative_before_opset_11(node):
+    model = small(13, f"(float[N] x, int32[2] i, float[2] u) => (float[?] y) {{ y = {node} }}")
+    feeds = {"x": np.float32([1, 2, 3]), "i": np.int32([-1, 1]), "u": np.float32([8, 9])}
+    result = convert(model, 9)
+    assert_same_outputs(run(result, feeds), run(model, feeds))
+    indices = result.graph.node[-1].input[1]
+    result.graph.output.append(onnx.helper.make_empty_tensor_value_info(indices))
+    assert run(result, feeds)[indices].tolist() == [2, 1]
+
+
+def test_no_axis_of_scan_is_negative_before_opset_11():
+    text = """(float[3,4] x) => (float[3,4] y) {
+      y = Scan <num_scan_inputs = 1, scan_input_axes = [-1], scan_output_axes = [-1],
+                body = b (float[3] i) => (float[3] o) { o = Neg (i) }> (x) }"""
+    attributes = convert(small(11, text), 10).graph.node[0].attribute
+    assert [a.ints for a in attributes if a.name.endswith("axes")] == [[1], [1]]
+
+
+@pytest.mark.parametrize(
+    ("extra", "imports", "version"),
+    [
+        ("", "", 7),
+        (", optional(float[2]) o", "", 8),
+        (", float8e5m2[2] f", "", 9),
+        (", seq(int4[2]) s", "", 10),
+        ("", ', "ai.onnx.ml" : 3', 8),
+    ],
+)
+def test_the_ir_version_falls_as_far_as_the_model_allows(extra, imports, version):
+    model = f"""<ir_version: 11, opset_import: ["" : 20{imports}]>
+    g (float[2] x{extra}) => (float[2] y) {{ y = Gelu (x) }}"""
+    assert convert(model, 13).ir_version == version
+
+
+def test_functions_keep_the_ir_version_that_they_need():
+    assert convert(with_function(18, "", "(x) => (y) { y = Neg (x) }"), 13).ir_version == 8
+
+
+@pytest.mark.parametrize("test", node_tests("test_dft*") + node_tests("test_stft*"), ids=str)
+def test_fourier_transforms_become_products(test):
+    model = onnx.load(test.path)
+    for value in model.graph.input:
+        if value.name == "axis":
+            model.graph.input.remove(value)
+            model.graph.initializer.append(onnx.numpy_helper.from_array(test.inputs["axis"], "axis"))
+    feeds = {name: value for name, value in test.inputs.items() if name != "axis"}
+    assert_same_outputs(run(convert(model, 13), feeds), test.outputs, atol=1e-3)
+
+
+def test_a_domain_without_an_import_gets_one():
+    model = small(17, "(float[N] x) => (float[N] y) { y = com.microsoft.Gelu (x) }")
+    assert "no opset import" in onnxopt("-p", "simplify", "-", stdin=model).stderr
+    assert_same_results(model, optimize(model, "simplify"))
 
 
 def test_initializers_stay_constants_when_the_ir_version_rises():
