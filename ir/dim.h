@@ -54,6 +54,8 @@ bool oo_dim_at_most(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
 /* Proven a <= b wherever no symbol is zero. */
 bool oo_dim_at_most_unless_empty(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
 bool oo_dim_at_least(oo_ctx *ctx, const oo_dim *dim, int64_t bound);
+/* Proven that `multiple` is `factor` times a whole number. */
+bool oo_dim_divides(oo_ctx *ctx, const oo_dim *factor, const oo_dim *multiple);
 /* Proven a != b. */
 bool oo_dim_differs(oo_ctx *ctx, const oo_dim *a, const oo_dim *b);
 /* Given that `operand` broadcast to `result` without error: proven that they were equal. */

@@ -2,6 +2,7 @@
 
 #include "ir/facts.h"
 #include "ir/operand.h"
+#include "ir/sizes.h"
 
 oo_value *oo_build_shape(oo_builder *b, oo_value *x)
 {
@@ -120,6 +121,36 @@ static oo_value *constant_target(oo_builder *b, const oo_value *x, const oo_dim 
     return dynamic == copied || dynamic == 1 ? oo_build_ints(b, (oo_ints){target, rank}) : NULL;
 }
 
+/* Without allowzero, a size that turns out to be 0 would stand for another one of x's. */
+static bool may_copy_a_size(oo_ctx *ctx, const oo_value *x, const oo_dim *const *dims, int rank)
+{
+    if (oo_is_never_empty(x))
+        return false;
+    for (int i = 0; dims && i < rank; i++)
+        if (!oo_dim_is(dims[i], -1) && !oo_dim_at_least(ctx, dims[i], 1) &&
+            !oo_dim_divides(ctx, dims[i], oo_dim_of(x, i)))
+            return true;
+    return !dims;
+}
+
+/* The elements of x, with a size of 0 to copy wherever `shape` has one. */
+static oo_value *with_zeros_of(oo_builder *b, oo_value *x, oo_value *shape)
+{
+    oo_value *units = oo_build_cast(b, oo_build_cast(b, shape, OO_BOOL), OO_INT64);
+    return OO_EMIT(b, Expand, OO_EMIT(b, Reshape, x, oo_build_ints(b, OO_INTS(-1))), units);
+}
+
+static oo_value *reshape_literally(oo_builder *b, oo_value *x, const oo_dim *const *dims, int rank,
+                                   oo_value *shape)
+{
+    bool has_allowzero = oo_builder_opset(b) >= 14;
+    for (int i = 0; dims && i < rank; i++)
+        has_allowzero |= oo_dim_is(dims[i], 0); /* which raises the opset */
+    if (!has_allowzero && oo_builder_opset(b) >= 8 && may_copy_a_size(b->ctx, x, dims, rank))
+        x = with_zeros_of(b, x, shape);
+    return OO_EMIT_WITH(b, Reshape, OO_ATTRS(oo_attr_int("allowzero", has_allowzero)), x, shape);
+}
+
 /* Either of `dims` and `shape` may be missing; then `like` has the shape. */
 static oo_value *reshape_to(oo_builder *b, oo_value *x, const oo_dim *const *dims, int rank,
                             oo_value *shape, oo_value *like)
@@ -129,18 +160,9 @@ static oo_value *reshape_to(oo_builder *b, oo_value *x, const oo_dim *const *dim
                      oo_produced_by(x, OO_OP_Squeeze)))
         source = oo_input(x->producer, 0);
     oo_value *target = dims || rank == 0 ? constant_target(b, source, dims, rank) : NULL;
-    oo_value *result = NULL;
-    if (target) {
-        result = OO_EMIT(b, Reshape, source, target);
-    } else {
-        /* An older opset does without, unless a size is known to be zero. */
-        bool is_empty = false;
-        for (int i = 0; dims && i < rank; i++)
-            is_empty |= oo_dim_is(dims[i], 0);
-        oo_attr literal_zeros = oo_attr_int("allowzero", is_empty || oo_builder_opset(b) >= 14);
-        result = OO_EMIT_WITH(b, Reshape, OO_ATTRS(literal_zeros), source,
-                              shape ? shape : oo_build_shape(b, like));
-    }
+    oo_value *result =
+        target ? OO_EMIT(b, Reshape, source, target)
+               : reshape_literally(b, source, dims, rank, shape ? shape : oo_build_shape(b, like));
     if (like)
         oo_assume_shape(result, like);
     if (oo_same_shape(result, source))

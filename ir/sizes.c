@@ -1,5 +1,6 @@
 #include "ir/sizes.h"
 
+#include "ir/facts.h"
 #include "ir/infer.h"
 
 struct oo_sizes {
@@ -37,6 +38,15 @@ bool oo_assumes(const oo_model *model, oo_assumption what, const char *name)
     const struct oo_sizes *sizes = model->sizes;
     return sizes &&
            (sizes->assumed_of_all[what] || (name && oo_map_get_name(&sizes->assumed[what], name)));
+}
+
+bool oo_is_never_empty(const oo_value *value)
+{
+    const oo_model *model = value->graph->model;
+    bool proven = oo_rank(value) >= 0;
+    for (int i = 0; proven && i < oo_rank(value); i++)
+        proven = oo_dim_at_least(model->ctx, oo_dim_of(value, i), 1);
+    return proven || (oo_static_count(value) != 0 && oo_assumes(model, OO_ASSUME_NONZERO, NULL));
 }
 
 static const oo_dim *settle(const oo_model *model, const oo_dim *size)

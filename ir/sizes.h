@@ -15,6 +15,8 @@ typedef enum {
  * without a name. */
 void oo_assume(oo_model *model, oo_assumption what, const char *name);
 bool oo_assumes(const oo_model *model, oo_assumption what, const char *name);
+/* Proven, or promised, to have elements. */
+bool oo_is_never_empty(const oo_value *value);
 
 /* The size in the form that inference gives it, given all that holds. */
 const oo_dim *oo_settled_size(const oo_model *model, const oo_dim *size);

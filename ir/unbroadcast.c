@@ -2,6 +2,7 @@
  * broadcast, and at run time where they do not. */
 #include "ir/facts.h"
 #include "ir/idioms.h"
+#include "ir/sizes.h"
 
 typedef OO_VEC(int64_t) axis_list;
 
@@ -28,8 +29,20 @@ static oo_value *unbroadcast_unranked(oo_builder *b, oo_value *x, oo_value *oper
     return oo_build_reshape_like(b, sum_where_one(b, x, oo_build_concat(b, 0, parts, 2)), operand);
 }
 
-/* Before opset 13 the axes of a sum are fixed. Splitting an axis of size n into [n/m, m], where the
- * operand's m is n or 1, leaves what was broadcast in the first. */
+/* Before opset 13 the axes of a sum are fixed. So the sum is put in front of x, and a Slice takes
+ * it if the operand's size is 1, and x otherwise. */
+static oo_value *sum_if_one(oo_builder *b, oo_value *x, oo_value *operand, int64_t axis)
+{
+    oo_value *size = oo_build_dims(b, operand, OO_INTS(axis));
+    oo_value *is_one = OO_EMIT(b, Equal, size, oo_build_int(b, 1));
+    oo_value *start = oo_build_cast(b, OO_EMIT(b, Not, is_one), OO_INT64);
+    oo_value *parts[] = {oo_build_sum(b, x, OO_INTS(axis), true), x};
+    return OO_EMIT(b, Slice, oo_build_concat(b, axis, parts, OO_COUNT(parts)), start,
+                   OO_EMIT(b, Add, start, size), oo_build_ints(b, OO_INTS(axis)));
+}
+
+/* Before opset 10 so are the bounds of a Slice. Splitting an axis of size n into [n/m, m], where
+ * the operand's m is n or 1, leaves what was broadcast in the first. */
 static oo_value *sum_by_splitting(oo_builder *b, oo_value *x, oo_value *operand, int64_t axis)
 {
     oo_value *parts[] = {
@@ -74,11 +87,16 @@ oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
     }
     oo_value *sum = oo_build_sum(b, x, oo_ints_range(b->scratch, 0, added), false);
     if (unsure.count && oo_builder_opset(b) >= 13) {
-        sum = sum_where_one(b, sum, oo_build_shape(b, operand));
+        oo_value *shape = oo_build_shape(b, operand);
+        sum = sum_where_one(b, sum, shape);
+        /* onnxruntime sums an empty tensor over all axes when it is given none. */
+        if (!oo_is_never_empty(operand))
+            sum = OO_EMIT(b, Expand, sum, shape);
     } else {
         sum = oo_build_sum(b, sum, as_ints(stretched), true);
         for (int i = 0; i < unsure.count; i++)
-            sum = sum_by_splitting(b, sum, operand, unsure.items[i]);
+            sum = (oo_builder_opset(b) >= 10 ? sum_if_one : sum_by_splitting)(b, sum, operand,
+                                                                              unsure.items[i]);
     }
     if (sum != x)
         oo_assume_shape(sum, operand);

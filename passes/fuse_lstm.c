@@ -253,8 +253,7 @@ typedef struct {
 
 static batch_guard guard_batch(oo_builder *b, oo_value *x)
 {
-    if (oo_dim_at_least(b->ctx, oo_dim_of(x, 1), 1) ||
-        oo_assumes(b->graph->model, OO_ASSUME_NONZERO, NULL))
+    if (oo_is_never_empty(x))
         return (batch_guard){0};
     oo_value *size = oo_build_dims(b, x, OO_INTS(1)), *one = oo_build_ints(b, OO_INTS(1));
     oo_value *parts[] = {oo_build_ints(b, OO_INTS(0, 0, 0, 0)),

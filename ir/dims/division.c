@@ -154,3 +154,9 @@ const oo_dim *oo_dim_mod(oo_ctx *ctx, const oo_dim *a, const oo_dim *b)
     const oo_dim *quotient = oo_dim_floor_div(ctx, a, b);
     return quotient ? oo_dim_sub(ctx, a, oo_dim_mul(ctx, b, quotient)) : NULL;
 }
+
+bool oo_dim_divides(oo_ctx *ctx, const oo_dim *factor, const oo_dim *multiple)
+{
+    return oo_dim_equal(factor, multiple) ||
+           oo_dim_equal(oo_dim_mul(ctx, oo_dim_floor_div(ctx, multiple, factor), factor), multiple);
+}

@@ -21,8 +21,7 @@ static const oo_dim *target_size(oo_ctx *ctx, const oo_dim *entry, const oo_dims
     if (!reading.zero_copies || reading.assume_nonzero || nothing_to_copy)
         return entry;
     /* Where the entry is 0, a multiple of it is too. */
-    const oo_dim *multiple = oo_dim_mul(ctx, oo_dim_floor_div(ctx, copied, entry), entry);
-    return oo_dim_equal(multiple, copied) ? entry : NULL;
+    return oo_dim_divides(ctx, entry, copied) ? entry : NULL;
 }
 
 /* Cancels equal factors first, since a product of many formulas may be too large to form. */

@@ -36,8 +36,7 @@ static const oo_dim *exact_quotient(oo_ctx *ctx, const oo_dim *a, const oo_dim *
 {
     if (oo_dim_equal(a, divisor))
         return oo_dim_constant(ctx, 1);
-    const oo_dim *quotient = oo_dim_floor_div(ctx, a, divisor);
-    return oo_dim_equal(oo_dim_mul(ctx, quotient, divisor), a) ? quotient : NULL;
+    return oo_dim_divides(ctx, divisor, a) ? oo_dim_floor_div(ctx, a, divisor) : NULL;
 }
 
 static void shift_places(layout *blocks, int after, int by)

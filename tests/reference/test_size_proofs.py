@@ -43,6 +43,8 @@ MODELS = {
       y = Reshape <allowzero = 1> (x, target) }""",
     "a slice to the count": """g (float[n,4] x) => (float[?,?] y) <int64[1] one = {1}> {
       count = Size (x)  end = Reshape (count, one)  y = Slice (x, one, end, one) }""",
+    "a quotient of nothing": """g (float[n] x) => (int64[?] y) <int64[1] six = {6}> {
+      size = Shape (x)  sizes = Expand (size, size)  y = Div (six, sizes) }""",
     "a loop that may not run": """g (float[n] x, float[m] z) => (int64[2] y) {
       trips = Size (x)
       all = Loop (trips, "") <body = step (int64 i, bool go) => (bool on, float[m] item) {
@@ -90,13 +92,28 @@ def test_results_stay_at_every_size(name: str, pipeline: str) -> None:
     assert compared > 1
 
 
-def test_gradients_allow_for_a_broadcast_under_one_name() -> None:
+@pytest.mark.parametrize("opset", [11, 18])
+def test_gradients_allow_for_a_broadcast_under_one_name(opset: int) -> None:
     graph = "g (float[n] a, float[n] b) => (float[n] y) { y = Mul (a, b) }"
-    joint = support.optimize(HEADER + graph, "joint(wrt=a, wrt=b),simplify")
+    header = HEADER.replace("18", str(opset))
+    joint = support.optimize(header + graph, "joint(wrt=a, wrt=b),simplify")
+    assert joint.opset_import[0].version == opset
     a, b, seed = np.array([2], "f"), np.array([1, 2, 3], "f"), np.array([1, 10, 100], "f")
     results = support.run(joint, {"a": a, "b": b, "y.grad": seed})
     assert results["a.grad"].tolist() == [321]
     assert results["b.grad"].tolist() == [2, 20, 200]
+    results = support.run(joint, {"a": a, "b": b[:0], "y.grad": seed[:0]})
+    assert (results["a.grad"].tolist(), results["b.grad"].tolist()) == ([0], [])
+
+
+def test_a_gradient_may_be_empty_in_an_opset_without_allowzero() -> None:
+    graph = "g (float[n,s,2] x) => (float[?,2] y) { y = Flatten <axis = 2> (x) }"
+    joint = support.optimize(HEADER.replace("18", "13") + graph, "joint(wrt=x)")
+    assert joint.opset_import[0].version == 13
+    for n, s in itertools.product([0, 3], repeat=2):
+        x = np.arange(n * s * 2, dtype="f").reshape(n, s, 2)
+        results = support.run(joint, {"x": x, "y.grad": x.reshape(n * s, 2)})
+        support.assert_close(results["x.grad"], x)
 
 
 def test_a_seed_has_the_shape_of_its_output() -> None:
