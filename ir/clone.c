@@ -129,7 +129,7 @@ static oo_graph *clone_graph(oo_cloner *cloner, const oo_graph *graph, oo_node *
         if (++depth > OO_MAX_NESTING)
             oo_fail_at(owner, OO_ERROR_LIMIT, "graphs would nest deeper than the limit of %d",
                        OO_MAX_NESTING);
-    oo_graph *copy = oo_graph_new(graph->model, graph->name);
+    oo_graph *copy = oo_graph_new(owner->graph->model, graph->name);
     copy->owner = owner;
     copy->notes = graph->notes;
     for (int i = 0; i < graph->inputs.count; i++) {

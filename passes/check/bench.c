@@ -1,11 +1,9 @@
 #include "passes/check/bench.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "io/io.h"
 #include "ir/infer.h"
-#include "passes/check/slopes.h"
 
 oo_effect oo_effect_of(const oo_step *step)
 {
@@ -30,6 +28,13 @@ oo_effect oo_effect_of(const oo_step *step)
     return most;
 }
 
+bool oo_is_joint_step(const oo_bench *bench, int step)
+{
+    const oo_pipeline *pipeline = bench->pipeline;
+    const oo_pass *pass = step < pipeline->steps.count ? pipeline->steps.items[step].pass : NULL;
+    return pass && strcmp(pass->name, "joint") == 0;
+}
+
 void oo_advance(const oo_bench *bench, oo_model *model, int from, int to)
 {
     if (from < to) {
@@ -49,6 +54,20 @@ oo_model *oo_load_stage(const oo_bench *bench, int stage)
     return model;
 }
 
+const char *oo_on_inputs(const oo_bench *bench, const oo_trial *trial, const char *why)
+{
+    return why && trial && trial->at_edge
+               ? oo_format(bench->arena, "with %s: %s", trial->at_edge, why)
+               : why;
+}
+
+void oo_give_up_trial(oo_bench *bench, oo_trial *trial, const char *why)
+{
+    trial->given_up = true;
+    oo_arena *arena = bench->ctx->arena;
+    OO_PUSH(arena, &bench->check->omissions, oo_format(arena, "with %s: %s", trial->at_edge, why));
+}
+
 void oo_fail_unrunnable(const oo_bench *bench, int stage, const char *why)
 {
     bool given = bench->check->given.count;
@@ -61,94 +80,4 @@ void oo_fail_unrunnable(const oo_bench *bench, int stage, const char *why)
                  .why = why,
                  .hint = given ? NULL : "if it needs particular inputs, use --check-inputs FILE",
              });
-}
-
-/* Choosing inputs. */
-
-/* Different sizes tell symbols apart, and ones broadcast. The rest are for models that need equal
- * sizes, or larger ones. */
-static const oo_size_plan plans[] = {
-    {3, 3, 1}, {1, 1, 0}, {3, 3, 0}, {2, 2, 0}, {2, 32, 0}, {1, 64, 0}, {2, 224, 0}, {1, 256, 0},
-};
-
-typedef struct {
-    oo_bench *bench;
-    const oo_program *program;
-    const oo_program *forward; /* gives the shapes of the seeds, if there are any */
-    const oo_model *next;
-    oo_trial *trial;
-    bool finite;
-    const char *first_refusal;
-} search;
-
-static bool has_nan(oo_datum datum)
-{
-    const oo_tensor *tensor = datum.tensor;
-    for (int64_t i = 0; tensor && oo_dtype_is_float(tensor->dtype) && i < tensor->count; i++)
-        if (isnan(oo_tensor_double(tensor, i)))
-            return true;
-    for (int i = 0; i < datum.count; i++)
-        if (has_nan(datum.items[i]))
-            return true;
-    return false;
-}
-
-static void try_trial(void *argument)
-{
-    search *s = argument;
-    oo_trial *trial = s->trial;
-    const oo_model *model = s->program->model;
-    oo_trial_give(trial, model, s->bench->check->given);
-    oo_trial_fix_sizes(trial, model, s->next);
-    if (s->forward) {
-        oo_data feeds = oo_trial_feeds(trial, s->forward->model);
-        oo_trial_observe(trial, s->forward->model, oo_program_run(trial->arena, s->forward, feeds));
-    }
-    oo_arena *arena = oo_arena_open(s->bench->ctx);
-    oo_data results = oo_program_run(arena, s->program, oo_trial_feeds(trial, model));
-    s->finite = true;
-    for (int i = 0; s->finite && i < results.count; i++)
-        s->finite = !has_nan(results.items[i].datum);
-    oo_arena_close(arena);
-}
-
-/* The first style that gives no NaN, which would hide a difference; else the first that runs. */
-static oo_trial *try_plan(search *s, oo_size_plan plan)
-{
-    oo_trial *runnable = NULL;
-    for (int style = 0; style < OO_VALUES_COUNT; style++) {
-        s->trial = oo_trial_new(s->bench->arena, s->bench->trials.count, plan, style);
-        const char *refusal = oo_refusal(s->bench->ctx, try_trial, s);
-        if (!refusal && s->finite)
-            return s->trial;
-        if (!refusal && !runnable)
-            runnable = s->trial;
-        if (!s->first_refusal)
-            s->first_refusal = refusal;
-    }
-    return runnable;
-}
-
-void oo_choose_trials(oo_bench *bench, int stage, const oo_program *program, const oo_model *next)
-{
-    oo_program *forward = NULL;
-    if (oo_is_joint(program->model)) {
-        oo_model *model = oo_load_stage(bench, stage);
-        oo_keep_objective(model);
-        forward = oo_program_open(program->runtime, model);
-    }
-    search s = {.bench = bench, .program = program, .forward = forward, .next = next};
-    int wanted = bench->check->given.count ? 1 : OO_TRIALS;
-    bench->trials.count = 0;
-    for (int i = 0; i < OO_COUNT(plans) && bench->trials.count < wanted; i++) {
-        oo_trial *trial = try_plan(&s, plans[i]);
-        if (!trial)
-            continue;
-        trial->chosen = true;
-        OO_PUSH(bench->arena, &bench->trials, trial);
-    }
-    if (!bench->trials.count)
-        oo_fail_unrunnable(bench, stage, s.first_refusal);
-    if (forward)
-        oo_program_close(forward);
 }

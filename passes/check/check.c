@@ -83,8 +83,7 @@ static void check_pieces(oo_bench *bench, oo_model *result)
         bench->check->trial_count = bench->trials.count;
         if (from == 0 && oo_is_joint(input))
             oo_check_gradients(bench, 0);
-        const oo_pass *pass = from < to ? pipeline->steps.items[from].pass : NULL;
-        if (pass && strcmp(pass->name, "joint") == 0)
+        if (oo_is_joint_step(bench, from))
             oo_check_gradients(bench, to);
         from = to;
     } while (from < pipeline->steps.count);
@@ -121,7 +120,8 @@ void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pi
                             .loaded_rule_groups = quiet.before.loaded_rule_groups,
                             .rule_count_index = {.arena = ctx->arena}};
 
-    oo_bench bench = {.ctx = ctx, .session = session, .pipeline = pipeline, .check = check};
+    oo_bench bench = {
+        .ctx = ctx, .session = session, .pipeline = pipeline, .check = check, .result = result};
     bench.arena = oo_arena_open(ctx);
     check_pieces(&bench, result);
     oo_arena_close(bench.arena);

@@ -33,6 +33,12 @@ void oo_add_finding(oo_check_findings *findings, oo_check_finding finding)
     }
 }
 
+void oo_add_findings(oo_check_findings *findings, const oo_check_findings *more)
+{
+    for (int i = 0; i < more->list.count; i++)
+        oo_add_finding(findings, *more->list.items[i]);
+}
+
 const char *oo_describe_failures(const oo_check_findings *findings)
 {
     oo_buffer text = {.arena = findings->index.arena};

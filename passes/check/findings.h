@@ -21,6 +21,7 @@ typedef struct {
 
 /* Keeps the worst for each output and reference. Copies what it keeps. */
 void oo_add_finding(oo_check_findings *findings, oo_check_finding finding);
+void oo_add_findings(oo_check_findings *findings, const oo_check_findings *more);
 /* The first few that failed, in one line; NULL if none did. */
 const char *oo_describe_failures(const oo_check_findings *findings);
 bool oo_finding_is_worse(const oo_check_finding *a, const oo_check_finding *b);

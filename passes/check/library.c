@@ -44,7 +44,8 @@ static void *search_environment(oo_ctx *ctx, const char *root)
 static void *ask_python(oo_ctx *ctx)
 {
     static const char command[] =
-        "python3 -c 'import sys; sys.path[:] = filter(None, sys.path); import importlib.util as u; "
+        "python3 -B -c 'import sys; sys.path[:] = filter(None, sys.path); import importlib.util as "
+        "u; "
         "print(u.find_spec(\"onnxruntime\").submodule_search_locations[0])' 2>/dev/null </dev/null";
     FILE *answer = popen(command, "r"); /* NOLINT(cert-env33-c): the command is a constant */
     if (!answer)
@@ -68,6 +69,9 @@ static void *open_named(oo_ctx *ctx, const char *path)
 
 void *oo_load_onnxruntime(oo_ctx *ctx)
 {
+    /* Newer releases start their telemetry as they load, before it can be turned off by a call. */
+    if (setenv("ORT_DISABLE_TELEMETRY", "1", 1) != 0)
+        oo_fail(ctx, OO_ERROR_IO, "cannot turn off onnxruntime's telemetry");
     const char *named = getenv(VARIABLE);
     const char *why = "it is not on the system's library path, in the active Python environment, "
                       "or in that of python3";

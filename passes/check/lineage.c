@@ -32,12 +32,19 @@ static void merge(oo_lineage *into, oo_lineage other)
     coarsen(into, other.precision);
     into->random |= other.random;
     into->stepped |= other.stepped;
+    into->quantized |= other.quantized;
+    into->selects |= other.selects;
+}
+
+bool oo_is_staircase(const oo_node *node)
+{
+    return node->op == OO_OP_Ceil || node->op == OO_OP_Floor || node->op == OO_OP_Round ||
+           node->op == OO_OP_Sign || node->op == OO_OP_Hardmax;
 }
 
 static bool has_steps(const oo_node *node)
 {
-    if (node->op == OO_OP_Ceil || node->op == OO_OP_Floor || node->op == OO_OP_Round ||
-        node->op == OO_OP_Sign || node->op == OO_OP_Mod || node->op == OO_OP_Hardmax)
+    if (oo_is_staircase(node) || node->op == OO_OP_Mod)
         return oo_carries_gradient(node->outputs[0]);
     const oo_value *input = oo_input(node, 0);
     const oo_value *result = oo_result(node, node->op == OO_OP_TopK);
@@ -56,12 +63,14 @@ static oo_lineage of_graph(oo_map *functions, const oo_graph *graph)
     return all;
 }
 
-/* What the node itself adds. */
 static oo_lineage of_node(oo_map *functions, const oo_node *node)
 {
     oo_lineage own = PLAIN;
     own.random = node->op != OO_OP_UNKNOWN && !node->has_subgraphs && !oo_node_is_pure(node);
     own.stepped = has_steps(node);
+    own.selects = node->op == OO_OP_Compress || node->op == OO_OP_NonMaxSuppression ||
+                  node->op == OO_OP_NonZero;
+    own.quantized = node->op == OO_OP_QuantizeLinear || node->op == OO_OP_DynamicQuantizeLinear;
     for (int i = 0; i < node->input_count; i++)
         if (oo_input(node, i))
             coarsen(&own, oo_innermost_dtype(oo_input(node, i)));
@@ -80,6 +89,11 @@ static oo_lineage of_node(oo_map *functions, const oo_node *node)
         merge(&own, *(const oo_lineage *)*known);
     }
     return own;
+}
+
+oo_lineage oo_lineage_of_node(oo_arena *arena, const oo_node *node)
+{
+    return of_node(&(oo_map){.arena = arena}, node);
 }
 
 oo_lineage *oo_trace_lineage(oo_arena *arena, oo_model *model)

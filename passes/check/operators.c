@@ -6,6 +6,7 @@
 #include "ir/facts.h"
 #include "ir/infer.h"
 #include "passes/autodiff/tape.h"
+#include "passes/check/inner.h"
 #include "passes/check/lineage.h"
 #include "passes/pipeline.h"
 #include "passes/rules.h"
@@ -43,27 +44,16 @@ static oo_nodes mark_active(prober *p, const oo_graph *graph, const oo_map *targ
     return nodes;
 }
 
-static void expose(oo_value *value)
-{
-    if (value && value->producer && !oo_is_graph_output(value))
-        oo_add_output(value->graph, value, NULL);
-}
-
 static void record_values(prober *p, oo_model *model, oo_nodes nodes, oo_trial *trial)
 {
     for (int n = 0; n < nodes.count; n++) {
         oo_values operands = oo_operands_of(p->arena, nodes.items[n]);
         for (int i = 0; i < operands.count; i++)
-            expose(operands.items[i]);
+            oo_expose(operands.items[i]);
         for (int i = 0; i < nodes.items[n]->output_count; i++)
-            expose(nodes.items[n]->outputs[i]);
+            oo_expose(nodes.items[n]->outputs[i]);
     }
-    oo_program *program = oo_program_open(p->runtime, model);
-    oo_data feeds = oo_trial_feeds(trial, model);
-    p->values = oo_index_data(p->arena, oo_program_run(p->arena, program, feeds));
-    for (int i = 0; i < feeds.count; i++)
-        *oo_map_name_slot(&p->values, feeds.items[i].name) = &feeds.items[i].datum;
-    oo_program_close(program);
+    p->values = oo_trial_values(p->arena, trial, p->runtime, model);
 }
 
 static void copy_functions(oo_arena *arena, const oo_model *from, oo_model *to)
@@ -169,7 +159,8 @@ static void probe(void *argument)
     if (!lineage.random && (!lineage.stepped || p->rule_is_users)) {
         oo_check_findings findings = {.index = {.arena = arena}};
         oo_program *program = oo_program_open(p->runtime, model);
-        oo_compare_slopes(&findings, program, program, trial);
+        oo_compare_slopes(&findings, (oo_slope_programs){.joint = program, .forward = program},
+                          trial);
         oo_program_close(program);
         p->probed = true;
         p->wrong = oo_describe_failures(&findings);
@@ -181,12 +172,7 @@ oo_probe_result oo_probe_operators(oo_session *session, const oo_runtime *runtim
                                    oo_trial *trial)
 {
     prober p = {.session = session, .runtime = runtime, .arena = oo_arena_open(session->ctx)};
-    oo_map targets = {.arena = p.arena};
-    for (int i = 0; i < joint->graph->outputs.count; i++) {
-        oo_output *output = joint->graph->outputs.items[i];
-        if (oo_is_gradient(output) && output->info.target)
-            *oo_map_name_slot(&targets, output->info.target) = output;
-    }
+    oo_map targets = oo_gradient_targets(p.arena, joint);
     oo_keep_objective(joint);
     p.active = OO_NEW_ARRAY(p.arena, bool, joint->value_count);
     oo_nodes nodes = mark_active(&p, joint->graph, &targets);

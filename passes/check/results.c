@@ -12,8 +12,10 @@ typedef struct {
     oo_bench *bench;
     int from, to;
     oo_effect effect;
+    bool hunts; /* for the culprit */
     oo_reference reference;
-    oo_data expected[OO_TRIALS];
+    oo_data *expected;      /* for each trial */
+    const oo_trial *latest; /* that was judged */
 } segment;
 
 /* Preparing the reference. */
@@ -74,8 +76,9 @@ static void run_forward_half(const segment *s, const oo_graph *result)
     oo_program *program = oo_program_open(bench->check->runtime, model);
     for (int i = 0; i < bench->trials.count; i++) {
         oo_trial *trial = bench->trials.items[i];
-        feed_onward(trial, oo_program_run(bench->arena, program, oo_trial_feeds(trial, model)),
-                    result);
+        if (!trial->given_up)
+            feed_onward(trial, oo_program_run(bench->arena, program, oo_trial_feeds(trial, model)),
+                        result);
     }
     oo_program_close(program);
 }
@@ -110,8 +113,11 @@ static void run_reference(segment *s, const oo_model *result)
     if (!fit)
         oo_choose_trials(bench, s->from, opened.program,
                          s->effect == OO_KEEPS_ALL ? model : result);
+    s->expected = OO_NEW_ARRAY(bench->arena, oo_data, bench->trials.count);
     for (int i = 0; i < bench->trials.count; i++) {
         oo_trial *trial = bench->trials.items[i];
+        if (trial->given_up)
+            continue;
         s->expected[i] = oo_program_run(bench->arena, opened.program, oo_trial_feeds(trial, model));
         oo_trial_observe(trial, model, s->expected[i]);
         if (s->effect == OO_CHANGES_INTERFACE) {
@@ -126,20 +132,65 @@ static void run_reference(segment *s, const oo_model *result)
 
 /* Judging a model. */
 
+typedef struct {
+    const attempt *a;
+    int number;
+    oo_check_findings found;
+} trial_run;
+
+static void compare_on_trial(void *argument)
+{
+    trial_run *run = argument;
+    const segment *s = run->a->s;
+    oo_arena *arena = oo_arena_open(s->bench->ctx);
+    oo_data actual = oo_trial_run(arena, s->bench->trials.items[run->number], run->a->program);
+    if (s->effect != OO_CHANGES_RESULTS)
+        oo_compare_outputs(&run->found, &s->reference, s->expected[run->number], actual);
+    oo_arena_close(arena);
+}
+
+/* Why a failure at an edge is not the pass's fault; or NULL. `refusal` is NULL for a mismatch. */
+static const char *excuse_at_edge(const segment *s, oo_trial *trial, const char *refusal)
+{
+    const oo_bench *bench = s->bench;
+    bool is_joint = oo_is_joint_step(bench, s->from);
+    if (refusal && s->effect != OO_KEEPS_ALL && !is_joint) /* as after a loss, or fixed sizes */
+        return "the new model does not take such inputs";
+    if (is_joint && oo_same_text(refusal, OO_CRASHES))
+        return OO_CRASHES " in the backward pass";
+    if (refusal && strstr(refusal, "attempting to re-use buffer"))
+        return "onnxruntime plans its buffers by the names of sizes";
+    if (oo_runtime_reduces_wrongly(bench, s->from, trial) ||
+        oo_runtime_reduces_wrongly(bench, s->to, trial))
+        return OO_REDUCES_WRONGLY;
+    return NULL;
+}
+
 static void run_and_compare(void *argument)
 {
-    const attempt *a = argument;
-    const oo_bench *bench = a->s->bench;
-    oo_program *program = oo_program_open(bench->check->runtime, a->model);
+    attempt *a = argument;
+    segment *s = a->s;
+    oo_bench *bench = s->bench;
+    a->program = oo_program_open(bench->check->runtime, a->model);
     for (int i = 0; i < bench->trials.count; i++) {
-        oo_arena *arena = oo_arena_open(bench->ctx);
-        oo_data feeds = oo_trial_feeds(bench->trials.items[i], a->model);
-        oo_data actual = oo_program_run(arena, program, feeds);
-        if (a->s->effect != OO_CHANGES_RESULTS)
-            oo_compare_outputs(a->findings, &a->s->reference, a->s->expected[i], actual);
-        oo_arena_close(arena);
+        oo_trial *trial = bench->trials.items[i];
+        bool is_needed = s->hunts ? trial == s->latest : !oo_describe_failures(a->findings);
+        if (trial->given_up || (trial->at_edge && !is_needed))
+            continue;
+        s->latest = s->hunts ? s->latest : trial;
+        trial_run run = {a, i, {.index = {.arena = bench->arena}}};
+        const char *refusal = oo_refusal(bench->ctx, compare_on_trial, &run);
+        bool fails = refusal || oo_describe_failures(&run.found);
+        const char *excuse =
+            fails && trial->at_edge && !s->hunts ? excuse_at_edge(s, trial, refusal) : NULL;
+        if (excuse)
+            oo_give_up_trial(bench, trial, excuse);
+        else if (refusal)
+            oo_fail(bench->ctx, OO_ERROR_PASS, "%s", refusal);
+        else
+            oo_add_findings(a->findings, &run.found);
     }
-    oo_program_close(program);
+    oo_program_close(a->program);
 }
 
 /* Returns why the model does not run, if it does not. */
@@ -226,6 +277,7 @@ static int find_culprit(hunt *h)
 static const char *name_culprit(segment *s, bool refused, const char **hint)
 {
     oo_arena *arena = s->bench->arena;
+    s->hunts = true;
     hunt h = {.s = s, .refused = refused};
     rerun(&h, list_change);
     int at = find_culprit(&h);
@@ -267,8 +319,11 @@ void oo_check_results(oo_bench *bench, int from, int to, oo_model *result)
     const char *why = refusal ? refusal : oo_describe_failures(&check->findings);
     if (!why)
         return;
+    why = oo_on_inputs(bench, s.latest, why);
     const char *hint = NULL;
     const char *culprit = name_culprit(&s, refusal, &hint);
+    if (s.latest && s.latest->at_edge)
+        hint = "if the model never gets such inputs, say so first, as in assume(equal=*,nonzero=*)";
     const char *effect =
         refusal ? "gives a model that onnxruntime does not run" : "changes the results";
     oo_raise(bench->ctx,

@@ -1,8 +1,13 @@
 #include "passes/check/runtime.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "io/io.h"
@@ -49,6 +54,7 @@ enum {
     API_VERSION = 10, /* the first with HAS_VALUE */
     ONLY_FATAL_MESSAGES = 4,
     NO_OPTIMIZATION = 0,
+    PATIENCE = 20, /* with a rehearsal, as a multiple of the slowest run */
     KIND_TENSOR = 1,
     KIND_SEQUENCE = 2
 };
@@ -241,6 +247,7 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
     oo_ctx *ctx = runtime->ctx;
     oo_program *program = OO_NEW(ctx->arena, oo_program);
     *program = (oo_program){.runtime = runtime, .model = model};
+    program->slowest = oo_memdup(ctx->arena, &(double){-1}, sizeof(double));
     oo_defer(ctx, &program->cleanup, release_session, program);
 
     operation op;
@@ -381,15 +388,52 @@ oo_data oo_program_run(oo_arena *arena, const oo_program *program, oo_data feeds
     for (int i = 0; i < count; i++)
         names[i] = graph->outputs.items[i]->use.value->name;
     void **outputs = hold(&op, RELEASE_VALUE, count);
+    clock_t start = clock();
     CALL(op.rt, RUN,
          (void *, void *, const char **, void **, size_t, const char **, size_t, void **),
          (program->session, NULL, input_names, inputs, feeds.count, names, count, outputs));
+    *program->slowest = fmax(*program->slowest, (double)(clock() - start) / CLOCKS_PER_SEC);
 
     oo_data results = {0};
     for (int i = 0; i < count; i++)
         OO_PUSH(arena, &results, (oo_named_datum){names[i], receive(&op, arena, outputs[i])});
     finish(&op);
     return results;
+}
+
+typedef struct {
+    const oo_program *program;
+    oo_data feeds;
+} rehearsal;
+
+static void run_rehearsal(void *argument)
+{
+    const rehearsal *r = argument;
+    oo_program_run(r->program->runtime->ctx->arena, r->program, r->feeds);
+}
+
+/* In a copy of this process, which is sound because sessions have no threads of their own. */
+void oo_program_rehearse(const oo_program *program, oo_data feeds)
+{
+    oo_ctx *ctx = program->runtime->ctx;
+    pid_t child = fork();
+    if (child < 0)
+        oo_fail_errno(ctx, NULL, "start a process for the check");
+    if (child == 0) {
+        close(STDERR_FILENO);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        if (*program->slowest >= 0) {
+            rlim_t seconds = 1 + (rlim_t)(PATIENCE * *program->slowest);
+            setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
+        }
+        oo_protect(ctx, run_rehearsal, &(rehearsal){program, feeds});
+        _exit(0);
+    }
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    if (status != 0)
+        oo_fail(ctx, OO_ERROR_PASS, OO_CRASHES);
 }
 
 oo_map oo_index_data(oo_arena *arena, oo_data data)

@@ -22,6 +22,7 @@ typedef struct {
     const oo_runtime *runtime;
     oo_model *model;
     void *session;
+    double *slowest; /* of its runs so far, in seconds of processor time; negative before one */
     oo_cleanup cleanup;
 } oo_program;
 
@@ -34,6 +35,9 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model);
 void oo_program_close(oo_program *program);
 /* All the model's outputs, in order. */
 oo_data oo_program_run(oo_arena *arena, const oo_program *program, oo_data feeds);
+/* Fails if that run would end the process or never end, as it may on empty tensors. */
+#define OO_CRASHES "onnxruntime crashes or hangs"
+void oo_program_rehearse(const oo_program *program, oo_data feeds);
 
 /* From each name to its oo_datum. */
 oo_map oo_index_data(oo_arena *arena, oo_data data);

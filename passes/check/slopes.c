@@ -4,19 +4,26 @@
 #include "passes/check/slopes.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "ir/edit.h"
 #include "ir/number.h"
+#include "ir/words.h"
+#include "passes/check/inner.h"
 #include "passes/check/lineage.h"
+#include "passes/check/ties.h"
 
 enum {
     MOST_GRADIENTS = 128,
+    MOST_GRADIENTS_AT_EDGES = 4,
     MOST_STEPS = 7,
     STEP_RATIO = 4,
     ROUNDINGS = 8, /* how many an output is taken to have gone through */
     MARGIN = 4,    /* of an error over the doubts about it */
+    /* Quantised values tie at any point, so chance has more ways to look like a slope. */
+    SECOND_OPINIONS_IF_QUANTIZED = 3,
 };
+
+/* Frameworks differ on whether a scale that is computed from the data has a gradient. */
+static const double QUANTIZED_TOLERANCE = 2e-2;
 
 bool oo_is_gradient(const oo_output *output)
 {
@@ -33,6 +40,17 @@ bool oo_is_joint(const oo_model *model)
         gradient |= oo_is_gradient(model->graph->outputs.items[i]);
     }
     return loss && gradient;
+}
+
+oo_map oo_gradient_targets(oo_arena *arena, const oo_model *joint)
+{
+    oo_map targets = {.arena = arena};
+    for (int i = 0; i < joint->graph->outputs.count; i++) {
+        oo_output *output = joint->graph->outputs.items[i];
+        if (oo_is_gradient(output) && output->info.target)
+            *oo_map_name_slot(&targets, output->info.target) = output;
+    }
+    return targets;
 }
 
 /* From the name of each seeded output to its seed. */
@@ -61,9 +79,7 @@ void oo_keep_objective(oo_model *model)
     for (int i = graph->outputs.count - 1; i >= 0; i--)
         if (!is_objective(&seeds, graph->outputs.items[i]))
             oo_remove_output(graph, i);
-    OO_FOR_EACH_NODE_REVERSED (node, graph)
-        if (oo_node_is_dead(node))
-            oo_remove_and_prune(node);
+    oo_remove_dead_nodes(graph);
     for (int i = graph->inputs.count - 1; i >= 0; i--)
         if (graph->inputs.items[i]->input->role == OO_ROLE_SEED && !graph->inputs.items[i]->uses)
             oo_remove_input(graph->inputs.items[i]);
@@ -82,9 +98,10 @@ static void add_term(sum *total, double term)
 
 typedef struct {
     oo_arena *arena;
-    const oo_program *joint, *forward;
+    oo_slope_programs programs;
     oo_data joint_feeds;
-    oo_data feeds;  /* of `forward` */
+    oo_data feeds;  /* of `forward`, but for `steps` */
+    oo_data steps;  /* what the recorder gave at the point */
     oo_map weights; /* from the outputs that are differentiated to a datum; empty for ones */
     double epsilon, tolerance;
     sum centre;
@@ -111,13 +128,25 @@ typedef struct {
     sum objective;
 } evaluation;
 
-static oo_data with_value(oo_arena *arena, oo_data feeds, const char *name, const oo_tensor *tensor)
+/* The feeds with the target and its tied copies at `moved`, which may be NULL. */
+static oo_data moved_feeds(oo_arena *arena, const surveyor *s, oo_data feeds,
+                           const oo_tensor *moved)
 {
     oo_data changed = {0};
+    const oo_values *inputs = &s->programs.joint->model->graph->inputs;
+    for (int i = 0; moved && i < inputs->count; i++) {
+        const oo_value *input = inputs->items[i];
+        if (oo_same_text(input->name, s->target))
+            OO_PUSH(arena, &changed, (oo_named_datum){input->name, {.tensor = moved}});
+        else if (oo_same_text(oo_tied_original(input), s->target))
+            OO_PUSH(
+                arena, &changed,
+                (oo_named_datum){input->name, {.tensor = oo_as_tied_copy(arena, input, moved)}});
+    }
+    oo_map replaced = oo_index_data(arena, changed);
     for (int i = 0; i < feeds.count; i++)
-        if (strcmp(feeds.items[i].name, name) != 0)
+        if (!oo_map_get_name(&replaced, feeds.items[i].name))
             OO_PUSH(arena, &changed, feeds.items[i]);
-    OO_PUSH(arena, &changed, (oo_named_datum){name, {.tensor = tensor}});
     return changed;
 }
 
@@ -126,8 +155,10 @@ static void evaluate(void *argument)
     evaluation *e = argument;
     const surveyor *s = e->s;
     oo_arena *arena = oo_arena_open(oo_arena_ctx(s->arena));
-    oo_data feeds = e->moved ? with_value(arena, s->feeds, s->target, e->moved) : s->feeds;
-    oo_data results = oo_program_run(arena, s->forward, feeds);
+    oo_data feeds = moved_feeds(arena, s, s->feeds, e->moved);
+    for (int i = 0; i < s->steps.count; i++)
+        OO_PUSH(arena, &feeds, s->steps.items[i]);
+    oo_data results = oo_program_run(arena, s->programs.forward, feeds);
     for (int i = 0; i < results.count; i++) {
         const oo_datum *weight = oo_map_get_name(&s->weights, results.items[i].name);
         if (weight)
@@ -141,6 +172,27 @@ static sum objective_at(const surveyor *s, const oo_tensor *moved)
 {
     evaluation e = {.s = s, .moved = moved};
     return oo_refusal(oo_arena_ctx(s->arena), evaluate, &e) ? (sum){NAN, NAN} : e.objective;
+}
+
+typedef struct {
+    surveyor *s;
+    oo_arena *arena;
+    const oo_tensor *moved;
+} recording;
+
+static void record_steps(void *argument)
+{
+    const recording *r = argument;
+    surveyor *s = r->s;
+    if (s->programs.recorder)
+        s->steps = oo_program_run(r->arena, s->programs.recorder,
+                                  moved_feeds(r->arena, s, s->feeds, r->moved));
+}
+
+static void centre_on(oo_arena *arena, surveyor *s, const oo_tensor *moved)
+{
+    bool refused = oo_refusal(oo_arena_ctx(arena), record_steps, &(recording){s, arena, moved});
+    s->centre = refused ? (sum){NAN, NAN} : objective_at(s, moved);
 }
 
 typedef struct {
@@ -272,22 +324,23 @@ static oo_check_finding survey(oo_arena *arena, const surveyor *s)
 
 /* Many ties at once, as among the zeros that a Relu gives a MaxPool, can look like a smooth slope.
  * There are none at a random point nearby. */
-static void survey_nearby(oo_arena *arena, surveyor s, int output, oo_check_finding *finding)
+static void survey_nearby(oo_arena *arena, surveyor s, int output, int number,
+                          oo_check_finding *finding)
 {
     void *payload = NULL;
     oo_dtype dtype = s.point->dtype;
     const oo_tensor *moved = oo_tensor_new(arena, dtype, oo_tensor_dims(s.point), &payload);
-    oo_random random = oo_random_for(s.target, -1);
+    oo_random random = oo_random_for(s.target, -1 - 3 * number);
     double distance = STEP_RATIO * first_step(&s);
     for (int64_t i = 0; i < moved->count; i++)
         oo_store_double(dtype, payload, i,
                         oo_tensor_double(s.point, i) + distance * oo_random_normal(&random));
     s.point = moved;
-    s.centre = objective_at(&s, moved);
+    centre_on(arena, &s, moved);
     if (isnan(s.centre.value)) /* it lies outside the model's domain, and says nothing */
         return;
-    oo_data feeds = with_value(arena, s.joint_feeds, s.target, moved);
-    s.gradient = oo_program_run(arena, s.joint, feeds).items[output].datum.tensor;
+    oo_data feeds = moved_feeds(arena, &s, s.joint_feeds, moved);
+    s.gradient = oo_program_run(arena, s.programs.joint, feeds).items[output].datum.tensor;
     *finding = survey(arena, &s);
 }
 
@@ -319,7 +372,7 @@ static oo_map find_points(oo_arena *arena, const oo_graph *graph, oo_data feeds)
     return points;
 }
 
-static oo_check_finding check_gradient(oo_arena *arena, surveyor s, int output)
+static oo_check_finding check_gradient(oo_arena *arena, surveyor s, int output, bool sampled)
 {
     if (!s.point || !s.gradient || !oo_dtype_is_float(s.point->dtype))
         return (oo_check_finding){
@@ -327,45 +380,85 @@ static oo_check_finding check_gradient(oo_arena *arena, surveyor s, int output)
     if (s.gradient->dtype != s.point->dtype ||
         !oo_ints_equal(oo_tensor_dims(s.gradient), oo_tensor_dims(s.point)))
         return (oo_check_finding){.text = "it does not have its input's shape and type"};
+    if (!sampled)
+        return (oo_check_finding){.passes = true};
     s.point = oo_tensor_load(arena, s.point);
     oo_check_finding finding = survey(arena, &s);
-    if (!finding.passes)
-        survey_nearby(arena, s, output, &finding);
+    int opinions = s.programs.quantizes ? SECOND_OPINIONS_IF_QUANTIZED : 1;
+    for (int i = 0; i < opinions && !finding.passes; i++)
+        survey_nearby(arena, s, output, i, &finding);
     return finding;
 }
 
-void oo_compare_slopes(oo_check_findings *findings, const oo_program *joint,
-                       const oo_program *forward, oo_trial *trial)
+static const oo_value *find_tied_copy(const oo_graph *graph, const char *name)
 {
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (oo_tied_original(graph->inputs.items[i]) &&
+            oo_same_text(graph->inputs.items[i]->name, name))
+            return graph->inputs.items[i];
+    return NULL;
+}
+
+static oo_check_finding check_tied_copy(oo_arena *arena, const surveyor *s, const oo_value *copy,
+                                        oo_data results)
+{
+    for (int i = 0; s->gradient && i < results.count; i++) {
+        const oo_output *output = copy->graph->outputs.items[i];
+        const oo_tensor *original = results.items[i].datum.tensor;
+        if (!original || !oo_is_gradient(output) ||
+            !oo_same_text(output->info.target, oo_tied_original(copy)))
+            continue;
+        bool same = oo_tensor_equal(oo_arena_ctx(arena), s->gradient,
+                                    oo_as_tied_copy(arena, copy, original));
+        return (oo_check_finding){
+            .passes = same,
+            .text = same ? "equals that of the weight that it is tied to"
+                         : "it differs from that of the weight that it is tied to"};
+    }
+    return (oo_check_finding){.passes = true,
+                              .error = -1,
+                              .text = "not compared: it is tied to a weight without a gradient"};
+}
+
+void oo_compare_slopes(oo_check_findings *findings, oo_slope_programs programs, oo_trial *trial)
+{
+    const oo_program *joint = programs.joint;
+    const oo_program *forward = programs.recorder ? programs.recorder : programs.forward;
     const oo_graph *graph = joint->model->graph;
     oo_arena *arena = oo_arena_open(joint->model->ctx);
     oo_data feeds = oo_trial_feeds(trial, joint->model);
     oo_data results = oo_program_run(arena, joint, feeds);
-    surveyor s = {.arena = arena, .joint = joint, .forward = forward, .joint_feeds = feeds};
+    surveyor s = {.arena = arena, .programs = programs, .joint_feeds = feeds};
     s.feeds = oo_trial_feeds(trial, forward->model);
     s.weights = find_weights(arena, graph, feeds);
-    s.epsilon = oo_epsilon(oo_lineage_of_outputs(arena, forward->model).precision);
-    s.tolerance = fmax(2e-3, 2 * sqrt(s.epsilon));
-    s.centre = objective_at(&s, NULL);
+    s.epsilon = oo_epsilon(oo_lineage_of_outputs(arena, programs.forward->model).precision);
+    s.tolerance = fmax(programs.quantizes ? QUANTIZED_TOLERANCE : 2e-3, 2 * sqrt(s.epsilon));
+    centre_on(arena, &s, NULL);
     oo_map points = find_points(arena, forward->model->graph, s.feeds);
 
+    int64_t most = trial->at_edge ? MOST_GRADIENTS_AT_EDGES : MOST_GRADIENTS;
     int64_t total = 0;
     for (int i = 0; i < graph->outputs.count; i++)
         total += oo_is_gradient(graph->outputs.items[i]);
     for (int64_t i = 0, seen = 0; total && i < graph->outputs.count; i++) {
         const oo_output *output = graph->outputs.items[i];
-        /* Of very many, an even sample. */
-        if (!oo_is_gradient(output) || seen++ * MOST_GRADIENTS % total >= MOST_GRADIENTS)
+        if (!oo_is_gradient(output))
             continue;
+        bool sampled = seen++ * most % total < most; /* evenly, of very many */
         s.target = output->info.target;
         const oo_datum *point = s.target ? oo_map_get_name(&points, s.target) : NULL;
         s.point = point ? point->tensor : NULL;
         s.gradient = results.items[i].datum.tensor;
         oo_arena *scratch = oo_arena_open(joint->model->ctx);
-        oo_check_finding finding = check_gradient(scratch, s, (int)i);
+        const oo_value *copy = find_tied_copy(graph, s.target);
+        oo_check_finding finding = copy ? check_tied_copy(scratch, &s, copy, results)
+                                        : check_gradient(scratch, s, (int)i, sampled);
         finding.output = results.items[i].name;
-        finding.against = OO_FINITE_DIFFERENCES;
-        oo_add_finding(findings, finding);
+        finding.against = programs.quantizes ? "finite differences of the float computation"
+                                             : "finite differences";
+        /* An empty gradient agrees with anything, which must not settle it. */
+        if (!finding.passes || (sampled && !trial->at_edge))
+            oo_add_finding(findings, finding);
         oo_arena_close(scratch);
     }
     oo_arena_close(arena);

@@ -45,6 +45,7 @@ oo_trial *oo_trial_new(oo_arena *arena, int number, oo_size_plan plan, oo_value_
 {
     oo_trial *trial = OO_NEW(arena, oo_trial);
     *trial = (oo_trial){.arena = arena, .number = number, .plan = plan, .style = style};
+    trial->truth = number % 2 == 0; /* so both branches of an If run */
     trial->inputs = trial->overrides = trial->outputs = trial->sizes = (oo_map){.arena = arena};
     return trial;
 }
@@ -60,6 +61,28 @@ static const char *symbol_name(const oo_dim *dim)
 {
     const oo_dim_parts *parts = dim ? oo_dim_view(dim) : NULL;
     return parts && parts->kind == OO_DIM_SYMBOL ? parts->name : NULL;
+}
+
+static const oo_type *declared_type(const oo_value *input)
+{
+    return input->input->type ? input->input->type : input->type;
+}
+
+const char *oo_size_name(const oo_value *input, int axis)
+{
+    const oo_type *type = declared_type(input);
+    return type && axis < type->rank ? symbol_name(type->dims[axis]) : NULL;
+}
+
+static const oo_dim *formula_of(oo_ctx *ctx, const char *name)
+{
+    const oo_dim *formula = name && strpbrk(name, "+*/") ? oo_dim_parse(ctx, name) : NULL;
+    return formula && oo_dim_view(formula)->left ? formula : NULL;
+}
+
+bool oo_is_formula(oo_ctx *ctx, const char *name)
+{
+    return formula_of(ctx, name);
 }
 
 static void bind_size(oo_trial *trial, const char *name, int64_t size)
@@ -100,9 +123,8 @@ static double size_of_symbol(void *user, const oo_dim *symbol)
     const int64_t *bound = oo_map_get_name(&trial->sizes, name);
     if (bound)
         return (double)*bound;
-    oo_ctx *ctx = oo_arena_ctx(trial->arena);
-    const oo_dim *formula = strpbrk(name, "+*/") ? oo_dim_parse(ctx, name) : NULL;
-    if (formula && oo_dim_view(formula)->left)
+    const oo_dim *formula = formula_of(oo_arena_ctx(trial->arena), name);
+    if (formula)
         return oo_dim_estimate(formula, size_of_symbol, user);
     size += (int64_t)trial->plan.stride * (trial->symbol_count++ % DISTINCT_SIZES);
     bind_size(trial, name, size);
@@ -129,6 +151,13 @@ static oo_ints choose_shape(oo_trial *trial, const char *name, const oo_type *ty
     return (oo_ints){dims, rank};
 }
 
+void oo_trial_size_axis(oo_trial *trial, const oo_value *input, int axis, int64_t size)
+{
+    bind_size(trial, axis_key(trial, input->name, axis), size);
+    if (oo_size_name(input, axis))
+        bind_size(trial, oo_size_name(input, axis), size);
+}
+
 void oo_trial_fix_sizes(oo_trial *trial, const oo_model *model, const oo_model *fixed)
 {
     oo_map theirs = {.arena = trial->arena};
@@ -140,11 +169,8 @@ void oo_trial_fix_sizes(oo_trial *trial, const oo_model *model, const oo_model *
         const oo_value *other = oo_map_get_name(&theirs, input->name);
         for (int axis = 0; oo_rank(other) == oo_rank(input) && axis < oo_rank(input); axis++) {
             int64_t size = oo_static_dim(other, axis);
-            if (size < 0 || oo_static_dim(input, axis) >= 0)
-                continue;
-            bind_size(trial, axis_key(trial, input->name, axis), size);
-            if (symbol_name(oo_dim_of(input, axis)))
-                bind_size(trial, symbol_name(oo_dim_of(input, axis)), size);
+            if (size >= 0 && oo_static_dim(input, axis) < 0)
+                oo_trial_size_axis(trial, input, axis, size);
         }
     }
 }
@@ -171,23 +197,32 @@ static bool passes_elements_on(const oo_node *node, int index)
     }
 }
 
+static bool reads_labels(const oo_node *node, int index)
+{
+    return index == 1 && (node->op == OO_OP_SoftmaxCrossEntropyLoss ||
+                          node->op == OO_OP_NegativeLogLikelihoodLoss);
+}
+
 /* The size of the axis that this input of the node indexes; -1 if there is none or it is dynamic.
  */
 static int64_t indexed_size(const oo_node *node, int index)
 {
     if (index == 1 && (node->op == OO_OP_Gather || node->op == OO_OP_GatherElements))
         return oo_static_dim(oo_input(node, 0), oo_get_int(node, "axis", 0));
-    if (index == 1 &&
-        (node->op == OO_OP_SoftmaxCrossEntropyLoss || node->op == OO_OP_NegativeLogLikelihoodLoss))
+    if (reads_labels(node, index))
         return oo_static_dim(oo_input(node, 0), 1);
     return -1;
 }
 
-/* The smallest table that the input indexes, as token ids do; 0 if none is known. */
-static int64_t index_limit(const oo_value *input)
+typedef struct {
+    int64_t limit; /* the smallest table that it indexes, as token ids do; 0 if none is known */
+    bool labels;
+} index_uses;
+
+static index_uses find_index_uses(const oo_value *input)
 {
     const oo_value *pending[MOST_USES_FOLLOWED] = {input};
-    int64_t limit = 0;
+    index_uses found = {0};
     for (int next = 0, count = 1; next < count; next++) {
         OO_FOR_EACH_USE (use, pending[next]) {
             const oo_node *node = use->node;
@@ -195,13 +230,19 @@ static int64_t index_limit(const oo_value *input)
                 continue;
             int index = (int)(use - node->inputs);
             int64_t size = indexed_size(node, index);
-            if (size > 0 && (!limit || size < limit))
-                limit = size;
+            if (size > 0 && (!found.limit || size < found.limit))
+                found.limit = size;
+            found.labels |= reads_labels(node, index);
             if (passes_elements_on(node, index) && oo_result(node, 0) && count < MOST_USES_FOLLOWED)
                 pending[count++] = node->outputs[0];
         }
     }
-    return limit;
+    return found;
+}
+
+bool oo_holds_labels(const oo_value *input)
+{
+    return find_index_uses(input).labels;
 }
 
 typedef struct {
@@ -215,11 +256,14 @@ typedef struct {
 static double draw(drawing *d, const oo_tensor *tensor, int64_t at)
 {
     oo_value_style style = d->trial->style;
-    if (tensor->dtype == OO_BOOL && tensor->count == 1) /* so both branches of an If run */
-        return d->trial->number % 2 == 0;
+    if (tensor->dtype == OO_BOOL && tensor->count == 1)
+        return d->trial->truth;
+    if (style == OO_VALUES_ZERO && !d->trial->chosen)
+        return 0;
     /* No row is all padding, which models do not agree about. */
     if (d->is_mask && tensor->rank)
-        return at % tensor->dims[tensor->rank - 1] == 0 || uniform(&d->random) < 0.75;
+        return d->trial->pads_nothing || at % tensor->dims[tensor->rank - 1] == 0 ||
+               uniform(&d->random) < 0.75;
     if (oo_dtype_is_float(tensor->dtype))
         return style == OO_VALUES_SAFE ? 0.1 + 0.8 * uniform(&d->random)
                                        : oo_random_normal(&d->random);
@@ -288,11 +332,11 @@ static oo_datum draw_input(oo_trial *trial, const oo_value *input)
     const oo_info *info = input->input;
     if (info->role == OO_ROLE_SEED) {
         const oo_datum *like = info->target ? oo_map_get_name(&trial->outputs, info->target) : NULL;
-        return like ? draw_like(&d, *like) : draw_typed(&d, input->type);
+        return like ? draw_like(&d, *like) : draw_typed(&d, declared_type(input));
     }
-    d.limit = index_limit(input);
+    d.limit = find_index_uses(input).limit;
     d.is_mask = strstr(input->name, "mask");
-    return draw_typed(&d, input->type);
+    return draw_typed(&d, declared_type(input));
 }
 
 void oo_trial_give(oo_trial *trial, const oo_model *model, oo_named_tensors given)
@@ -304,7 +348,7 @@ void oo_trial_give(oo_trial *trial, const oo_model *model, oo_named_tensors give
         oo_datum *datum = oo_map_get_name(&trial->inputs, input->name);
         if (!datum)
             continue;
-        bind_sizes(trial, input->type, datum->tensor);
+        bind_sizes(trial, declared_type(input), datum->tensor);
         if (!oo_stored_constant(input))
             *oo_map_name_slot(&trial->overrides, input->name) = datum;
     }
@@ -328,17 +372,29 @@ static const oo_datum *held_for(const oo_trial *trial, const oo_value *input)
     return oo_map_get_name(has_default ? &trial->overrides : &trial->inputs, input->name);
 }
 
+static bool datum_fits(oo_datum datum, const oo_value *value)
+{
+    const oo_tensor *tensor = datum.tensor;
+    return !tensor || !oo_dtype_of(value) ||
+           !oo_types_contradict(value->type, oo_static_type(oo_graph_ctx(value->graph),
+                                                            tensor->dtype, oo_tensor_dims(tensor)));
+}
+
 bool oo_trial_fits(const oo_trial *trial, const oo_model *model)
 {
     for (int i = 0; i < model->graph->inputs.count; i++) {
         const oo_value *input = model->graph->inputs.items[i];
-        const oo_datum *datum = held_for(trial, input);
-        const oo_tensor *tensor = datum && oo_dtype_of(input) ? datum->tensor : NULL;
-        if (tensor && oo_types_contradict(input->type, oo_static_type(model->ctx, tensor->dtype,
-                                                                      oo_tensor_dims(tensor))))
+        if (held_for(trial, input) && !datum_fits(*held_for(trial, input), input))
             return false;
     }
     return true;
+}
+
+static const oo_datum *feed_for(oo_trial *trial, const oo_value *input)
+{
+    if (!held_for(trial, input) && !input->initializer && !input->sparse_initializer)
+        oo_trial_set(trial, input->name, draw_input(trial, input));
+    return held_for(trial, input);
 }
 
 oo_data oo_trial_feeds(oo_trial *trial, const oo_model *model)
@@ -346,11 +402,23 @@ oo_data oo_trial_feeds(oo_trial *trial, const oo_model *model)
     oo_data feeds = {0};
     for (int i = 0; i < model->graph->inputs.count; i++) {
         const oo_value *input = model->graph->inputs.items[i];
-        if (!held_for(trial, input) && !input->initializer && !input->sparse_initializer)
-            oo_trial_set(trial, input->name, draw_input(trial, input));
-        const oo_datum *datum = held_for(trial, input);
+        const oo_datum *datum = feed_for(trial, input);
         if (datum)
             OO_PUSH(trial->arena, &feeds, (oo_named_datum){input->name, *datum});
     }
     return feeds;
+}
+
+const oo_tensor *oo_trial_tensor(oo_trial *trial, const oo_value *input)
+{
+    const oo_datum *datum = feed_for(trial, input);
+    return datum ? datum->tensor : NULL;
+}
+
+oo_data oo_trial_run(oo_arena *arena, oo_trial *trial, const oo_program *program)
+{
+    oo_data feeds = oo_trial_feeds(trial, program->model);
+    if (trial->may_crash)
+        oo_program_rehearse(program, feeds);
+    return oo_program_run(arena, program, feeds);
 }

@@ -1,7 +1,9 @@
 """Fixtures of the reference tests. What they share with tests/pytorch is in support/."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -15,3 +17,14 @@ def shared() -> Path:
     if support.SHARED is None:
         pytest.skip("there is no ../shared folder")
     return support.SHARED
+
+
+@pytest.fixture
+def check_environment(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[None]:
+    """Gives --check this onnxruntime, and requires that it leaves no temporary file."""
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setenv("ONNXOPT_ONNXRUNTIME", str(Path(onnxruntime.__file__).parent / "capi"))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    yield
+    assert not list(folder.glob("onnxopt-*"))

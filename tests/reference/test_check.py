@@ -13,6 +13,8 @@ import pytest
 
 from support import ROOT, as_model, onnxopt, optimize, refusal, shared_files
 
+pytestmark = pytest.mark.usefixtures("check_environment")
+
 HEAD = '<ir_version: 10, opset_import: ["" : 18]>\n'
 LIBRARY_FOLDER = Path(onnxruntime.__file__).parent / "capi"
 
@@ -36,17 +38,6 @@ WRONG_GRADIENTS = {
     "zero": "grad y = Tanh(x) { x: d(y) * 0 }",
     "unsquared": "grad y = Tanh(x) { x: d(y) * (1 - y) }",
 }
-
-
-@pytest.fixture(autouse=True)
-def environment(monkeypatch, tmp_path):
-    """Also checks that no temporary file stays behind."""
-    folder = tmp_path / "temporary"
-    folder.mkdir()
-    monkeypatch.setenv("ONNXOPT_ONNXRUNTIME", str(LIBRARY_FOLDER))
-    monkeypatch.setenv("TMPDIR", str(folder))
-    yield
-    assert not list(folder.glob("onnxopt-*"))
 
 
 @pytest.fixture
@@ -175,6 +166,18 @@ def newer_library_folder(tmp_path_factory):
     return folder / "onnxruntime/capi"
 
 
+def test_nothing_is_written_under_the_home_folder(monkeypatch, tmp_path, newer_library_folder):
+    """That release's telemetry would store a device id there."""
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME", "CI"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("ONNXOPT_ONNXRUNTIME", str(newer_library_folder))
+    optimize(HEAD + LAYERS, "joint", "--check")
+    assert not list(home.iterdir())
+
+
 def test_narrow_types_keep_their_meaning_in_each_release(monkeypatch, write, newer_library_folder):
     cases = [(LIBRARY_FOLDER, kind) for kind in ("uint2", "int2")]
     cases += [(newer_library_folder, kind) for kind in ("uint2", "int2", "float8e8m0")]
@@ -295,6 +298,15 @@ def test_a_wrong_gradient_of_a_foreign_operator_is_named(write):
     optimize(model, "joint(wrt=x)", "--check", "--rules", rules)
     rules = write("my.rules", rule.replace("SECOND", "y"))
     assert 'Gelu" of pass joint' in refusal(model, "joint(wrt=x)", "--check", "--rules", rules)
+
+
+def test_a_loss_and_a_seeded_output_are_differentiated_together(findings):
+    model = """g (float[N,3] x) => (float first, float[N,3] second) {
+        s = Sin (x)
+        first = ReduceSum <keepdims = 0> (s)
+        second = Tanh (x)
+    }"""
+    assert compared(findings(model, "joint(wrt=x, seed=second)"), "finite") == ["x.grad"]
 
 
 def test_many_ties_raise_no_alarm(tmp_path, findings):

@@ -58,6 +58,8 @@ void print_check(FILE *stream, oo_arena *arena, const oo_check *check)
             end++;
         print_group(stream, arena, check, (group){items + first, end - first});
     }
+    for (int i = 0; i < check->omissions.count; i++)
+        fprintf(stream, "not checked %s\n", check->omissions.items[i]);
     if (check->probed_nodes)
         fprintf(stream, "check of single nodes against finite differences: none of %d failed\n",
                 check->probed_nodes);
@@ -78,4 +80,9 @@ void add_check(oo_json *json, const oo_check *check)
         else
             oo_json_add_bool(json, entry, "passes", finding->passes);
     }
+    if (!check->omissions.count)
+        return;
+    cJSON *omissions = oo_json_add_array(json, json->root, "not_checked");
+    for (int i = 0; i < check->omissions.count; i++)
+        oo_json_add_string(json, omissions, NULL, check->omissions.items[i]);
 }

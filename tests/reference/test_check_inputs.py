@@ -1,0 +1,181 @@
+"""--check finds inputs for decoders, and tries the sizes that declarations do not rule out."""
+
+import numpy as np
+import onnx
+import pytest
+
+from support import as_model, onnxopt, optimize, refusal, shared_files
+
+pytestmark = pytest.mark.usefixtures("check_environment")
+
+HEAD = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>\n'
+
+
+@pytest.fixture
+def rewrite(tmp_path):
+    def with_rule(rule):
+        (tmp_path / "my.rules").write_text(f"rule mine exact {{ {rule} }}")
+        return f'rewrite(rules="{tmp_path / "my.rules"}")'
+
+    return with_rule
+
+
+# Decoders.
+
+WEIGHTS = """<float[3,4] table = {1, 2, -1, 0.5, 0.25, -2, 1, 3, -0.5, 1, 2, -3},
+    int64[1] one = {1}, int64[2] middle = {1, 2}>"""
+ATTEND = """
+    turned = Transpose <perm = [0, 1, 3, 2]> (present)
+    scores = MatMul (new, turned)
+    seen = Cast <to = 1> (attention_mask)
+    spread = Unsqueeze (seen, middle)
+    weights = Mul (scores, spread)
+    y = MatMul (weights, present)
+"""
+
+
+def decoder(total):
+    return f"""{HEAD} g (int64[batch,tokens] input_ids, int64[batch,{total}] attention_mask,
+        float[batch,1,past,4] kept) => (float[batch,1,tokens,4] y, float[batch,1,?,4] present)
+    {WEIGHTS} {{
+        rows = Gather (table, input_ids)
+        new = Unsqueeze (rows, one)
+        present = Concat <axis = 2> (kept, new)
+        {ATTEND}
+    }}"""
+
+
+MERGED = f"""{HEAD} g (int64[batch,tokens] input_ids, int64[batch,total] attention_mask,
+    float[batch,1,past,4] past_key, bool[1] use_cache_branch) => (float[batch,1,tokens,4] y)
+{WEIGHTS} {{
+    rows = Gather (table, input_ids)
+    new = Unsqueeze (rows, one)
+    present = If (use_cache_branch) <
+        then_branch = a () => (float[?,1,?,4] s) {{
+            c = Concat <axis = 2> (past_key, new)
+            s = Sin (c)
+        }},
+        else_branch = b () => (float[?,1,?,4] r) {{ r = Cos (new) }}>
+    {ATTEND}
+}}"""
+
+
+def built_decoder():
+    """As onnxruntime-genai's builder writes it: not even the size of a head is declared."""
+    model = as_model(f"""{HEAD} g (int64[batch,tokens] input_ids, int64[batch,total] attention_mask,
+        float[batch,1,past,head] past_key, float[batch,1,past,head] past_value)
+        => (float[batch,tokens,32] y, float[batch,1,total,head] key,
+            float[batch,1,total,head] value)
+        <int64[1] axis = {{1}}, int64 one = {{1}}> {{
+        seen = ReduceSum <keepdims = 0> (attention_mask, axis)
+        last = Sub (seen, one)
+        lengths = Cast <to = 6> (last)
+        shape = Shape (attention_mask)
+        columns = Gather (shape, one)
+        total = Cast <to = 6> (columns)
+        packed = Gather (table, input_ids)
+        old = Identity (past_value)
+        mixed, key, value = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
+            (packed, "", "", past_key, old, lengths, total)
+        y = Tanh (mixed)
+    }}""")
+    table = np.random.default_rng(0).standard_normal((5, 64), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    return model
+
+
+@pytest.mark.parametrize("total", ["total", "tokens", '"past + 1"'])
+def test_a_decoder_runs_with_a_cache_and_without(rewrite, total):
+    model = decoder(total)
+    optimize(model, "simplify,joint(wrt=table)", "--check")
+    swaps = rewrite("Concat<axis = 2>(old, new = Unsqueeze(x, at)) => Concat<axis = 2>(new, old)")
+    error = refusal(model, swaps, "--check")
+    assert '"mine" of pass rewrite changes the results' in error
+    assert "with an empty cache" not in error
+    needs_a_cache = rewrite(
+        "Transpose<perm = @p>(c = Concat<axis = 2>(old, new))"
+        " => Transpose<perm = @p>(c + Gather<axis = 2>(old, [0]) * 0)"
+    )
+    assert "with an empty cache" in refusal(model, needs_a_cache, "--check")
+    optimize(model, f"assume(nonzero=past),{needs_a_cache}", "--check")
+
+
+@pytest.mark.parametrize("operator", ["Sin", "Cos"])
+def test_both_halves_of_a_merged_decoder_run(rewrite, operator):
+    optimize(MERGED, "simplify", "--check")
+    error = refusal(MERGED, rewrite(f"{operator}(x) => Neg(x)"), "--check")
+    assert '"mine" of pass rewrite changes the results' in error
+    assert ("with an empty cache" in error) == (operator == "Cos")
+
+
+def test_the_builders_decoder_runs_with_a_cache_and_without(rewrite):
+    model = built_decoder()
+    optimize(model, "simplify", "--check")
+    assert "changes the results" in refusal(model, rewrite("Identity(x) => Neg(x)"), "--check")
+    needs_a_cache = rewrite("Identity(x) => x + Gather<axis = 2>(x, [0]) * 0")
+    assert "with an empty cache" in refusal(model, needs_a_cache, "--check")
+
+
+@pytest.mark.parametrize("path", shared_files("published/llama.*.onnx"), ids=lambda path: path.stem)
+def test_published_decoders(rewrite, path):
+    optimize(path, "simplify", "--check", check=False)
+    assert "changes the results" in refusal(path, rewrite("Sigmoid(x) => Tanh(x)"), "--check")
+
+
+# Other sizes.
+
+
+@pytest.mark.parametrize("size", ["N", "?"])
+def test_a_rule_that_fails_on_an_empty_tensor_is_caught(rewrite, size):
+    model = f"{HEAD} g (float[{size},3] x) => (float[?,3] y) {{ y = Relu (x) }}"
+    pipeline = rewrite("Relu(x) => Max(x, Gather(x, [0]) * 0)")
+    assert 'with axis 0 of "x" empty' in refusal(model, pipeline, "--check")
+    optimize(model, f"assume(nonzero=*),{pipeline}", "--check")
+
+
+def test_a_rule_that_fails_when_nothing_is_selected_is_caught(rewrite):
+    model = f"""{HEAD} g (float[40,3] x, bool[40] keep) => (float[?,3] y) {{
+        rows = Compress <axis = 0> (x, keep)
+        y = Relu (rows)
+    }}"""
+    pipeline = rewrite("Relu(x) => Max(x, Gather(x, [0]) * 0)")
+    assert "nothing is selected" in refusal(model, pipeline, "--check")
+    optimize(model, f"assume(nonzero=*),{pipeline}", "--check")
+
+
+def test_a_rule_that_believes_names_is_caught(rewrite):
+    model = f"""{HEAD} g (float[N] a, float[N] b) => (int64[1] y) {{
+        first = Shape (a)
+        second = Shape (b)
+        y = Max (first, second)
+    }}"""
+    pipeline = rewrite("Max(first, second) => first")
+    assert 'unlike the others named "N"' in refusal(model, pipeline, "--check")
+    optimize(model, f"assume(equal=N),{pipeline}", "--check")
+
+
+def test_a_gradient_that_forgets_a_broadcast_is_caught(tmp_path):
+    model = f"{HEAD} g (float[N] a, float[N] b) => (float[?] y) {{ y = Add (a, b) }}"
+    optimize(model, "joint(wrt=a, wrt=b)", "--check")
+    rules = tmp_path / "my.rules"
+    rules.write_text(
+        "grad y = Add(a, b) { a: reshape_like(Slice(d(y), [0], Shape(a)), a)  b: d(y) }"
+    )
+    assert "unlike the others" in refusal(model, "joint(wrt=a)", "--check", "--rules", rules)
+    optimize(model, "assume(equal=N),joint(wrt=a)", "--check", "--rules", rules)
+
+
+def test_a_fault_of_the_runtime_on_an_empty_tensor_is_reported_and_not_blamed(rewrite, tmp_path):
+    (tmp_path / "in.onnxtxt").write_text(f"""{HEAD} g (float[N,3] x) => (float[?,?] y)
+        <int64[1] last = {{-1}}> {{ y = ReduceSum (x, last) }}""")
+    pipeline = rewrite("ReduceSum(x, [-1]) => ReduceSum(x, [1])")
+    summary = onnxopt("--check", "-p", pipeline, tmp_path / "in.onnxtxt", "-o", tmp_path / "o.onnx")
+    assert 'not checked with axis 0 of "x" empty: onnxruntime reduces' in summary.stderr
+
+
+def test_sizes_on_which_the_runtime_crashes_are_passed_over():
+    model = f"""{HEAD} g (float[N,M] x) => (int64 y) {{
+        count = Size (x)
+        y = Mod (count, count)
+    }}"""
+    optimize(model, "none", "--check")
