@@ -16,6 +16,7 @@ typedef struct {
     const oo_rewriter *rewriter;
     oo_builder b;
     OO_VEC(oo_value *) results;
+    oo_values shared_inputs; /* of the node being rewritten */
     int64_t rewrites, budget;
     uint32_t first_new_node;
     const oo_rule *recent[RECALLED];
@@ -176,6 +177,26 @@ static bool rewrite(driver *d, oo_node *node)
     return false;
 }
 
+/* A rewrite that leaves a value with one reader may let a rule match there, behind the sweep. In a
+ * chain of such cases, waiting for the next sweep would take one sweep a link. */
+static void revisit_last_readers(driver *d, const oo_graph *graph, uint32_t first_built)
+{
+    for (int i = 0; i < d->shared_inputs.count; i++) {
+        const oo_value *input = d->shared_inputs.items[i];
+        oo_node *reader = input->use_count == 1 ? input->uses->node : NULL;
+        if (reader && reader->id < first_built && reader->graph == graph && !reader->stale)
+            rewrite(d, reader);
+    }
+}
+
+static void note_shared_inputs(driver *d, const oo_node *node)
+{
+    d->shared_inputs.count = 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (oo_input(node, i) && oo_input(node, i)->producer && oo_input(node, i)->use_count > 1)
+            OO_PUSH(d->b.scratch, &d->shared_inputs, oo_input(node, i));
+}
+
 /* After a rewrite it goes back to the new nodes, so one sweep does nearly everything. */
 static void sweep(driver *d, oo_graph *graph, bool is_first)
 {
@@ -187,10 +208,14 @@ static void sweep(driver *d, oo_graph *graph, bool is_first)
         OO_FOR_EACH_SUBGRAPH (subgraph, node)
             sweep(d, subgraph, is_first);
         oo_node *previous = node->previous;
+        uint32_t first_built = graph->model->node_count;
+        note_shared_inputs(d, node);
         if (!rewrite(d, node)) {
             node = node->next;
             continue;
         }
+        if (!is_first) /* the first keeps to the order of the graph */
+            revisit_last_readers(d, graph, first_built);
         if (previous && previous->removed)
             previous = oo_previous_node(previous);
         node = previous ? previous->next : graph->first;

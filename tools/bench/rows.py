@@ -146,6 +146,12 @@ def heavy(s: Session) -> None:
     seconds = s.ours(path, "simplify", 3, 0).seconds
     s.at_most("heavy", "160 layers of one stacked weight, `simplify`", "seconds", seconds, 2)
     path.with_suffix(".data").unlink()
+    for op in ("Mul", "MatMul"):
+        synthetic.write_products(path, op, 5000)
+        done = s.ours(path, "loss(kind=mean),joint(wrt=w),simplify", 3, 0)
+        case = f"5,000 {op}s, `{done.work}`"
+        s.at_most("heavy", case, "seconds", done.seconds, 5)
+        s.at_most("heavy", case, "MiB", done.mib, 1024)
 
 
 def step_job(s: Session, job: str, name: str, *more: Path) -> Command:

@@ -70,7 +70,7 @@ def write_graph(path: Path, shape: str, nodes: int) -> None:
 
 
 def write_stacked(path: Path, layers: int, width: int) -> None:
-    """Layers that each take their matrix from one stacked weight, as a scan over them is exported."""
+    """Layers that each take their matrix from one stacked weight, as a scan of them exports."""
     data = path.with_suffix(".data")
     data.write_bytes(random.Random(0).randbytes(4 * width * width) * layers)
     indices = ", ".join(f"int64 i{i} = {{{i}}}" for i in range(layers))
@@ -81,6 +81,15 @@ def write_stacked(path: Path, layers: int, width: int) -> None:
     ports = f"(float[N, L, {width}] v0) => (float[N, L, {width}] v{layers})"
     stack = f'float[{layers}, {width}, {width}] w = ["location": "{data.name}"]'
     path.write_text(f"{HEADER}g {ports}\n<{stack}, {indices}> {{\n{nodes}}}\n")
+
+
+def write_products(path: Path, op: str, count: int) -> None:
+    """A chain of Muls or MatMuls by one weight, whose backward pass begins with an Expand."""
+    shape, size = ("4, 4", 16) if op == "MatMul" else ("4", 4)
+    weight = f"float[{shape}] w = {{{', '.join(str(1 + i / 1024) for i in range(size))}}}"
+    nodes = "".join(f"v{i + 1} = {op} (v{i}, w)\n" for i in range(count))
+    ports = f"(float[N, 4] v0) => (float[N, 4] v{count})"
+    path.write_text(f"{HEADER}g {ports}\n<{weight}> {{\n{nodes}}}\n")
 
 
 def write_heavy(path: Path, gigabytes: int) -> None:
