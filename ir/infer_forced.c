@@ -59,6 +59,14 @@ static void force_equal(learner *l, const oo_dim *a, const oo_dim *b)
         settle(l, other, simpler);
 }
 
+/* onnxruntime refuses an empty batch, and no queries or keys. */
+static void learn_from_attention(learner *l, const oo_node *node)
+{
+    force_nonzero(l, oo_dim_of(oo_input(node, 0), 0));
+    force_nonzero(l, oo_dim_of(oo_input(node, 0), -2));
+    force_nonzero(l, oo_dim_of(oo_input(node, 1), -2));
+}
+
 static void learn_from_concat(learner *l, const oo_node *node)
 {
     const oo_value *whole = node->outputs[0];
@@ -144,7 +152,9 @@ static void learn_from_reshape(learner *l, const oo_node *node)
 
 static void learn_from_node(learner *l, const oo_node *node)
 {
-    if (node->op == OO_OP_Concat)
+    if (node->op == OO_OP_Attention)
+        learn_from_attention(l, node);
+    else if (node->op == OO_OP_Concat)
         learn_from_concat(l, node);
     else if (node->op == OO_OP_Gather)
         learn_from_gather(l, node);

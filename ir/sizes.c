@@ -8,7 +8,7 @@ struct oo_sizes {
     bool assumed_of_all[OO_ASSUMPTION_COUNT];
     oo_map forced;  /* by atom: the simpler size that it equals */
     oo_map settled; /* by size: earlier answers of oo_settled_size */
-    bool any_assumed, any_forced;
+    bool any_assumed, any_forced, keeps_forced;
 };
 
 static struct oo_sizes *sizes_to_change(oo_model *model)
@@ -90,8 +90,18 @@ void oo_forget_forced_sizes(oo_model *model)
 {
     if (!model->sizes || !model->sizes->any_forced)
         return;
+    if (model->sizes->keeps_forced) {
+        model->sizes->keeps_forced = false;
+        return;
+    }
     struct oo_sizes *sizes = sizes_to_change(model);
     sizes->forced = (oo_map){.arena = model->ctx->arena};
     sizes->any_forced = false;
     oo_invalidate_inference(model);
+}
+
+void oo_keep_forced_sizes(oo_model *model)
+{
+    if (model->sizes)
+        model->sizes->keeps_forced = model->sizes->any_forced;
 }

@@ -24,6 +24,8 @@ const oo_dim *oo_settled_size(const oo_model *model, const oo_dim *size);
 void oo_settle_size(oo_model *model, const oo_dim *atom, const oo_dim *simpler);
 /* Drops those records, as is needed once the nodes that forced them may have gone. */
 void oo_forget_forced_sizes(oo_model *model);
+/* Spares them the next time, for a pass whose result stands for the whole model. */
+void oo_keep_forced_sizes(oo_model *model);
 
 /* Brings inference up to date, with what the main graph's nodes force. */
 void oo_infer_forced_sizes(oo_model *model);

@@ -2,6 +2,7 @@
 #include "passes/decompose.h"
 
 #include "ir/infer.h"
+#include "ir/sizes.h"
 #include "ir/verify.h"
 #include "passes/explain.h"
 #include "passes/inline.h"
@@ -211,6 +212,7 @@ static void decompose(oo_run *run)
     oo_rewrite_graph(&rewriter, run->model->graph);
     oo_visit_graphs(run->model->graph, warn_of_leftovers, &lower);
     oo_preserve_weight_roles(run->model, roles, classified);
+    oo_keep_forced_sizes(run->model); /* the parts may accept more than their operator did */
 }
 
 const oo_pass oo_pass_decompose = {

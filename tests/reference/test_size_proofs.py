@@ -152,6 +152,26 @@ def test_a_reshape_proves_that_nothing_is_empty() -> None:
     ]
 
 
+def test_attention_is_fused_only_where_nothing_is_empty() -> None:
+    model = HEADER.replace("18", "23") + (
+        "g (float[n,2,s,4] x) => (float[n,2,s,4] y) { y = Attention (x, x, x) }"
+    )
+    assert "Attention" in support.op_counts(support.optimize(model, "decompose,simplify"))
+    lowered = support.optimize(model, "decompose")
+    assert "Attention" in support.op_counts(support.optimize(lowered, "assume(nonzero=*),simplify"))
+    result = support.optimize(lowered, "simplify")
+    support.assert_same_results(lowered, result, (3, 0))
+
+
+def test_a_fused_rotation_takes_empty_tensors() -> None:
+    graph = """g (float[n,2,s,4] x, float[n,s,2] cos, float[n,s,2] sin) => (float[n,2,s,4] y) {
+      y = RotaryEmbedding (x, cos, sin) }"""
+    lowered = support.optimize(HEADER.replace("18", "23") + graph, "assume(equal=*),decompose")
+    fused = support.optimize(lowered, "assume(equal=*),simplify")
+    assert "RotaryEmbedding" in support.op_counts(fused)
+    support.assert_same_results(lowered, fused, ({"n": 0, "s": 3}, {"n": 3, "s": 0}, 0))
+
+
 def test_names_are_written_where_they_are_true() -> None:
     graph = """g (float[n] a, float[n] b) => (float[?] sum, float[?] both) {
       sum = Add (a, b)  both = Concat <axis = 0> (a, b) }"""
