@@ -5,6 +5,7 @@
 #include "ir/facts.h"
 #include "ir/operand.h"
 #include "passes/window.h"
+#include "patterns/helpers/indexing.h"
 #include "patterns/rule.h"
 
 enum {
@@ -12,6 +13,7 @@ enum {
     MOST_UNROLLED_TAPS = 25,
     MOST_FLIPPED_WEIGHTS = 1 << 20, /* beyond it, flipping costs more than it saves */
     FIRST_OPSET_WITH_STEPS = 10,
+    FIRST_OPSET_WITH_DYNAMIC_PADS = 11,
 };
 
 typedef struct {
@@ -88,6 +90,22 @@ static oo_value *spread_by_convolution(oo_builder *b, const convolution *conv, o
 
 /* The gradient of the weights. */
 
+/* onnxruntime 1.24 never returns from a padded Conv without channels, so an empty batch gains a
+ * sample of zeros. */
+static void fill_empty_batch(oo_builder *b, const oo_window *window, oo_value **image,
+                             oo_value **placed)
+{
+    if (oo_dim_at_least(b->ctx, oo_dim_of(*image, 0), 1) ||
+        oo_ints_equal(window->pads, oo_repeated(b, 0, 2 * window->rank)) ||
+        oo_builder_opset(b) < FIRST_OPSET_WITH_DYNAMIC_PADS)
+        return;
+    oo_value *none = oo_build_ints(b, OO_INTS(0));
+    oo_value *added =
+        oo_build_cast(b, OO_EMIT(b, Equal, oo_build_dims(b, *image, OO_INTS(0)), none), OO_INT64);
+    *image = oo_build_pad_along(b, *image, 0, none, added);
+    *placed = oo_build_pad_along(b, *placed, 0, none, added);
+}
+
 /* One Conv, in which the batch stands for the channels and `placed` for the kernel. It takes any
  * groups, but two to ten times as long as the other forms. */
 static oo_value *correlate_by_convolution(oo_builder *b, const convolution *conv, oo_value *image,
@@ -106,6 +124,7 @@ static oo_value *correlate_by_convolution(oo_builder *b, const convolution *conv
     }
     window.strides = conv->window.dilations;
     window.dilations = conv->window.strides;
+    fill_empty_batch(b, &window, &image, &placed);
 
     oo_value *groups = oo_build_ints(b, OO_INTS(conv->groups));
     oo_value *batch = oo_build_dims(b, image, OO_INTS(0));

@@ -192,6 +192,12 @@ static oo_value *multiply_along(oo_builder *b, oo_value *matrix, int axis, oo_va
     int last = oo_rank(gradient) - 1;
     if (axis == last)
         return OO_EMIT(b, MatMul, gradient, oo_build_transpose(b, matrix, OO_INTS(1, 0)));
+    /* onnxruntime does not broadcast the left factor against an empty batch. */
+    if (axis > 0 && !oo_dim_at_least(b->ctx, oo_dim_of(gradient, 0), 1))
+        matrix = OO_EMIT(b, Expand, matrix,
+                         oo_build_concat(b, 0,
+                                         OO_OPERANDS(oo_build_dims(b, gradient, OO_INTS(0)),
+                                                     oo_build_ints(b, oo_repeated(b, 1, last)))));
     oo_value *product = OO_EMIT(b, MatMul, matrix, oo_build_move_axis(b, gradient, axis, last - 1));
     return oo_build_move_axis(b, product, last - 1, axis);
 }
