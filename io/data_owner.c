@@ -68,27 +68,27 @@ static void close_folder(void *folder)
 }
 
 /* After `cp a.onnx backup.onnx`, both read a.onnx.data. */
-static void require_no_other_reader(oo_arena *arena, const char *model, off_t model_size,
-                                    const char *data)
+static const char *other_reader(oo_arena *arena, const char *model, off_t model_size,
+                                const char *data)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
     const char *folder = oo_path_folder(arena, model);
     DIR *listing = opendir(folder);
     if (!listing)
-        return;
+        return NULL;
     oo_cleanup closing;
     oo_defer(ctx, &closing, close_folder, listing);
-    for (const struct dirent *item = readdir(listing); item; item = readdir(listing)) {
+    const char *reader = NULL;
+    for (const struct dirent *item; !reader && (item = readdir(listing));) {
         const char *path = oo_format(arena, "%s/%s", folder[1] ? folder : "", item->d_name);
         if (!is_other_model(arena, path, model, model_size))
             continue;
         oo_progress(ctx, "save", 0);
         if (ask(ctx, path, data) == READS_DATA)
-            refuse(arena, data, oo_format(arena, "%s reads it", oo_quoted(arena, item->d_name)),
-                   "choose another output name, or first give that model a data file of its own "
-                   "with `onnxopt -p none MODEL -o MODEL`");
+            reader = oo_strdup(arena, item->d_name);
     }
     oo_cleanup_run(ctx, &closing);
+    return reader;
 }
 
 static bool is_link(const char *path)
@@ -115,6 +115,25 @@ void oo_require_own_data(oo_ctx *ctx, const char *model, const char *data)
                oo_format(arena, "%s is a symbolic link, and the model that it leads to would stay",
                          name),
                "choose another output name");
-    require_no_other_reader(arena, model, status.st_size, data);
+    const char *reader = other_reader(arena, model, status.st_size, data);
+    if (reader)
+        refuse(arena, data, oo_format(arena, "%s reads it", oo_quoted(arena, reader)),
+               "choose another output name, or first give that model a data file of its own "
+               "with `onnxopt -p none MODEL -o MODEL`");
     oo_arena_close(arena);
+}
+
+bool oo_is_sole_reader(oo_ctx *ctx, const char *model, const char *data)
+{
+    struct stat status;
+    if (lstat(data, &status) != 0 || !S_ISREG(status.st_mode) || lstat(model, &status) != 0 ||
+        !S_ISREG(status.st_mode) || ask(ctx, model, data) != READS_DATA)
+        return false;
+    for (const oo_input_file *input = ctx->inputs; input; input = input->older)
+        if (oo_is_input(input, data) && !(input->owner && oo_is_input(input->owner, model)))
+            return false;
+    oo_arena *arena = oo_arena_open(ctx);
+    bool is_sole = !other_reader(arena, model, status.st_size, data);
+    oo_arena_close(arena);
+    return is_sole;
 }

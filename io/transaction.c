@@ -212,6 +212,17 @@ static void add_replacements(oo_transaction *transaction, const output *out, oo_
     OO_PUSH(arena, list, (oo_replacement){out->path, out->entry, out->file, NULL});
 }
 
+/* The data file that would be left without its model, and stand in the way of a later one. */
+static const char *orphan_of(const oo_transaction *transaction, const output *out)
+{
+    if (!out->entry || out->role != OO_FILE_MODEL)
+        return NULL;
+    const char *data = oo_format(transaction->arena, "%s.data", out->entry);
+    return !find_output(transaction, data) && oo_is_sole_reader(transaction->ctx, out->entry, data)
+               ? data
+               : NULL;
+}
+
 void oo_transaction_commit(oo_transaction *transaction, bool durable)
 {
     /* Syncing is slow, so it comes before the locks. Another run may add files until then. */
@@ -219,10 +230,18 @@ void oo_transaction_commit(oo_transaction *transaction, bool durable)
     oo_locks *locks = lock(transaction);
     durable = prepare(transaction, durable);
     oo_replacements list = {0};
-    for (int i = 0; i < transaction->outputs.count; i++)
-        if (transaction->outputs.items[i]->entry)
-            add_replacements(transaction, transaction->outputs.items[i], &list);
+    OO_VEC(const char *) orphans = {0};
+    for (int i = 0; i < transaction->outputs.count; i++) {
+        const output *out = transaction->outputs.items[i];
+        if (out->entry)
+            add_replacements(transaction, out, &list);
+        const char *orphan = orphan_of(transaction, out);
+        if (orphan)
+            OO_PUSH(transaction->arena, &orphans, orphan);
+    }
     oo_replace_files(transaction->arena, list, durable);
+    for (int i = 0; i < orphans.count; i++)
+        unlink(orphans.items[i]);
     oo_unlock_outputs(locks);
     oo_transaction_discard(transaction);
 }

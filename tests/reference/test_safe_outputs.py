@@ -157,9 +157,10 @@ def test_a_reader_that_leaves_early_does_not_cost_the_weights(weights: list[byte
 @pytest.mark.parametrize("fault", ["fail", "kill"])
 def test_a_fault_while_stripping_in_place(fault, tmp_path: Path, weights: list[bytes]) -> None:
     environment = fault_injector(tmp_path, fault)
-    whole, failures = MODEL.read_bytes(), 0
+    whole, failures = contents(HERE), 0
     for step in range(1, 12):
-        MODEL.write_bytes(whole)
+        for name, content in whole.items():
+            Path(name).write_bytes(content)
         WEIGHTS.write_text("older")
         before = contents(HERE)
         command = [PROGRAM, "-q", "-p", STRIP, MODEL, "-o", MODEL]
@@ -224,6 +225,17 @@ def test_a_data_file_is_replaced_only_with_its_own_model() -> None:
     write("none", "renamed", "renamed")
     onnxopt(*command)
     assert payloads(MODEL) == other
+
+
+def test_one_output_serves_models_with_and_without_data(weights: list[bytes]) -> None:
+    onnx.save(onnx.load(MODEL), "whole.onnx")
+    for source in (MODEL, "whole.onnx", MODEL):
+        write("none", source, "out.onnx")
+        assert payloads(Path("out.onnx")) == weights
+        assert Path("out.onnx.data").exists() == (source == MODEL)
+    shutil.copy("out.onnx", "backup.onnx")
+    write("none", "whole.onnx", "out.onnx")
+    assert payloads(Path("backup.onnx")) == weights
 
 
 def test_a_data_file_that_an_edited_copy_reads_is_kept() -> None:
@@ -293,6 +305,11 @@ def error_when_disturbed(disturb: Callable[[], object]) -> str:
 
 
 def test_data_that_was_replaced_after_loading_is_not_read() -> None:
+    # Of the factors of a product, nothing is read before it is saved.
+    model = onnx.load(MODEL, load_external_data=False)
+    model.graph.node[0].op_type = "Einsum"
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("equation", "i,i,i->i"))
+    MODEL.write_bytes(model.SerializeToString())
     save(Path("other.onnx"), seed=1, size=500)
     assert "has changed" in error_when_disturbed(lambda: write("none", "other.onnx", MODEL))
 
