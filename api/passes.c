@@ -75,7 +75,8 @@ static void register_pass(void *argument)
     pass->pass = (oo_pass){.name = oo_strdup(ctx->arena, pass->pass.name),
                            .summary = oo_strdup(ctx->arena, pass->pass.summary),
                            .options = options.items,
-                           .run = run_user_pass};
+                           .run = run_user_pass,
+                           .weights = OO_REWRITES_OR_ADDS_WEIGHTS};
     oo_register_pass(r->context->session, &pass->pass);
 }
 

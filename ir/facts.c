@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ir/operand.h"
+#include "ir/weight_marks.h"
 
 enum {
     LONGEST_LIST = 4096
@@ -167,9 +168,7 @@ bool oo_constant_number(const oo_value *value, double *number)
 
 const char *oo_exported_kind(const oo_value *value)
 {
-    static const char key[] = "pkg.torch.export.graph_signature.InputSpec.kind";
-    const char *kind = value->input ? oo_notes_get(value->input->notes, key) : NULL;
-    return kind || !value->info ? kind : oo_notes_get(value->info->notes, key);
+    return oo_value_note(value, "pkg.torch.export.graph_signature.InputSpec.kind");
 }
 
 bool oo_is_marked_parameter(const oo_value *value)

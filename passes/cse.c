@@ -32,7 +32,7 @@ typedef struct {
 /* Parameters and buffers will change, each in its own way. */
 static bool has_identity(const merger *state, const oo_value *value)
 {
-    return value && !value->producer && value->initializer && state->roles[value->id];
+    return value && oo_stored_tensor(value) && state->roles[value->id];
 }
 
 static void append_tensor_key(merger *state, const oo_tensor *stored)
@@ -161,5 +161,6 @@ const oo_pass oo_pass_cse = {
                "operators, unknown operators and quantization nodes are never merged.",
     .options = options,
     .run = run_cse,
+    .weights = OO_REWRITES_WEIGHTS,
     .rules = rule_names,
 };

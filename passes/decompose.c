@@ -7,8 +7,9 @@
 #include "passes/explain.h"
 #include "passes/inline.h"
 #include "passes/opset/convert.h"
-#include "passes/parameters.h"
 #include "passes/rules.h"
+#include "passes/weights/hidden.h"
+#include "passes/weights/rewritten.h"
 
 enum {
     ANY_RULE = OO_RULE_ROUNDING | OO_RULE_NONZERO,
@@ -207,11 +208,12 @@ static void decompose(oo_run *run)
                             .applied = count_firing,
                             .missed = run->session->explained_rule ? explain : NULL,
                             .user = &lower};
-    uint32_t classified = run->model->value_count;
-    const oo_role *roles = oo_classify_weights(run->scratch, run->model);
+    /* Lowering hides which of several merged weights an operand was, and folds Constant nodes. */
+    oo_reveal_weights(run->model, OO_HIDDEN_MERGED | OO_HIDDEN_IN_NODE);
+    const oo_weight_watch *watch = oo_watch_weights(run->scratch, run->model);
     oo_rewrite_graph(&rewriter, run->model->graph);
     oo_visit_graphs(run->model->graph, warn_of_leftovers, &lower);
-    oo_preserve_weight_roles(run->model, roles, classified);
+    oo_record_weight_changes(watch, false);
     oo_keep_forced_sizes(run->model); /* the parts may accept more than their operator did */
 }
 

@@ -21,5 +21,6 @@ const oo_pass oo_pass_fuse = {
                "operator. --stats shows the rules that fired.",
     .options = options,
     .run = fuse,
+    .weights = OO_REWRITES_WEIGHTS,
     .rules = (const char *const[]){NULL},
 };

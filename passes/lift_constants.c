@@ -143,4 +143,5 @@ const oo_pass oo_pass_lift_constants = {
                "are stored once, but an initializer that could be a parameter is never merged.",
     .options = options,
     .run = lift_constants,
+    .weights = OO_REWRITES_WEIGHTS,
 };

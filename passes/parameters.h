@@ -2,16 +2,43 @@
 #pragma once
 
 #include "ir/facts.h"
+#include "passes/weights/exporter.h"
+#include "passes/weights/reads.h"
 
-/* The role of each input and initializer of the main graph, indexed by value id: what the signature
- * says, else the exporter's metadata, else what its type and uses suggest. Plain constants and all
- * other values have OO_ROLE_NONE. The table covers the values that exist now. */
+/* What a float tensor is, and if it is no parameter, why not. */
+typedef enum {
+    OO_WEIGHT_NONE, /* it is no stored float tensor */
+    OO_WEIGHT_PARAMETER,
+    OO_WEIGHT_BUFFER,
+    OO_WEIGHT_FROZEN, /* a training graph's signature leaves it out */
+    OO_WEIGHT_SCALAR,
+    OO_WEIGHT_SETTING,
+    OO_WEIGHT_INDICES,
+    OO_WEIGHT_MASK,
+    OO_WEIGHT_ROTARY,
+    OO_WEIGHT_STATE,
+    OO_WEIGHT_CONSTANT, /* the model's code spelled it out */
+    OO_WEIGHT_COMPUTED,
+    OO_WEIGHT_KIND_COUNT,
+} oo_weight_kind;
+
+/* The tables are by value id, and cover the values that exist now. */
+typedef struct {
+    oo_model *model;
+    oo_module module;
+    oo_values stored; /* all that have an oo_stored_tensor, at any depth, but not in functions */
+    const oo_reads *reads;
+    oo_weight_kind *kinds;
+} oo_weight_survey;
+
+/* Of an initializer, a Constant node or an exporter's alias of an initializer; else NULL. */
+const oo_tensor *oo_stored_tensor(const oo_value *value);
+/* It has gradients, new values or saved ones among its outputs. */
+bool oo_is_training_graph(const oo_graph *graph);
+
+oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model);
+/* The role that a value has in the signature, or would get there; OO_ROLE_NONE for a plain constant
+ * and for what nodes compute. */
+oo_role oo_role_of_weight(const oo_weight_survey *survey, const oo_value *value);
+/* That of every value, by its id. */
 oo_role *oo_classify_weights(oo_arena *arena, oo_model *model);
-
-/* Lowering hides the uses that tell statistics and settings from parameters. Given the roles from
- * before, of `count` values, this marks in value_info those that would now be misjudged. */
-void oo_preserve_weight_roles(oo_model *model, const oo_role *before, uint32_t count);
-
-/* Warns where an exporter seems to have merged some of the chosen parameters with others, or to
- * have stored a tied one twice. It reads a few elements of each. */
-void oo_warn_of_merged_parameters(oo_model *model, oo_values chosen);

@@ -45,6 +45,13 @@ typedef struct {
     int argument_count;
 } oo_run;
 
+/* The pass manager records in the model what a pass of the last two kinds did to its weights. */
+typedef enum {
+    OO_KEEPS_WEIGHTS,
+    OO_REWRITES_WEIGHTS, /* and what it makes under a new name is no parameter */
+    OO_REWRITES_OR_ADDS_WEIGHTS,
+} oo_weight_effect;
+
 struct oo_pass {
     const char *name;
     const char *summary;      /* one line, for --list-passes */
@@ -53,6 +60,7 @@ struct oo_pass {
     void (*run)(oo_run *run);
     /* If skip= names its rules: those outside the rule group of its name, ended by NULL. */
     const char *const *rules;
+    oo_weight_effect weights;
 };
 
 /* The `index`-th argument with that key, or NULL. */

@@ -93,4 +93,5 @@ const oo_pass oo_pass_rewrite = {
             {0},
         },
     .run = rewrite,
+    .weights = OO_REWRITES_WEIGHTS,
 };

@@ -126,4 +126,5 @@ const oo_pass oo_pass_simplify = {
                "fuse until nothing changes. --stats shows the rules that fired.",
     .options = options,
     .run = simplify,
+    .weights = OO_REWRITES_WEIGHTS,
 };

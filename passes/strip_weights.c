@@ -6,8 +6,10 @@
 #include "ir/facts.h"
 #include "ir/json.h"
 #include "ir/words.h"
-#include "passes/parameters.h"
 #include "passes/pass.h"
+#include "passes/weights/hidden.h"
+#include "passes/weights/rewritten.h"
+#include "passes/weights/ties.h"
 
 #include <inttypes.h>
 
@@ -117,7 +119,7 @@ static void save(const stripper *state, const char *path, bool was_stripped)
         require_nothing_lost(state, path, "this model has no weights to strip");
     else if (oo_find_input(ctx, path, OO_FILE_WEIGHTS))
         require_nothing_lost(state, path, "this run reads that file");
-    static const char key[] = "onnxopt.rewritten";
+    static const char key[] = OO_REWRITTEN_KEY;
     oo_write_safetensors(ctx, path, state->stripped,
                          (oo_property){key, oo_notes_get(state->run->model->notes, key)});
 }
@@ -130,11 +132,23 @@ static void report(const stripper *state)
     oo_report(state->run, "stripped %d weights, %" PRIu64 " bytes", state->stripped.count, bytes);
 }
 
+/* Once the elements are gone, only the signature can tell. A training graph's has had its say. */
+static oo_ties find_ties(oo_run *run, const oo_role *roles)
+{
+    oo_values parameters = {0};
+    OO_FOR_EACH_INITIALIZER (value, run->model->graph)
+        if (roles[value->id] == OO_ROLE_PARAMETER && !value->input && !value->pinned)
+            OO_PUSH(run->scratch, &parameters, value);
+    oo_module module = oo_exported_module(run->scratch, run->model);
+    return oo_find_ties(run->scratch, &module, parameters);
+}
+
 static void strip_weights(oo_run *run)
 {
     oo_model *model = run->model;
     oo_raise_ir_version(model, 4);
     oo_assign_names(model);
+    oo_reveal_weights(model, OO_HIDDEN_BY_EXPORTER);
     const oo_role *roles = oo_classify_weights(run->scratch, model);
     const char *path = oo_option_text(run, "file", NULL);
     stripper state = {.run = run,
@@ -147,6 +161,7 @@ static void strip_weights(oo_run *run)
         oo_value *input = model->graph->inputs.items[i];
         input->input->role = roles[input->id];
     }
+    oo_ties ties = find_ties(run, roles);
     OO_FOR_EACH_INITIALIZER (value, model->graph) {
         if (!value->initializer || value->pinned)
             continue;
@@ -157,6 +172,8 @@ static void strip_weights(oo_run *run)
             strip(&state, value, OO_ROLE_CONSTANT);
     }
     oo_visit_graphs(model->graph, hoist_bulk, &state);
+    for (int i = 0; i < ties.count; i++)
+        oo_declare_tie(ties.items[i]);
     model->has_signature = true;
 
     if (path)

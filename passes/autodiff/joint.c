@@ -7,6 +7,7 @@
 #include "passes/autodiff/interface.h"
 #include "passes/autodiff/tape.h"
 #include "passes/autodiff/targets.h"
+#include "passes/autodiff/wrt.h"
 #include "passes/decompose.h"
 #include "passes/inline.h"
 #include "passes/opset/convert.h"
@@ -117,13 +118,46 @@ static void warn_of_zeros(oo_run *run, oo_values unreached)
                 unreached.count == 1 ? "its gradient is" : "their gradients are");
 }
 
-static void add_gradient_outputs(oo_run *run, oo_tape *tape, oo_builder *b, oo_map *taken,
-                                 oo_values wrt)
+static oo_value *transposed_if(oo_builder *b, bool transposed, oo_value *matrix)
 {
+    return matrix && transposed ? OO_EMIT(b, Transpose, matrix) : matrix;
+}
+
+/* A weight and its copies all get the sum of their gradients, so that they stay equal. */
+static void share_gradients(oo_builder *b, oo_map *gradients, oo_ties ties)
+{
+    for (int i = 0; i < ties.count; i++) {
+        oo_tie tie = ties.items[i];
+        b->notes = oo_notes_with(b->ctx, NULL, OO_FORWARD_KEY, tie.original->name);
+        oo_value *part = transposed_if(b, tie.transposed, oo_map_get_pointer(gradients, tie.copy));
+        void **total = oo_map_pointer_slot(gradients, tie.original);
+        if (part)
+            *total = *total ? oo_build_gradient_sum(b, *total, part) : part;
+    }
+    for (int i = 0; i < ties.count; i++) {
+        oo_tie tie = ties.items[i];
+        b->notes = oo_notes_with(b->ctx, NULL, OO_FORWARD_KEY, tie.copy->name);
+        *oo_map_pointer_slot(gradients, tie.copy) =
+            transposed_if(b, tie.transposed, oo_map_get_pointer(gradients, tie.original));
+    }
+}
+
+static void add_gradient_outputs(oo_run *run, oo_tape *tape, oo_builder *b, oo_map *taken,
+                                 oo_wrt wrt)
+{
+    oo_map shared = {.arena = run->scratch};
+    for (int i = 0; i < wrt.ties.count; i++) {
+        oo_value *pair[] = {wrt.ties.items[i].original, wrt.ties.items[i].copy};
+        for (int k = 0; k < OO_COUNT(pair); k++)
+            *oo_map_pointer_slot(&shared, pair[k]) = oo_tape_gradient(tape, pair[k]);
+    }
+    share_gradients(b, &shared, wrt.ties);
     oo_values unreached = {0};
-    for (int i = 0; i < wrt.count; i++) {
-        oo_value *value = wrt.items[i];
-        oo_value *gradient = oo_tape_gradient(tape, value);
+    for (int i = 0; i < wrt.values.count; i++) {
+        oo_value *value = wrt.values.items[i];
+        oo_value *gradient = oo_map_get_pointer(&shared, value);
+        if (!gradient)
+            gradient = oo_tape_gradient(tape, value);
         b->notes = oo_notes_with(run->ctx, NULL, OO_FORWARD_KEY, value->name);
         if (!gradient) {
             gradient = oo_build_zero_gradient(b, value);
@@ -164,7 +198,7 @@ static void joint(oo_run *run)
     oo_assign_names(model);
     oo_infer_model(model);
     oo_choose_loss(run); /* a wrong loss= is reported before anything is said of parameters */
-    oo_values wrt = oo_choose_wrt(run);
+    oo_wrt wrt = oo_choose_wrt(run);
     oo_mark_detached(run);
     dissolve_structure(run);
 
@@ -172,8 +206,8 @@ static void joint(oo_run *run)
     oo_builder b = oo_builder_new(run->scratch, model->graph, NULL);
     b.share_nodes = true;
     oo_tape *tape = oo_tape_new(run, &b);
-    for (int i = 0; i < wrt.count; i++)
-        oo_tape_watch(tape, wrt.items[i]);
+    for (int i = 0; i < wrt.values.count; i++)
+        oo_tape_watch(tape, wrt.values.items[i]);
     seed_outputs(run, tape, &b, &taken);
     oo_tape_run(tape);
     add_gradient_outputs(run, tape, &b, &taken, wrt);
@@ -215,6 +249,9 @@ const oo_pass oo_pass_joint = {
              .kind = OO_OPTION_NAME,
              .repeats = true,
              .summary = "a value at which the gradient stops"},
+            {.name = "tie",
+             .kind = OO_OPTION_BOOL,
+             .summary = "train the stored copies of a tied weight as one (default: true)"},
             {0},
         },
     .run = joint,

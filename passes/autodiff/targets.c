@@ -5,14 +5,22 @@
 #include "ir/signature.h"
 #include "ir/words.h"
 #include "passes/autodiff/interface.h"
+#include "passes/autodiff/levels.h"
 #include "passes/autodiff/tape.h"
-#include "passes/parameters.h"
-
-#include <string.h>
 
 static _Noreturn void refuse(const oo_run *run, const char *message, const char *hint)
 {
     oo_raise(run->ctx, (oo_diagnostic){.status = OO_ERROR_PASS, .message = message, .hint = hint});
+}
+
+void oo_refuse_without_gradient(const oo_run *run, const oo_argument *argument,
+                                const oo_value *value)
+{
+    refuse(run,
+           oo_format(run->scratch, "joint: %s=%s: %s is %s, and only dense floats have gradients",
+                     argument->key, argument->text, oo_quoted(run->scratch, value->name),
+                     oo_type_text(run->scratch, value->type)),
+           NULL);
 }
 
 static const char **names_of(oo_arena *arena, oo_values values)
@@ -39,12 +47,7 @@ static void select_differentiable(const oo_run *run, const oo_argument *argument
             unfit = values.items[i];
     }
     if (!any && unfit)
-        refuse(run,
-               oo_format(run->scratch,
-                         "joint: %s=%s: %s is %s, and only dense floats have gradients",
-                         argument->key, argument->text, oo_quoted(run->scratch, unfit->name),
-                         oo_type_text(run->scratch, unfit->type)),
-               NULL);
+        oo_refuse_without_gradient(run, argument, unfit);
 }
 
 static bool *select_outputs(oo_run *run, const char *key)
@@ -86,88 +89,6 @@ bool *oo_choose_seeded(oo_run *run)
     return select_outputs(run, "seed");
 }
 
-static bool *select_sources(oo_run *run, const char *key, oo_values sources, const oo_role *roles,
-                            bool parameters)
-{
-    bool *chosen = OO_NEW_ARRAY(run->scratch, bool, sources.count);
-    for (int i = 0; oo_argument_at(run, key, i); i++) {
-        const oo_argument *argument = oo_argument_at(run, key, i);
-        if (!argument->quoted && strcmp(argument->text, "@parameters") == 0) {
-            parameters = true;
-            continue;
-        }
-        bool *named = OO_NEW_ARRAY(run->scratch, bool, sources.count);
-        select_differentiable(run, argument, "initializer or input", sources, named);
-        /* bn1.* means the layer's weights, not its running statistics. */
-        bool is_glob = !argument->quoted && strpbrk(argument->text, "*?");
-        bool has_parameter = false;
-        for (int j = 0; j < sources.count; j++)
-            has_parameter |= named[j] && roles[sources.items[j]->id] == OO_ROLE_PARAMETER;
-        for (int j = 0; j < sources.count; j++) {
-            oo_role role = roles[sources.items[j]->id];
-            chosen[j] |= named[j] && (!is_glob || !has_parameter || role == OO_ROLE_PARAMETER ||
-                                      role == OO_ROLE_USER_INPUT);
-        }
-    }
-    for (int i = 0; parameters && i < sources.count; i++)
-        chosen[i] |= roles[sources.items[i]->id] == OO_ROLE_PARAMETER &&
-                     oo_carries_gradient(sources.items[i]);
-    return chosen;
-}
-
-/* An earlier joint's seeds are plain inputs of this one. */
-static oo_role role_in_joint(const oo_value *value, oo_role role, bool chosen)
-{
-    bool from_user = role == OO_ROLE_USER_INPUT || role == OO_ROLE_SEED ||
-                     (role == OO_ROLE_NONE && value->input);
-    if (from_user)
-        return OO_ROLE_USER_INPUT;
-    if (chosen)
-        return OO_ROLE_PARAMETER;
-    return role == OO_ROLE_PARAMETER && !value->input ? OO_ROLE_NONE : role;
-}
-
-oo_values oo_choose_wrt(oo_run *run)
-{
-    oo_model *model = run->model;
-    oo_raise_ir_version(model, 4); /* below it, a default cannot be overridden */
-    const oo_role *roles = oo_classify_weights(run->scratch, model);
-    oo_values sources = oo_graph_sources(run->scratch, model->graph);
-    const bool *wanted = select_sources(run, "wrt", sources, roles, !oo_argument_at(run, "wrt", 0));
-    const bool *frozen = select_sources(run, "freeze", sources, roles, false);
-
-    oo_values chosen = {0};
-    oo_values parameters = {0};
-    int left_out = 0;
-    for (int i = 0; i < sources.count; i++) {
-        oo_value *value = sources.items[i];
-        bool is_chosen = wanted[i] && !frozen[i];
-        oo_role role = role_in_joint(value, roles[value->id], is_chosen);
-        if (is_chosen)
-            OO_PUSH(run->scratch, &chosen, value);
-        if (is_chosen && role == OO_ROLE_PARAMETER)
-            OO_PUSH(run->scratch, &parameters, value);
-        left_out +=
-            !is_chosen &&
-            (roles[value->id] == OO_ROLE_PARAMETER || roles[value->id] == OO_ROLE_BUFFER ||
-             (value->initializer && value->initializer->rank > 0 && oo_carries_gradient(value)));
-        if (role == OO_ROLE_USER_INPUT)
-            value->input->target = NULL;
-        if (role)
-            oo_expose_input(value, role);
-    }
-    if (!chosen.count)
-        refuse(run, "joint: there is nothing to differentiate: no parameter was found or left",
-               "name inputs or initializers with wrt=, as in joint(wrt=x)");
-    oo_warn_of_merged_parameters(model, parameters);
-    oo_report(run, "joint: %d parameter%s chosen, %d weight%s left out; %d input gradient%s",
-              parameters.count, parameters.count == 1 ? "" : "s", left_out,
-              left_out == 1 ? "" : "s", chosen.count - parameters.count,
-              chosen.count - parameters.count == 1 ? "" : "s");
-    oo_infer_model(model);
-    return chosen;
-}
-
 typedef struct {
     oo_arena *arena;
     oo_values values;
@@ -195,7 +116,7 @@ void oo_mark_detached(oo_run *run)
     const oo_notes *mark = oo_notes_with(run->ctx, NULL, OO_DETACH_KEY, "1");
     for (int i = 0; i < detached.count; i++) {
         oo_value *value = detached.items[i];
-        if (!oo_carries_gradient(value))
+        if (!oo_carries_gradient(value) && !oo_has_level_type(value))
             continue;
         oo_builder b =
             oo_builder_new(run->scratch, value->graph,

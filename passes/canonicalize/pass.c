@@ -36,5 +36,6 @@ const oo_pass oo_pass_canonicalize = {
                "merges or cancels data movement. --stats shows the rules that fired.",
     .options = options,
     .run = canonicalize,
+    .weights = OO_REWRITES_WEIGHTS,
     .rules = oo_sweep_names,
 };

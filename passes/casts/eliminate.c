@@ -186,5 +186,6 @@ const oo_pass oo_pass_eliminate_casts = {
                "links of chains, also around data movement and around one arithmetic operator.",
     .options = options,
     .run = eliminate_casts,
+    .weights = OO_REWRITES_WEIGHTS,
     .rules = oo_cast_rule_names,
 };

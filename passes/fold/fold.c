@@ -92,5 +92,6 @@ const oo_pass oo_pass_fold = {
         "tied weights stay tied, and quantised or half-precision weights stay so.",
     .options = options,
     .run = fold,
+    .weights = OO_REWRITES_WEIGHTS,
     .rules = oo_fold_rule_names,
 };

@@ -76,12 +76,13 @@ static const oo_tensor **find_results(oo_folder *folder, const oo_node *node)
                : NULL;
 }
 
-/* A weight under a statistic's name would be taken for one, and not be trained. */
+/* Under the name of its indices or of a statistic, a weight would not be trained. */
 static int64_t claim_to_name(const oo_value *source)
 {
     if (!source || !source->name)
         return 0;
-    return 2 * oo_static_count(source) + !oo_is_known_statistic(source);
+    int64_t floats_first = oo_dtype_is_float(oo_dtype_of(source)) ? INT64_C(1) << 62 : 0;
+    return floats_first + 2 * oo_static_count(source) + !oo_is_known_statistic(source);
 }
 
 static void trace_sources(const oo_folder *folder, oo_candidate *candidate)

@@ -9,6 +9,7 @@
 #include "passes/opset/convert.h"
 #include "passes/pipeline.h"
 #include "passes/rules.h"
+#include "passes/weights/rewritten.h"
 
 enum {
     MAX_REPEAT_ROUNDS = 32
@@ -81,12 +82,17 @@ static void run_step(oo_session *session, const oo_step *step, oo_model *model)
 {
     double start = oo_seconds();
     oo_infer_sizes_anew(model);
+    oo_arena *scratch = oo_arena_open(session->ctx);
+    const oo_weight_watch *watch = step->pass->weights ? oo_watch_weights(scratch, model) : NULL;
     run_pass((oo_run){.ctx = session->ctx,
                       .model = model,
                       .session = session,
                       .pass = step->pass,
                       .arguments = step->arguments.items,
                       .argument_count = step->arguments.count});
+    if (watch)
+        oo_record_weight_changes(watch, step->pass->weights == OO_REWRITES_OR_ADDS_WEIGHTS);
+    oo_arena_close(scratch);
     if (session->after_pass)
         session->after_pass(session->user, step->pass, model, oo_seconds() - start);
 }

@@ -58,4 +58,5 @@ const oo_pass oo_pass_convert_opset = {
             {0},
         },
     .run = convert_opset,
+    .weights = OO_REWRITES_WEIGHTS,
 };

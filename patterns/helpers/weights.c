@@ -91,6 +91,11 @@ static OO_HELPER(folded)
     return oo_term_value(weight);
 }
 
+static OO_HELPER(first_named)
+{
+    return args[0].kind == OO_TERM_VALUE && args[0].value->name ? args[0] : args[1];
+}
+
 static OO_HELPER(is_finite)
 {
     int budget = MOST_EVALUATED_NODES;
@@ -112,11 +117,8 @@ static OO_HELPER(use_count)
 }
 
 const oo_helper oo_helpers_weights[] = {
-    {"is_weight", "a", is_weight},
-    {"is_own_weight", "a", is_own_weight},
-    {"is_dequantized", "v", is_dequantized},
-    {"is_finite", "v", is_finite},
-    {"use_count", "v", use_count},
-    {"folded", "va", folded},
-    {0},
+    {"is_weight", "a", is_weight},           {"is_own_weight", "a", is_own_weight},
+    {"is_dequantized", "v", is_dequantized}, {"is_finite", "v", is_finite},
+    {"use_count", "v", use_count},           {"folded", "va", folded},
+    {"first_named", "aa", first_named},      {0},
 };

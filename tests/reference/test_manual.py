@@ -76,4 +76,6 @@ def test_the_benchmark_writes_its_report(tmp_path):
     options = ["--rows", "heavy", "--program", PROGRAM, "--cache", tmp_path, "--report", tmp_path]
     subprocess.run([sys.executable, ROOT / "tools" / "bench" / "run.py", *options], check=False)
     measurements = json.loads((tmp_path / "results.json").read_text())["measurements"]
-    assert [(m["work"], m["problem"]) for m in measurements] == [("info", ""), ("text", "")]
+    assert [(m["work"], m["problem"]) for m in measurements] == [
+        (work, "") for work in ("info", "text", "simplify")
+    ]

@@ -381,7 +381,7 @@ def test_mutations_are_fed_back_with_the_rest():
         ("mutate(output=y, output=next, target=x)", 2, "one target= for each"),
         ("mutate(output=y, target=x),mutate(output=next, target=x)", 1, "already the target"),
         ("mutate(output=y, target=x),mutate(output=y, target=x)", 1, "already has the kind"),
-        ("joint,mutate(output=more, target=count)", 1, "put mutate before joint"),
+        ("joint(wrt=count),mutate(output=more, target=count)", 1, "put mutate before joint"),
     ],
 )
 def test_refusals(pipeline, status, words):

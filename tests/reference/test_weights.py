@@ -100,7 +100,7 @@ def test_the_exporters_marks_overrule_the_guess():
         model.graph.value_info.add(name=name).metadata_props.add(key=EXPORTER_KIND, value=kind)
     found = kinds(optimize(model, "strip-weights"))
     assert (found["half"], found["gamma"], found["mean"]) == ("parameter", "buffer", "buffer")
-    assert "beta" not in found
+    assert found["beta"] == "parameter"  # a missing mark proves nothing
 
 
 def test_uses_are_followed_into_functions_and_subgraphs():
@@ -179,8 +179,8 @@ def test_bind_names_every_misfit(tmp_path):
 
 
 def test_bind_refuses_an_unrelated_file(tmp_path):
-    file = save(tmp_path / "w.safetensors", {"module.gamma": floats(1, 2)})
-    assert "module.gamma" in refusal(NET, f'bind-weights(file="{file}")')
+    file = save(tmp_path / "w.safetensors", {"module.delta": floats(1, 2)})
+    assert "module.delta" in refusal(NET, f'bind-weights(file="{file}")')
 
 
 def test_partial_binding_is_asked_for(tmp_path):

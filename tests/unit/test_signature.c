@@ -1,5 +1,4 @@
 #include "ir/signature.h"
-#include "passes/parameters.h"
 #include "tests/unit/support.h"
 
 /* Inputs w and x, and w again as the output. */
@@ -72,63 +71,8 @@ START_TEST(bad_signatures_are_errors)
 }
 END_TEST
 
-static void keep_warning(void *user, const oo_diagnostic *warning)
-{
-    oo_append_text(user, warning->message);
-}
-
-static const char *warnings_about(oo_model *model)
-{
-    oo_buffer text = {.arena = test_ctx->arena};
-    oo_values chosen = {0};
-    OO_FOR_EACH_INITIALIZER (value, model->graph)
-        OO_PUSH(test_ctx->arena, &chosen, value);
-    test_ctx->on_warning = keep_warning;
-    test_ctx->user = &text;
-    oo_warn_of_merged_parameters(model, chosen);
-    test_ctx->on_warning = NULL;
-    return oo_buffer_text(&text);
-}
-
-static oo_value *add_matrix(oo_model *model, const char *name, int64_t rows, oo_ints elements)
-{
-    return oo_add_initializer(model->graph, name,
-                              oo_tensor_of_ints(test_ctx->arena, OO_FLOAT,
-                                                OO_INTS(rows, elements.count / rows),
-                                                elements.items));
-}
-
-PROTECTED_TEST(a_tied_weight_is_noticed_also_transposed)
-{
-    oo_model *model = oo_model_new(test_ctx);
-    add_matrix(model, "table", 2, OO_INTS(1, 2, 3, 4, 5, 6));
-    add_matrix(model, "same_diagonal", 2, OO_INTS(1, 9, 9, 9, 5, 9));
-    add_matrix(model, "zeros", 2, OO_INTS(0, 0, 0, 0));
-    add_matrix(model, "more_zeros", 2, OO_INTS(0, 0, 0, 0));
-    ck_assert_str_eq(warnings_about(model), "");
-    add_matrix(model, "head", 3, OO_INTS(1, 4, 2, 5, 3, 6));
-    assert_contains(warnings_about(model), "\"table\" and \"head\" seem to be one tied weight");
-}
-
-PROTECTED_TEST(an_identity_of_a_used_weight_looks_merged)
-{
-    oo_model *model = oo_model_new(test_ctx);
-    oo_set_opset(test_ctx, &model->opsets, "", 17);
-    oo_value *weight = add_matrix(model, "first", 1, OO_INTS(0, 0));
-    oo_node *alias = oo_node_new(model->graph, NULL, "Identity", 1, 1);
-    oo_set_input(alias, 0, weight);
-    oo_ensure_output(alias, 0)->name = "second";
-    oo_node_insert(model->graph, alias, NULL);
-    oo_node_resolve(alias);
-    ck_assert_str_eq(warnings_about(model), "");
-    oo_add_output(model->graph, weight, NULL);
-    assert_contains(warnings_about(model), "merged the parameters \"first\" and \"second\"");
-}
-
 Suite *test_suite(void)
 {
     return SUITE_OF("signature", a_true_signature_keeps_its_text, a_stale_signature_is_mended,
-                    names_that_are_not_utf8_survive, bad_signatures_are_errors,
-                    a_tied_weight_is_noticed_also_transposed,
-                    an_identity_of_a_used_weight_looks_merged);
+                    names_that_are_not_utf8_survive, bad_signatures_are_errors);
 }

@@ -1,0 +1,16 @@
+/* The lines of joint's summary on what it does not train. */
+#pragma once
+
+#include "passes/parameters.h"
+#include "passes/pass.h"
+
+typedef struct {
+    int count;
+    oo_names lines;
+    const char *warning; /* or NULL */
+} oo_left_out;
+
+/* Names every weight and every sizeable float tensor that is not chosen, with the reason. `chosen`
+ * and `frozen` are by value id. */
+oo_left_out oo_describe_left_out(oo_arena *arena, const oo_weight_survey *survey,
+                                 const bool *chosen, const bool *frozen);
