@@ -1,12 +1,10 @@
 /* Fix or free the dimensions of inputs, and bring every other declared shape into line. */
-#include "ir/buffer.h"
-#include "ir/conflict.h"
 #include "ir/facts.h"
 #include "ir/infer.h"
 #include "ir/number.h"
-#include "ir/verify.h"
 #include "ir/words.h"
-#include "passes/pass.h"
+#include "passes/freeing/freeing.h"
+#include "passes/pipeline.h"
 
 #include <string.h>
 
@@ -28,6 +26,7 @@ typedef struct {
     oo_run *run;
     oo_map replacements; /* a symbol to its replacement */
     survival survives;
+    bool changes_constant;
     OO_VEC(declaration) declarations;
 } reshaper;
 
@@ -130,8 +129,10 @@ static void reshape_input(reshaper *state, oo_value *input, int rank, const oo_d
     if (is_ranked(old) && old->rank != rank)
         weaken(state, KEEPS_DTYPES);
     for (int axis = 0; old->rank == rank && axis < rank; axis++)
-        if (oo_dim_is_constant(old->dims[axis], NULL) && old->dims[axis] != dims[axis])
+        if (oo_dim_is_constant(old->dims[axis], NULL) && old->dims[axis] != dims[axis]) {
             weaken(state, KEEPS_RANKS);
+            state->changes_constant = true;
+        }
     input->input->type = with_dims(run->ctx, old, rank, dims);
 }
 
@@ -227,20 +228,37 @@ static void redeclare(const oo_run *run, declaration entry)
     entry.info->type = with_dims(run->ctx, entry.before, inferred->rank, dims);
 }
 
-/* Only the main graph's nodes are sure to run. */
-static void check_nodes(const oo_run *run)
+static void reopen_model(void *state)
 {
-    OO_FOR_EACH_NODE (node, run->model->graph) {
-        if (!oo_shapes_conflict(node))
-            continue;
-        oo_buffer types = {.arena = run->scratch};
-        for (int i = 0; i < node->input_count; i++)
-            if (oo_input(node, i))
-                oo_appendf(&types, "%s%s", types.size ? ", " : "",
-                           oo_type_text(run->scratch, oo_input(node, i)->type));
-        oo_fail_at(node, OO_ERROR_PASS, "with these shapes it cannot run: its inputs would be %s",
-                   oo_buffer_text(&types));
+    oo_visit_graphs(((reshaper *)state)->run->model->graph, reopen_graph, state);
+}
+
+/* The new type with the constant sizes of the old one. */
+static const oo_type *with_old_constants(const oo_run *run, const oo_type *old, const oo_type *type)
+{
+    if (!is_ranked(old) || old->rank != type->rank)
+        return type;
+    const oo_dim **dims = OO_NEW_ARRAY(run->scratch, const oo_dim *, type->rank);
+    for (int axis = 0; axis < type->rank; axis++)
+        dims[axis] = oo_dim_is_constant(old->dims[axis], NULL) ? old->dims[axis] : type->dims[axis];
+    return with_dims(run->ctx, type, type->rank, dims);
+}
+
+static void free_sizes(reshaper *state, const oo_type **before)
+{
+    oo_run *run = state->run;
+    const oo_values *inputs = &run->model->graph->inputs;
+    const oo_type **after = OO_NEW_ARRAY(run->scratch, const oo_type *, inputs->count);
+    for (int i = 0; i < inputs->count; i++) {
+        after[i] = inputs->items[i]->input->type;
+        before[i] = with_old_constants(run, before[i], after[i]);
+        inputs->items[i]->input->type = before[i];
     }
+    if (run->model->functions.count) {
+        oo_run_part(run, oo_require_pass(run->session, "inline"), NULL, 0);
+        oo_report(run, "inlined the functions, which may spell out the old sizes");
+    }
+    oo_free_sizes(run->scratch, run->model, before, after, reopen_model, state);
 }
 
 static void set_shapes(oo_run *run)
@@ -253,22 +271,27 @@ static void set_shapes(oo_run *run)
     for (int i = 0; i < run->argument_count; i++)
         if (run->arguments[i].item_count < 0)
             choose_symbols(&state, &run->arguments[i]);
+    const oo_type **before = OO_NEW_ARRAY(run->scratch, const oo_type *, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++) {
         oo_info *input = graph->inputs.items[i]->input;
-        input->type = what_survives(&state, input->type);
+        before[i] = input->type = what_survives(&state, input->type);
     }
     for (int i = 0; i < run->argument_count; i++)
         if (run->arguments[i].item_count >= 0)
             reshape_inputs(&state, &run->arguments[i]);
 
-    oo_visit_graphs(graph, reopen_graph, &state);
-    for (int i = 0; i < graph->inputs.count; i++) {
+    for (int i = 0; i < graph->inputs.count; i++)
         check_default(run, graph->inputs.items[i]);
+    if (state.changes_constant)
+        free_sizes(&state, before);
+    else
+        reopen_model(&state);
+    for (int i = 0; i < graph->inputs.count; i++)
         oo_infer_source(graph->inputs.items[i]);
-    }
     run->model->edits++;
     oo_infer_model(run->model);
-    check_nodes(run);
+    OO_FOR_EACH_NODE (node, graph) /* only the main graph's are sure to run */
+        oo_require_no_conflict(run->scratch, node);
     for (int i = 0; i < state.declarations.count; i++)
         redeclare(run, state.declarations.items[i]);
 }
@@ -277,7 +300,8 @@ const oo_pass oo_pass_set_shapes = {
     .name = "set-shapes",
     .summary = "fix or free input dimensions",
     .details = "batch=1 fixes a named dimension everywhere, and batch=N renames it.\n"
-               "x=[N,3,224,?] gives one input a new shape, in which ? is a size without a name.",
+               "x=[N,3,224,?] gives one input a new shape, in which ? is a size without a name.\n"
+               "Nodes that spell out a changed size are adapted, or named in an error.",
     .options =
         (const oo_option[]){
             {.name = "*",

@@ -1,0 +1,130 @@
+"""set-shapes frees a size in the nodes that spell it out, or names the node where it cannot."""
+
+import numpy as np
+import pytest
+
+from support import assert_close, optimize, refusal, run
+
+WEIGHTS = "float[4,4] w = {" + ", ".join(str(np.sin(i).round(2)) for i in range(16)) + "}"
+
+
+def ints(name: str, *values: int) -> str:
+    return f"int64[{len(values)}] {name} = {{{', '.join(map(str, values))}}}"
+
+
+def model(shape: list[int], rank: int, body: str, *constants: str) -> str:
+    return f"""<ir_version: 9, opset_import: ["" : 18]>
+    g (float{shape} x) => (float[{",".join("?" * rank)}] y) <{", ".join([WEIGHTS, *constants])}>
+    {{ {body} }}"""
+
+
+def static_models(b: int) -> dict[str, str]:
+    """Each takes [b, 3, 4], and treats its samples apart."""
+
+    def of(rank: int, body: str, *constants: str) -> str:
+        return model([b, 3, 4], rank, body, *constants)
+
+    filled = "ConstantOfShape <value = float[1] {0.5}>"
+    return {
+        "flattened": of(2, "r = Reshape (x, s)  y = Softmax (r)", ints("s", b, -1)),
+        "rows": of(
+            3,
+            "r = Reshape (x, s)  p = Gemm (r, w)  y = Reshape (p, t)",
+            ints("s", b * 3, 4),
+            ints("t", b, -1, 4),
+        ),
+        "heads": of(
+            3,
+            """f = Transpose <perm = [1, 0, 2]> (x)  r = Reshape (f, s)
+            q = Transpose <perm = [1, 0, 2]> (r)  k = Transpose <perm = [1, 2, 0]> (r)
+            p = MatMul (q, k)  a = Softmax (p)  m = MatMul (a, q)
+            n = Transpose <perm = [1, 0, 2]> (m)  o = Reshape (n, t)  u = Reshape (o, v)
+            y = Transpose <perm = [1, 0, 2]> (u)""",
+            ints("s", 3, b * 2, 2),
+            ints("t", 3 * b, 4),
+            ints("v", 3, b, 4),
+        ),
+        "biased": of(
+            3,
+            "r = Reshape (x, s)  c = Tile (k, u)  a = Add (r, c)  y = Reshape (a, t)",
+            "float[3,1] k = {1, 2, 3}",
+            ints("s", b * 3, 4),
+            ints("t", b, 3, 4),
+            ints("u", b, 1),
+        ),
+        "expanded": of(3, "e = Expand (x, s)  y = Neg (e)", ints("s", b, 3, 4)),
+        "filled": of(3, f"c = {filled} (s)  y = Add (x, c)", ints("s", b, 3, 4)),
+        "token": of(
+            3,
+            "t = Tile (c, s)  y = Concat <axis = 1> (t, x)",
+            "float[1,1,4] c = {1, 2, 3, 4}",
+            ints("s", b, 1, 1),
+        ),
+        "resized": of(3, "y = Resize (x, , , s)", ints("s", b, 3, 8)),
+        "sliced": of(3, "y = Slice (x, s, t)", ints("s", 0, 1), ints("t", b, 3)),
+        "indexed": of(3, "y = Gather (x, s)", ints("s", *range(b))),
+        "recurrent": of(
+            3,
+            f"""f = Transpose <perm = [1, 0, 2]> (x)  h = {filled} (s)  k = Unsqueeze (w, z)
+            all, last = RNN <hidden_size = 4> (f, k, k, , , h)
+            y = Transpose <perm = [1, 0, 2]> (last)""",
+            ints("s", 1, b, 4),
+            ints("z", 0),
+        ),
+        "branch": of(
+            2,
+            f"""y = If (c) <then_branch = a () => (float[{b},12] t) {{ t = Reshape (x, s) }},
+                else_branch = b () => (float[{b},12] e) {{ e = Flatten (x) }}>""",
+            "bool c = {1}",
+            ints("s", b, 12),
+        ),
+    }
+
+
+@pytest.mark.parametrize("size", ["N", "?", "6"])
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("name", static_models(1))
+def test_samples_give_what_they_gave_in_the_old_batch(name, batch, size):
+    static = static_models(batch)[name]
+    x = np.random.default_rng(0).normal(size=(6, 3, 4)).astype(np.float32)
+    expected = np.concatenate([run(static, {"x": part})["y"] for part in np.split(x, 6 // batch)])
+    for after in ("", ",simplify"):
+        freed = optimize(static, f"set-shapes(x=[{size},3,4]){after}")
+        assert_close(run(freed, {"x": x})["y"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_two_sizes_that_are_merged_and_parted_again(batch):
+    body = "r = Reshape (x, s)  p = Gemm (r, w)  y = Reshape (p, t)"
+    static = model([batch, 3, 4], 4, body, ints("s", -1, 4), ints("t", batch, 3, 2, 2))
+    freed = optimize(static, "set-shapes(x=[N,S,4])")
+    x = np.random.default_rng(0).normal(size=(5, 7, 4)).astype(np.float32)
+    w = np.sin(np.arange(16)).round(2).reshape(4, 4).astype(np.float32)
+    assert_close(run(freed, {"x": x})["y"], (x @ w).reshape(5, 7, 2, 2), atol=1e-6)
+
+
+def test_a_batch_beside_a_size_that_was_dynamic():
+    static = model([1, 3, 4], 4, "y = Reshape (x, s)", ints("s", 1, -1, 2, 2))
+    freed = optimize(static.replace("[1, 3, 4]", "[1,S,4]"), "set-shapes(x=[N,S,4])")
+    assert run(freed, {"x": np.ones((5, 7, 4), np.float32)})["y"].shape == (5, 7, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("batch", "rank", "body", "constants", "words"),
+    [
+        (1, 1, "r = Reshape (x, s)  [n] y = Softmax (r)", [ints("s", 12)], "mix samples"),
+        (1, 2, "r = Reshape (x, s)  [n] y = ReduceSum (r, z)", [ints("s", 3, 4), ints("z", 0)], "mix"),
+        (1, 2, "r = Reshape (x, s)  [n] y = Gemm <transB = 1> (r, r)", [ints("s", 3, 4)], "mix"),
+        (1, 4, "u = Unsqueeze (x, s)  [n] y = Add (x, u)", [ints("s", 1)], "mix"),
+        (1, 2, "[n] y = Gather (x, i)", ["int64 i = {0}"], "indices"),
+        (1, 2, "[n] y = Squeeze (x)", [], "removes"),
+        (2, 2, "[n] y = Reshape (x, s)", [ints("s", 3, 8)], "one axis"),
+        (2, 3, "[n] y = Add (x, c)", ["float[2,1,1] c = {1, 2}"], "old size"),
+        (2, 3, "[n] y, z = Split (x, s)", [ints("s", 1, 1)], "old size"),
+        (2, 3, "[n] y = Slice (x, s, t)", [ints("s", 1), ints("t", 2)], "bounds"),
+    ],
+)
+def test_refusals_name_the_node(batch, rank, body, constants, words):
+    error = refusal(model([batch, 3, 4], rank, body, *constants), "set-shapes(x=[N,3,4])")
+    assert 'node "n"' in error
+    assert words in error
