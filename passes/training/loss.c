@@ -10,12 +10,16 @@
 #include "passes/autodiff/interface.h"
 #include "passes/decompose.h"
 #include "passes/layout.h"
+#include "passes/training/guard.h"
+#include "passes/training/logits.h"
 #include "passes/training/ports.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 enum {
-    DEFAULT_IGNORED_CLASS = -100
+    DEFAULT_IGNORED_CLASS = -100,
+    FIRST_OPSET_WITH_ALLOWZERO = 14,
 };
 
 typedef struct {
@@ -24,7 +28,8 @@ typedef struct {
     oo_map taken;
     const char *name;    /* of the prediction */
     const oo_type *type; /* its type, with the declared rank where none was inferred */
-    oo_value *wide;      /* the prediction in the type that the loss is computed in */
+    oo_value *wide;      /* the prediction, or its logits, in the type of the computation */
+    bool takes_probabilities;
 } loss_site;
 
 static const oo_output *choose_prediction(const oo_run *run)
@@ -69,7 +74,7 @@ static oo_value *add_target(loss_site *site, const oo_type *type)
     oo_graph *graph = site->b->graph;
     oo_value *target = oo_add_input(graph, NULL, oo_declarable_type(site->b->ctx, type));
     target->name = oo_claim_name(&site->taken, "target", target);
-    target->type = type; /* it has that shape, also where no name could say so */
+    oo_infer_source(target);
     oo_value **inputs = graph->inputs.items;
     for (int i = graph->inputs.count - 1; i > 0 && follows_user_inputs(inputs[i - 1]); i--) {
         inputs[i] = inputs[i - 1];
@@ -80,7 +85,17 @@ static oo_value *add_target(loss_site *site, const oo_type *type)
 
 static oo_value *add_float_target(loss_site *site)
 {
-    return oo_build_widened(site->b, add_target(site, site->type));
+    oo_builder *b = site->b;
+    oo_value *target = oo_build_widened(b, add_target(site, site->type));
+    oo_value *shape = oo_build_shape(b, site->wide);
+    oo_value *guard = oo_build_shape_guard(b, target, shape);
+    if (!guard)
+        return target;
+    target = OO_EMIT(b, Div, target, oo_build_cast_like(b, guard, target));
+    /* The Reshape changes nothing, but tells the backward pass that nothing is broadcast. */
+    if (oo_builder_opset(b) < FIRST_OPSET_WITH_ALLOWZERO)
+        return oo_build_reshape_like(b, target, site->wide);
+    return OO_EMIT_WITH(b, Reshape, OO_ATTRS(oo_attr_int("allowzero", 1)), target, shape);
 }
 
 static oo_value *reduced(oo_builder *b, oo_op op, oo_value *x)
@@ -110,10 +125,30 @@ static oo_value *build_l1(loss_site *site)
     return reduced(site->b, OO_OP_ReduceMean, OO_EMIT(site->b, Abs, error));
 }
 
+/* It stays finite where a probability has underflowed. */
+static oo_value *log_of_probability(oo_builder *b, oo_value *p)
+{
+    return OO_EMIT(b, Log, OO_EMIT(b, Max, p, oo_build_scalar_like(b, FLT_MIN, p)));
+}
+
+static oo_value *bce_of_probabilities(loss_site *site)
+{
+    oo_builder *b = site->b;
+    oo_value *target = add_float_target(site);
+    oo_value *one = oo_build_scalar_like(b, 1, target);
+    oo_value *yes = log_of_probability(b, site->wide);
+    oo_value *no = log_of_probability(b, OO_EMIT(b, Sub, one, site->wide));
+    oo_value *each = OO_EMIT(b, Add, OO_EMIT(b, Mul, yes, target),
+                             OO_EMIT(b, Mul, no, OO_EMIT(b, Sub, one, target)));
+    return OO_EMIT(b, Neg, reduced(b, OO_OP_ReduceMean, each));
+}
+
 /* max(x, 0) - x*target + log(1 + exp(-|x|)), which cannot overflow. One comparison decides both
  * kinks, so that they cancel and the gradient is right at zero too. */
 static oo_value *build_bce(loss_site *site)
 {
+    if (site->takes_probabilities)
+        return bce_of_probabilities(site);
     oo_builder *b = site->b;
     oo_value *x = site->wide;
     oo_value *target = add_float_target(site);
@@ -160,21 +195,38 @@ static oo_value *add_class_target(loss_site *site, int axis)
     return add_target(site, oo_tensor_type(site->b->ctx, OO_INT64, rank, dims));
 }
 
+/* One where the labels fit. GatherElements would take too few, and count negative ones from the
+ * end; and on a GPU it checks nothing. */
+static oo_value *guard_labels(oo_builder *b, oo_value *target, oo_value *class, oo_value *logs,
+                              int last)
+{
+    oo_value *inside = OO_EMIT(b, And, OO_EMIT(b, Greater, class, oo_build_int(b, -1)),
+                               OO_EMIT(b, Less, class, oo_build_dim(b, logs, last)));
+    oo_value *guard = oo_build_assertion(b, OO_EMIT(b, Not, inside),
+                                         "each label must be a class or the ignored index");
+    oo_value *fits =
+        oo_build_shape_guard(b, target, oo_build_dims(b, logs, oo_ints_range(b->scratch, 0, last)));
+    return fits ? OO_EMIT(b, Mul, guard, fits) : guard;
+}
+
 /* The mean of the log-probabilities that the target picks, over the samples not ignored. */
 static oo_value *mean_of_picked(loss_site *site, oo_value *logs, int axis)
 {
     oo_builder *b = site->b;
     int last = site->type->rank - 1;
-    oo_value *target = oo_build_unsqueeze(b, add_class_target(site, axis), OO_INTS(last));
+    oo_value *target = add_class_target(site, axis);
+    oo_value *labels = oo_build_unsqueeze(b, target, OO_INTS(last));
     int64_t ignored_class = oo_option_int(site->run, "ignore-index", DEFAULT_IGNORED_CLASS);
-    oo_value *ignored = OO_EMIT(b, Equal, target, oo_build_int(b, ignored_class));
-    oo_value *class = OO_EMIT(b, Where, ignored, oo_build_int(b, 0), target);
-    oo_value *picked =
-        OO_EMIT_WITH(b, GatherElements, OO_ATTRS(oo_attr_int("axis", last)), logs, class);
+    oo_value *ignored = OO_EMIT(b, Equal, labels, oo_build_int(b, ignored_class));
+    oo_value *class = OO_EMIT(b, Where, ignored, oo_build_int(b, 0), labels);
+    oo_value *guard = guard_labels(b, target, class, logs, last);
+    oo_value *picked = OO_EMIT_WITH(b, GatherElements, OO_ATTRS(oo_attr_int("axis", last)), logs,
+                                    OO_EMIT(b, Mul, class, guard));
     oo_value *each = OO_EMIT(b, Where, ignored, oo_build_scalar_like(b, 0, logs), picked);
     oo_value *total = reduced(b, OO_OP_ReduceSum, each);
     oo_value *counted = oo_build_cast_like(b, OO_EMIT(b, Not, ignored), logs);
-    return OO_EMIT(b, Div, total, reduced(b, OO_OP_ReduceSum, counted));
+    oo_value *count = reduced(b, OO_OP_ReduceSum, counted);
+    return OO_EMIT(b, Div, total, OO_EMIT(b, Mul, count, oo_build_cast_like(b, guard, count)));
 }
 
 static oo_value *mean_of_weighted(loss_site *site, oo_value *logs, int axis)
@@ -193,13 +245,10 @@ static oo_value *build_cross_entropy(loss_site *site)
     bool soft = oo_option_bool(run, "soft", false);
     if (soft && oo_argument_at(run, "ignore-index", 0))
         oo_fail(run->ctx, OO_ERROR_USAGE, "loss: ignore-index= does not apply with soft=true");
-    if (oo_produced_by(site->wide, OO_OP_Softmax))
-        oo_warn(run->ctx,
-                "cross-entropy takes logits, but %s comes from a Softmax; cut that off with "
-                "extract(output=...)",
-                oo_quoted(run->scratch, site->name));
     int axis = class_axis(site);
-    oo_value *logs = OO_EMIT(b, LogSoftmax, with_classes_last(site, site->wide, axis));
+    oo_value *scores = with_classes_last(site, site->wide, axis);
+    oo_value *logs =
+        site->takes_probabilities ? log_of_probability(b, scores) : OO_EMIT(b, LogSoftmax, scores);
     return OO_EMIT(b, Neg,
                    soft ? mean_of_weighted(site, logs, axis) : mean_of_picked(site, logs, axis));
 }
@@ -229,6 +278,9 @@ static void loss(oo_run *run)
     while (!oo_same_text(losses[chosen].kind, oo_option_text(run, "kind", NULL)))
         chosen++;
     bool has_classes = losses[chosen].build == build_cross_entropy;
+    bool wants_logits = has_classes || losses[chosen].build == build_bce;
+    const char *from = oo_option_text(run, "from", NULL);
+    oo_check_option_applies(run, "from", wants_logits);
     oo_check_option_applies(run, "axis", has_classes);
     oo_check_option_applies(run, "ignore-index", has_classes);
     oo_check_option_applies(run, "soft", has_classes);
@@ -244,7 +296,11 @@ static void loss(oo_run *run)
                       .b = &b,
                       .taken = oo_collect_names(run->scratch, graph),
                       .name = prediction->name,
-                      .type = prediction_type(run, output)};
+                      .type = prediction_type(run, output),
+                      .takes_probabilities = from && oo_same_text(from, "probabilities")};
+    if (wants_logits && !from)
+        prediction = oo_build_logits(
+            run, &b, output, has_classes ? class_axis(&site) : OO_NO_CLASSES, site.type->rank);
     oo_dtype dtype = site.type->dtype;
     site.wide = oo_build_cast(&b, prediction, dtype == OO_DOUBLE ? OO_DOUBLE : OO_FLOAT);
     oo_value *result = oo_build_cast(&b, losses[chosen].build(&site), dtype);
@@ -259,7 +315,8 @@ const oo_pass oo_pass_loss = {
     .summary = "append a loss: a new input `target` and a new first output `loss`",
     .details =
         "The definitions are PyTorch's, averaged over the batch. cross-entropy and bce take\n"
-        "logits. sum and mean reduce the output itself, and add no target.",
+        "the logits behind a final Softmax or Sigmoid. sum and mean reduce the output itself, and\n"
+        "add no target. A target of another shape, or a label that is no class, fails the run.",
     .options =
         (const oo_option[]){
             {.name = "kind",
@@ -270,6 +327,10 @@ const oo_pass oo_pass_loss = {
             {.name = "output",
              .kind = OO_OPTION_NAME,
              .summary = "the prediction (default: the first float output)"},
+            {.name = "from",
+             .kind = OO_OPTION_TEXT,
+             .choices = "logits|probabilities",
+             .summary = "cross-entropy, bce: what the prediction holds (default: as it was made)"},
             {.name = "axis",
              .kind = OO_OPTION_INT,
              .summary = "cross-entropy: the axis of the classes (default: -1)"},

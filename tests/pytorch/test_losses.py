@@ -83,3 +83,26 @@ def test_opsets(options, opset):
 @pytest.mark.parametrize("options", [o for o in CASES if "axis" not in o])
 def test_the_smallest_rank(options):
     check(options, (4,) if "cross-entropy" in options else ())
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize(
+    ("options", "head", "reference", "target"),
+    [
+        ("kind=bce", torch.nn.Sigmoid(), F.binary_cross_entropy_with_logits, torch.eye(4, 3)),
+        ("kind=cross-entropy", torch.nn.Softmax(1), F.cross_entropy, torch.tensor([0, 2, 1, -100])),
+        ("kind=cross-entropy", torch.nn.LogSoftmax(1), F.cross_entropy, torch.tensor([0, 2, 1, 1])),
+    ],
+)
+def test_a_final_activation_is_applied_once(options, head, reference, target, dynamo, tmp_path):
+    torch.manual_seed(0)
+    body, x = torch.nn.Conv2d(2, 3, 2), 30 * torch.randn(4, 2, 2, 2)
+    path = tmp_path / "model.onnx"
+    module = torch.nn.Sequential(body, head, torch.nn.Flatten()).eval()
+    torch.onnx.export(module, (x,), path, input_names=["x"], dynamo=dynamo, verbose=False)
+    expected = reference(body(x).flatten(1), target)
+    expected.backward()
+    joint = optimize(path, f"decompose,loss({options}),joint,simplify")
+    results = run(joint, {"x": x.numpy(), "target": target.numpy()})
+    np.testing.assert_allclose(results["loss"], expected.detach(), rtol=1e-5)
+    np.testing.assert_allclose(results["0.weight.grad"], body.weight.grad, rtol=1e-4, atol=1e-5)

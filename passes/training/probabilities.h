@@ -1,0 +1,16 @@
+/* Telling probabilities from logits, by the operators that made them. */
+#pragma once
+
+#include "ir/model.h"
+
+/* The z of exp(z) / sum(exp(z)) or of z - log(sum(exp(z))), and that sum; NULL for other nodes. */
+oo_value *oo_spelled_softmax(const oo_node *node, const oo_node **sum);
+/* The z of 1 / (1 + exp(z)), or NULL. */
+oo_value *oo_spelled_sigmoid(const oo_node *node);
+
+/* Each element of its results is one of its first operand's, perhaps rounded. */
+bool oo_copies_first_operand(oo_op op);
+
+/* The node whose probabilities the value holds, if they were since only moved, bounded, averaged or
+ * the like; else NULL. It looks into functions and branches. */
+const oo_node *oo_source_of_probabilities(const oo_value *value);
