@@ -6,6 +6,7 @@
 #include "passes/decompose.h"
 #include "passes/inline.h"
 #include "passes/opset/convert.h"
+#include "passes/training/lowered_statistics.h"
 #include "passes/training/ports.h"
 #include "passes/training/statistics.h"
 
@@ -166,16 +167,21 @@ static void mode(oo_run *run)
     inline_layers(run);
     oo_assign_names(run->model);
     oo_infer_model(run->model);
+    oo_map switched = {.arena = run->scratch};
+    int lowered = train ? 0 : oo_switch_lowered_layers(run, &switched);
     /* Training starts from evaluation, whatever mode the model came in. */
-    oo_use_running_statistics(run, find_layers(run).normalizations);
+    oo_use_running_statistics(run, find_layers(run).normalizations, &switched);
     if (train)
         start_training(run);
+    else
+        oo_refuse_unswitched_layers(run);
     oo_drop_idle_signature(run->model);
     layers found = find_layers(run);
     for (int i = 0; i < found.dropouts.count; i++)
         switch_dropout(run, found.dropouts.items[i], train);
     oo_report(run, "mode: %d Dropout and %d BatchNormalization nodes are in %s mode%s",
-              found.dropouts.count, found.normalizations.count, train ? "training" : "evaluation",
+              found.dropouts.count, found.normalizations.count + lowered,
+              train ? "training" : "evaluation",
               train && !found.dropouts.count ? " (exporters remove Dropout in evaluation mode)"
                                              : "");
 }

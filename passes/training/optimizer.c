@@ -3,6 +3,7 @@
 #include "ir/facts.h"
 #include "ir/words.h"
 #include "passes/autodiff/interface.h"
+#include "passes/training/lowered_statistics.h"
 #include "passes/training/ports.h"
 #include "passes/training/update.h"
 
@@ -150,6 +151,7 @@ static void optimizer(oo_run *run)
     oo_raise_ir_version(model, 4); /* below it, a default cannot be overridden */
     oo_assign_names(model);
     trained_list trained = list_trained(run);
+    oo_refuse_stale_statistics(run);
     retire_gradients(model->graph);
     oo_builder b = oo_builder_new(run->scratch, model->graph, NULL);
     oo_build_updates(&b, &settings, trained.items, trained.count);

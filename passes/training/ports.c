@@ -1,5 +1,6 @@
 #include "passes/training/ports.h"
 
+#include "ir/signature.h"
 #include "ir/words.h"
 #include "passes/autodiff/interface.h"
 
@@ -24,6 +25,17 @@ oo_values oo_output_values(oo_arena *arena, const oo_graph *graph)
     for (int i = 0; i < graph->outputs.count; i++)
         OO_PUSH(arena, &values, graph->outputs.items[i]->use.value);
     return values;
+}
+
+oo_map oo_mutated_names(oo_arena *arena, const oo_graph *graph)
+{
+    oo_map names = {.arena = arena};
+    for (int i = 0; i < graph->outputs.count; i++) {
+        oo_output *output = graph->outputs.items[i];
+        if (oo_is_mutation_output(output) && output->info.target)
+            *oo_map_name_slot(&names, output->info.target) = output;
+    }
+    return names;
 }
 
 int oo_select_one(const oo_run *run, const oo_argument *argument, const char *what,

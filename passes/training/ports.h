@@ -9,6 +9,8 @@ _Noreturn void oo_refuse_training(const oo_run *run, const char *message, const 
 void oo_check_option_applies(const oo_run *run, const char *key, bool applies);
 
 oo_values oo_output_values(oo_arena *arena, const oo_graph *graph);
+/* The inputs whose new values are outputs. */
+oo_map oo_mutated_names(oo_arena *arena, const oo_graph *graph);
 /* The position of the one value that the argument names; `what` is "output" or the like. */
 int oo_select_one(const oo_run *run, const oo_argument *argument, const char *what,
                   oo_values values);

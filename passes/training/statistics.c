@@ -8,27 +8,16 @@
 #include "ir/words.h"
 #include "passes/autodiff/interface.h"
 #include "passes/layout.h"
+#include "passes/training/lowered_statistics.h"
 #include "passes/training/ports.h"
-
-/* BatchNormalization's inputs and outputs. */
-enum {
-    SCALE = 1,
-    BIAS,
-    MEAN,
-    VARIANCE
-};
-enum {
-    NEW_MEAN = 1,
-    NEW_VARIANCE
-};
 
 /* The metadata key that marks the biasing of a running variance, for `mode` to take away again. */
 #define BIASED_KEY "onnxopt.biased_variance"
 
 bool oo_uses_batch_statistics(const oo_node *layer)
 {
-    return oo_get_int(layer, "training_mode", 0) || oo_result(layer, NEW_MEAN) ||
-           oo_result(layer, NEW_VARIANCE);
+    return oo_get_int(layer, "training_mode", 0) || oo_result(layer, OO_BN_NEW_MEAN) ||
+           oo_result(layer, OO_BN_NEW_VARIANCE);
 }
 
 /* Into training. */
@@ -79,14 +68,14 @@ static oo_value *own_statistic(tracker *t, oo_node *layer, int index)
     if (value->producer || value->sparse_initializer)
         return NULL;
     bool merged = oo_map_get_pointer(&t->affine, value) ||
-                  (index == VARIANCE && value == oo_input(layer, MEAN));
+                  (index == OO_BN_VARIANCE && value == oo_input(layer, OO_BN_MEAN));
     if (!merged)
         return value;
     oo_value *copy = copy_of_weight(layer->graph, value);
     if (!copy)
         return NULL;
     const char *name = oo_format(t->run->scratch, "%s.%s", oo_result(layer, 0)->name,
-                                 index == MEAN ? "running_mean" : "running_var");
+                                 index == OO_BN_MEAN ? "running_mean" : "running_var");
     copy->name = oo_claim_name(&t->taken, name, copy);
     oo_set_input(layer, index, copy);
     return copy;
@@ -135,12 +124,12 @@ static oo_value *bias_of_variance(oo_builder *b, oo_value *x, oo_value *variance
  */
 static oo_value *shield_mean(tracker *t, oo_node *layer)
 {
-    oo_value *mean = oo_input(layer, MEAN);
+    oo_value *mean = oo_input(layer, OO_BN_MEAN);
     oo_builder b = oo_builder_new(t->run->scratch, layer->graph, layer);
-    oo_set_input(layer, MEAN, OO_EMIT(&b, Neg, mean));
+    oo_set_input(layer, OO_BN_MEAN, OO_EMIT(&b, Neg, mean));
     b.before = layer->next;
     oo_value *factor = oo_build_scalar_like(&b, 2 * oo_get_float(layer, "momentum", 0), mean);
-    return OO_EMIT(&b, Add, oo_result(layer, NEW_MEAN), OO_EMIT(&b, Mul, mean, factor));
+    return OO_EMIT(&b, Add, oo_result(layer, OO_BN_NEW_MEAN), OO_EMIT(&b, Mul, mean, factor));
 }
 
 /* ONNX blends in the batch's biased variance, and PyTorch the unbiased one. So the running variance
@@ -150,29 +139,26 @@ static void track(tracker *t, oo_node *layer, oo_value *mean, oo_value *variance
     void **latest_mean = latest_value(t, mean);
     void **latest_variance = latest_value(t, variance);
     oo_node *earlier = oo_produced_by(*latest_mean, OO_OP_BatchNormalization);
-    if (earlier && oo_input(earlier, MEAN) == mean)
+    if (earlier && oo_input(earlier, OO_BN_MEAN) == mean)
         *latest_mean = shield_mean(t, earlier);
     oo_builder b = oo_builder_new(t->run->scratch, layer->graph, layer);
     oo_value *bias = bias_of_variance(&b, oo_input(layer, 0), variance);
-    oo_set_input(layer, MEAN, *latest_mean);
+    oo_set_input(layer, OO_BN_MEAN, *latest_mean);
     b.notes = oo_notes_with(b.ctx, NULL, BIASED_KEY, "1");
-    oo_set_input(layer, VARIANCE,
+    oo_set_input(layer, OO_BN_VARIANCE,
                  oo_build_node(&b, OO_OP_Mul, OO_NO_ATTRS, OO_OPERANDS(*latest_variance, bias), 1)
                      ->outputs[0]);
     oo_builder_commit(&b);
     oo_infer_node(layer);
     b = oo_builder_new(t->run->scratch, layer->graph, layer->next);
-    *latest_mean = oo_result(layer, NEW_MEAN);
-    *latest_variance = OO_EMIT(&b, Div, oo_result(layer, NEW_VARIANCE), bias);
+    *latest_mean = oo_result(layer, OO_BN_NEW_MEAN);
+    *latest_variance = OO_EMIT(&b, Div, oo_result(layer, OO_BN_NEW_VARIANCE), bias);
 }
 
 static void add_mutations(tracker *t)
 {
     oo_graph *graph = t->run->model->graph;
-    oo_map updated = {.arena = t->run->scratch};
-    for (int i = 0; i < graph->outputs.count; i++)
-        if (oo_is_mutation_output(graph->outputs.items[i]) && graph->outputs.items[i]->info.target)
-            *oo_map_name_slot(&updated, graph->outputs.items[i]->info.target) = graph;
+    oo_map updated = oo_mutated_names(t->run->scratch, graph);
     oo_builder b = oo_builder_new(t->run->scratch, graph, NULL);
     for (int i = 0; i < t->buffers.count; i++) {
         oo_value *buffer = t->buffers.items[i];
@@ -198,16 +184,17 @@ void oo_use_batch_statistics(oo_run *run, oo_nodes layers)
                  .affine = {.arena = run->scratch},
                  .latest = {.arena = run->scratch}};
     for (int i = 0; i < layers.count; i++)
-        for (int index = SCALE; index <= BIAS; index++)
+        for (int index = OO_BN_SCALE; index <= OO_BN_BIAS; index++)
             *oo_map_pointer_slot(&t.affine, oo_input(layers.items[i], index)) = graph;
     int untracked = 0;
     for (int i = 0; i < layers.count; i++) {
         oo_node *layer = layers.items[i];
         oo_set_attr(layer, oo_attr_int("training_mode", 1));
-        oo_ensure_output(layer, NEW_MEAN);
-        oo_ensure_output(layer, NEW_VARIANCE);
-        oo_value *mean = layer->graph == graph ? own_statistic(&t, layer, MEAN) : NULL;
-        oo_value *variance = mean ? own_statistic(&t, layer, VARIANCE) : NULL;
+        oo_ensure_output(layer, OO_BN_NEW_MEAN);
+        oo_ensure_output(layer, OO_BN_NEW_VARIANCE);
+        oo_value *mean = layer->graph == graph ? own_statistic(&t, layer, OO_BN_MEAN) : NULL;
+        oo_value *variance = mean ? own_statistic(&t, layer, OO_BN_VARIANCE) : NULL;
+        layer->notes = oo_with_statistics_named(layer, layer->notes);
         if (variance) {
             track(&t, layer, mean, variance);
         } else { /* onnxruntime writes over the statistics; this makes it write what they were */
@@ -244,7 +231,7 @@ static oo_node *only_reader(const oo_value *value)
 static void unwrap(oo_node *layer, int index, oo_value *statistic, oo_node *correction)
 {
     oo_value *wrapped = oo_input(layer, index);
-    oo_value *result = oo_result(layer, index - MEAN + NEW_MEAN);
+    oo_value *result = oo_result(layer, index - OO_BN_MEAN + OO_BN_NEW_MEAN);
     oo_set_input(layer, index, statistic);
     if (correction)
         oo_replace_node(correction, &result, 1);
@@ -254,39 +241,44 @@ static void unwrap(oo_node *layer, int index, oo_value *statistic, oo_node *corr
 /* Takes away what `track` put around the node, also as `simplify` may have respelled it. */
 static void remove_corrections(oo_node *layer)
 {
-    oo_value *variance = rescaled_vector(oo_input(layer, VARIANCE));
-    oo_node *unbias = only_reader(oo_result(layer, NEW_VARIANCE));
+    oo_value *variance = rescaled_vector(oo_input(layer, OO_BN_VARIANCE));
+    oo_node *unbias = only_reader(oo_result(layer, OO_BN_NEW_VARIANCE));
     if (unbias && !rescaled_vector(oo_result(unbias, 0)))
         unbias = NULL;
     /* The way out is gone if a pass such as `extract` dropped the new statistics. */
     if (!variance ||
-        (!unbias && !oo_notes_get(oo_input(layer, VARIANCE)->producer->notes, BIASED_KEY)))
+        (!unbias && !oo_notes_get(oo_input(layer, OO_BN_VARIANCE)->producer->notes, BIASED_KEY)))
         return;
-    unwrap(layer, VARIANCE, variance, unbias);
-    const oo_node *shield = oo_produced_by(oo_input(layer, MEAN), OO_OP_Neg);
-    oo_node *restore = only_reader(oo_result(layer, NEW_MEAN));
+    unwrap(layer, OO_BN_VARIANCE, variance, unbias);
+    const oo_node *shield = oo_produced_by(oo_input(layer, OO_BN_MEAN), OO_OP_Neg);
+    oo_node *restore = only_reader(oo_result(layer, OO_BN_NEW_MEAN));
     if (shield && restore && restore->op == OO_OP_Add)
-        unwrap(layer, MEAN, oo_input(shield, 0), restore);
+        unwrap(layer, OO_BN_MEAN, oo_input(shield, 0), restore);
 }
 
-static bool is_new_statistic(const oo_output *output)
+static bool is_new_statistic(const oo_output *output, const oo_map *lowered)
 {
     const oo_value *value = output->use.value;
-    return oo_produced_by(value, OO_OP_BatchNormalization) && value->index > 0 &&
-           oo_is_mutation_output(output);
+    if (!oo_is_mutation_output(output))
+        return false;
+    return (oo_produced_by(value, OO_OP_BatchNormalization) && value->index > 0) ||
+           (output->info.target && oo_map_get_name(lowered, output->info.target));
 }
 
 /* Their targets become constants again. */
-static void remove_mutations(oo_arena *arena, oo_graph *graph)
+static void remove_mutations(oo_arena *arena, oo_graph *graph, const oo_map *lowered)
 {
     oo_map targets = {.arena = arena};
     for (int i = graph->outputs.count - 1; i >= 0; i--) {
         const oo_output *output = graph->outputs.items[i];
-        if (!is_new_statistic(output))
+        if (!is_new_statistic(output, lowered))
             continue;
         if (output->info.target)
             *oo_map_name_slot(&targets, output->info.target) = graph;
+        oo_value *value = output->use.value;
         oo_remove_output(graph, i);
+        if (!oo_produced_by(value, OO_OP_BatchNormalization))
+            oo_prune_value(value);
     }
     for (int i = graph->inputs.count - 1; i >= 0; i--) {
         oo_value *input = graph->inputs.items[i];
@@ -297,27 +289,28 @@ static void remove_mutations(oo_arena *arena, oo_graph *graph)
 
 static void stop_tracking(const oo_run *run, oo_node *layer)
 {
-    for (int i = NEW_MEAN; i < layer->output_count; i++) {
+    for (int i = OO_BN_NEW_MEAN; i < layer->output_count; i++) {
         oo_value *result = oo_result(layer, i);
-        if (result && result->use_count && i > NEW_VARIANCE)
+        if (result && result->use_count && i > OO_BN_NEW_VARIANCE)
             oo_refuse_training(run,
                                oo_format(run->scratch, "the model reads the batch statistic %s",
                                          oo_quoted(run->scratch, result->name)),
                                NULL);
         if (result && result->use_count)
-            oo_replace_value(result, oo_input(layer, i - NEW_MEAN + MEAN));
+            oo_replace_value(result, oo_input(layer, i - OO_BN_NEW_MEAN + OO_BN_MEAN));
         oo_set_output(layer, i, NULL);
     }
     oo_node_trim(layer);
     oo_remove_attr(layer, "training_mode");
+    layer->notes = oo_without_statistics_named(run->ctx, layer->notes);
 }
 
-void oo_use_running_statistics(oo_run *run, oo_nodes layers)
+void oo_use_running_statistics(oo_run *run, oo_nodes layers, const oo_map *lowered)
 {
     for (int i = 0; i < layers.count; i++)
         if (oo_uses_batch_statistics(layers.items[i]))
             remove_corrections(layers.items[i]);
-    remove_mutations(run->scratch, run->model->graph);
+    remove_mutations(run->scratch, run->model->graph, lowered);
     for (int i = 0; i < layers.count; i++)
         if (oo_uses_batch_statistics(layers.items[i]))
             stop_tracking(run, layers.items[i]);

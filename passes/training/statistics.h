@@ -4,9 +4,22 @@
 
 #include "passes/pass.h"
 
+/* BatchNormalization's inputs and outputs. */
+enum {
+    OO_BN_SCALE = 1,
+    OO_BN_BIAS,
+    OO_BN_MEAN,
+    OO_BN_VARIANCE
+};
+enum {
+    OO_BN_NEW_MEAN = 1,
+    OO_BN_NEW_VARIANCE
+};
+
 bool oo_uses_batch_statistics(const oo_node *layer);
 /* For layers that use running statistics, in opset 14 or later. Those statistics become buffers,
  * with their new values as mutations. */
 void oo_use_batch_statistics(oo_run *run, oo_nodes layers);
-/* Undoes that, and also what an exporter wrote in training mode. */
-void oo_use_running_statistics(oo_run *run, oo_nodes layers);
+/* Undoes that, and also what an exporter wrote in training mode. The updates of the statistics
+ * named in `lowered`, whose layers are decomposed, go too. */
+void oo_use_running_statistics(oo_run *run, oo_nodes layers, const oo_map *lowered);

@@ -6,6 +6,7 @@
 #include "ir/idioms.h"
 #include "ir/infer.h"
 #include "ir/precision.h"
+#include "ir/words.h"
 #include "passes/training/ports.h"
 
 /* What PyTorch adds to the norm before it divides by it. */
@@ -94,6 +95,12 @@ static oo_value *add_state(optimizer *o, const operands *p, const char *suffix)
     return state;
 }
 
+static void renew_state(optimizer *o, const operands *p, const oo_value *old, oo_value *fresh)
+{
+    oo_add_update(o->b, &o->taken, old, fresh, OO_ROLE_OPTIMIZER_STATE,
+                  oo_type_with_dtype(o->b->ctx, p->parameter->input->type, oo_dtype_of(old)));
+}
+
 /* Adds a piece of state, and returns its new value: keep * old + news. */
 static oo_value *accumulate(optimizer *o, const operands *p, const char *suffix, double keep,
                             oo_value *news)
@@ -101,8 +108,7 @@ static oo_value *accumulate(optimizer *o, const operands *p, const char *suffix,
     oo_builder *b = o->b;
     oo_value *old = add_state(o, p, suffix);
     oo_value *fresh = OO_EMIT(b, Add, times(b, old, keep), news);
-    oo_add_update(b, &o->taken, old, fresh, OO_ROLE_OPTIMIZER_STATE,
-                  oo_type_with_dtype(b->ctx, p->parameter->input->type, oo_dtype_of(old)));
+    renew_state(o, p, old, fresh);
     return fresh;
 }
 
@@ -169,12 +175,24 @@ static oo_value *trust_ratio(oo_builder *b, oo_value *weight, oo_value *directio
                    oo_build_scalar_like(b, 1, weight));
 }
 
+/* The master copy holds the digits that half precision drops. It counts only where it still rounds
+ * to the weight, so it can start as a single zero, and a weight that is replaced always wins. */
+static oo_value *precise_weight(oo_builder *b, const operands *p, oo_value *master)
+{
+    oo_value *rounded = oo_build_cast(b, master, oo_dtype_of(p->parameter));
+    oo_value *current = OO_EMIT(b, Equal, oo_build_widened(b, rounded), p->weight);
+    return OO_EMIT(b, Where, current, master, p->weight);
+}
+
 static void update(optimizer *o, const oo_trained_parameter *trained)
 {
     oo_builder *b = o->b;
     oo_value *parameter = trained->parameter;
     operands p = {.parameter = parameter, .decay = trained->decays ? o->settings->weight_decay : 0};
     p.weight = oo_build_widened(b, parameter);
+    oo_value *master = p.weight == parameter ? NULL : add_state(o, &p, "master");
+    if (master)
+        p.weight = precise_weight(b, &p, master);
     p.gradient = oo_build_cast_like(b, trained->gradient, p.weight);
     if (o->clip_gain)
         p.gradient = OO_EMIT(b, Mul, p.gradient, oo_build_cast_like(b, o->clip_gain, p.weight));
@@ -184,8 +202,21 @@ static void update(optimizer *o, const oo_trained_parameter *trained)
     if (o->settings->kind == OO_LAMB)
         rate = OO_EMIT(b, Mul, rate, trust_ratio(b, p.weight, direction));
     oo_value *moved = OO_EMIT(b, Sub, p.weight, OO_EMIT(b, Mul, direction, rate));
+    if (master)
+        renew_state(o, &p, master, moved);
     oo_add_update(b, &o->taken, parameter, oo_build_cast_like(b, moved, parameter),
                   OO_ROLE_PARAMETER_MUTATION, parameter->input->type);
+}
+
+/* A tied weight that is stored twice has its whole gradient twice. The copy names the original. */
+static bool is_tied_copy(const oo_trained_parameter *trained, int count, int index)
+{
+    const char *original = trained[index].parameter->input->target;
+    for (int i = 0; original && i < count; i++)
+        if (!trained[i].parameter->input->target &&
+            oo_same_text(trained[i].parameter->name, original))
+            return true;
+    return false;
 }
 
 /* What scales all gradients together down to the largest norm allowed. */
@@ -193,10 +224,13 @@ static oo_value *clip_gain(optimizer *o, const oo_trained_parameter *trained, in
 {
     oo_builder *b = o->b;
     oo_value **parts = OO_NEW_ARRAY(b->scratch, oo_value *, count);
+    int distinct = 0;
     for (int i = 0; i < count; i++)
-        parts[i] = sum_of_squares(b, oo_build_cast_like(b, trained[i].gradient, o->lr));
+        if (!is_tied_copy(trained, count, i))
+            parts[distinct++] =
+                sum_of_squares(b, oo_build_cast_like(b, trained[i].gradient, o->lr));
     oo_value *total =
-        count == 1 ? parts[0] : oo_build_value(b, OO_OP_Sum, OO_NO_ATTRS, parts, count);
+        distinct == 1 ? parts[0] : oo_build_value(b, OO_OP_Sum, OO_NO_ATTRS, parts, distinct);
     oo_value *norm = plus(b, OO_EMIT(b, Sqrt, total), CLIP_EPSILON);
     oo_value *gain = OO_EMIT(b, Div, oo_build_scalar_like(b, o->settings->clip_norm, norm), norm);
     return OO_EMIT(b, Min, gain, oo_build_scalar_like(b, 1, gain));

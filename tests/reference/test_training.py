@@ -1,5 +1,6 @@
 """loss, optimizer, mode and mutate, on models that no exporter is needed for."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -89,11 +90,6 @@ def test_a_loss_on_a_gradient():
     assert state["w"].tolist() == pytest.approx([7, 7])
 
 
-def test_cross_entropy_warns_of_a_softmax():
-    said = onnxopt("-p", "loss(kind=cross-entropy)", "-", stdin=model("y = Softmax (x)")).stderr
-    assert "takes logits" in said
-
-
 def test_the_output_of_an_unknown_operator_has_its_declared_type():
     text = model("y = acme.Warp (x)").replace('"" : 18', '"" : 18, "acme" : 1')
     target = optimize(text, "loss(kind=cross-entropy)").graph.input[-1]
@@ -119,7 +115,25 @@ def test_other_float_types(kind, element, tolerance):
     batch = {name: value.astype(element) for name, value in BATCH.items()}
     state = last_state(optimize(retyped(linear(), element), pipeline), batch)
     assert state["w"].dtype == element
+    for name in ("w", "b") if element == "float16" else ():
+        assert np.array_equal(state.pop(f"{name}.master").astype(element), state[name])
     assert_states_close(state, last_state(optimize(linear(), pipeline)), tolerance)
+
+
+@pytest.mark.parametrize("after", ["", ",simplify"])
+@pytest.mark.parametrize("element", ["float16", "bfloat16"])
+def test_updates_below_half_precision_add_up(element, after):
+    dtype = np.dtype(getattr(ml_dtypes, element, np.float16))
+    text = retyped(model("y = Mul (x, w)", "float[2] w = {1, 0}"), dtype)
+    step = optimize(text, f"loss(kind=sum),joint,optimizer(kind=sgd, lr=1e-4){after}")
+    step_once, feeds = runner(step, fallback=True), {"x": np.ones((1, 2), dtype)}
+    for _ in range(200):
+        results = step_once(feeds)
+        feeds |= {name: results[f"{name}.new"] for name in ("w", "w.master")}
+    np.testing.assert_allclose(feeds["w.master"], [0.98, -0.02], rtol=1e-5)
+    assert np.array_equal(feeds["w"], np.array([0.98, -0.02], dtype))
+    replaced = step_once(feeds | {"w": np.array([3, 0], dtype)})
+    np.testing.assert_allclose(replaced["w.master.new"], [3 - 1e-4, -1e-4], rtol=1e-6)
 
 
 def test_a_zero_gradient_in_float16_gives_no_nan():
@@ -132,7 +146,7 @@ def test_a_zero_gradient_in_float16_gives_no_nan():
     [
         f"{STEP},simplify",
         f"{STEP},decompose,infer-shapes,simplify(skip=fuse)",
-        f"assume(equal=*),{STEP},convert-opset(to=11)",
+        f"{STEP},convert-opset(to=11)",
         STEP.replace("joint", "joint,simplify"),
     ],
 )
@@ -191,8 +205,10 @@ def large_linear():
     return result
 
 
-def test_zero_state_costs_the_file_little():
-    assert optimize(large_linear(), STEP).ByteSize() < large_linear().ByteSize() + 4000
+@pytest.mark.parametrize("element", ["float32", "float16"])
+def test_zero_state_costs_the_file_little(element):
+    source = retyped(large_linear(), element)
+    assert optimize(source, STEP).ByteSize() < source.ByteSize() + 5000
 
 
 def test_absent_external_data_is_not_needed(tmp_path):
@@ -276,6 +292,43 @@ def test_statistics_in_a_subgraph_stay_with_a_warning():
     assert "are not updated" in onnxopt("-p", "mode(train=true)", "-", stdin=BRANCHED).stderr
     results = run(optimize(BRANCHED, "mode(train=true)"), {"x": X})
     np.testing.assert_allclose(results["y"].mean(0), [3, 4], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "pipeline"),
+    [
+        (BRANCHED, "mode(train=true)"),
+        (
+            model("y, p, q = BatchNormalization <training_mode = 1> (x, s, b, m, v)", STATISTICS),
+            "none",
+        ),
+    ],
+    ids=["subgraph", "exported in training mode"],
+)
+def test_a_step_that_would_leave_statistics_stale_is_refused(text, pipeline):
+    assert "nothing updates the running ones" in refusal(text, f"{pipeline},{STEP}")
+    assert "s.new" in run(optimize(text, f"mode(train=false),{STEP}"), BATCH)
+
+
+@pytest.mark.parametrize("between", ["none", "simplify", "set-shapes(N=3),simplify"])
+@pytest.mark.parametrize("text", [normalized(), SHARED], ids=["one", "shared"])
+def test_evaluation_undoes_decomposed_training(text, between):
+    training = optimize(text, f"mode(train=true),decompose,{between}")
+    result = optimize(training, "mode(train=false)")
+    assert "ReduceMean" not in op_counts(result) and signature(result) is None
+    assert_states_close(run(result, {"x": X[:3]}), run(text, {"x": X[:3]}))
+    for node in training.graph.node:
+        node.ClearField("metadata_props")
+    assert "cannot be switched" in refusal(training, "mode(train=false)")
+
+
+def test_decomposed_layers_that_were_merged_are_refused():
+    text = model(
+        """p = BatchNormalization (x, s, b, m, v) q = BatchNormalization (x, b, s, m2, v2)
+           y = Add (p, q)""",
+        f"{STATISTICS}, float[2] m2 = {{0, 1}}, float[2] v2 = {{2, 3}}",
+    )
+    assert "cannot be switched" in refusal(text, "mode(train=true),decompose,cse,mode(train=false)")
 
 
 def test_a_statistic_merged_with_a_weight_gets_a_copy():

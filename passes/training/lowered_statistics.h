@@ -1,0 +1,16 @@
+/* Batch statistics that outlive their BatchNormalization. A layer in training mode names its
+ * running statistics in its metadata, which the nodes of its decomposition inherit. */
+#pragma once
+
+#include "passes/pass.h"
+
+/* `notes` with those names added, for a layer that uses batch statistics. */
+const oo_notes *oo_with_statistics_named(const oo_node *layer, const oo_notes *notes);
+const oo_notes *oo_without_statistics_named(oo_ctx *ctx, const oo_notes *notes);
+/* Makes every decomposed layer use its running statistics, or refuses. Returns how many there
+ * were, and enters the names of the statistics in `switched`. */
+int oo_switch_lowered_layers(oo_run *run, oo_map *switched);
+/* Refuses a model that still takes the variance of a batch for a buffer and for its outputs. */
+void oo_refuse_unswitched_layers(const oo_run *run);
+/* Refuses a model that trains on batch statistics and leaves the running ones as they were. */
+void oo_refuse_stale_statistics(const oo_run *run);
