@@ -1,11 +1,17 @@
 """Sessions of onnxruntime, which only `Trainer` and `onnxopt.torch` need."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
+from ._errors import Error
+
+# Its telemetry starts as it loads, before any call could turn it off.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 import onnxruntime
 
-from ._errors import Error
+OrtValue = onnxruntime.OrtValue
 
 FAULTY_OPTIMIZERS = {
     "EliminateDropout",  # it does so in training mode too
@@ -22,6 +28,8 @@ def open_session(model: bytes | str, providers: Sequence[Any], threads: int = 0)
     options.log_severity_level = 3  # it warns of every default that can be overridden
     # Sessions take turns, and the threads of an idle one must not hold the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Its kernels for quantized weights round the activations, which the backward pass does not.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
         session = onnxruntime.InferenceSession(
             model,

@@ -1,9 +1,15 @@
 """onnxopt.Trainer, against a loop written by hand."""
 
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import onnxopt
 import support
@@ -108,7 +114,7 @@ def test_the_learning_rate_is_an_input():
         (lambda t: t.step(batch(0) | {"x": np.ones((8, 2))}), "double"),
         (lambda t: t.load_state_dict(t.weights()), "lacks"),
         (lambda t: t.load_state_dict(trained(0).state_dict() | {"w": np.ones(3)}), r"float64\[3\]"),
-        (lambda t: t.load(__file__), "no safetensors"),
+        (lambda t: t.load(__file__), "not a safetensors"),
         (lambda t: onnxopt.Trainer(MODEL, "joint"), "not a training step"),
         (lambda t: onnxopt.Trainer(MODEL, f"strip-weights,{PIPELINE}"), "has no value"),
         (lambda t: onnxopt.Trainer(MODEL, PIPELINE, providers=["Absent"]), "offers no Absent"),
@@ -122,11 +128,154 @@ def test_mistakes_are_errors_that_change_nothing(action, message):
     testing.assert_outputs_close(trainer.state_dict(), before, rtol=0, atol=0)
 
 
+HALF = b"""<ir_version: 10, opset_import: ["" : 18]>
+g (float16[N,2] x) => (float16[N,2] y) <float16[2] w = {15360, 16384}> { y = Mul (x, w) }"""
+
+
 def test_float16_parameters_train():
-    model = b"""
-    <ir_version: 10, opset_import: ["" : 18]>
-    g (float16[N,2] x) => (float16[N,2] y) <float16[2] w = {15360, 16384}> { y = Mul (x, w) }
-    """
-    trainer = onnxopt.Trainer(model, "loss(kind=mse),joint,optimizer(kind=sgd,lr=0.25)")
+    trainer = onnxopt.Trainer(HALF, "loss(kind=mse),joint,optimizer(kind=sgd,lr=0.25)")
     batch = {"x": np.ones((3, 2), np.float16), "target": np.zeros((3, 2), np.float16)}
     assert [float(trainer.step(batch)["loss"]) for _ in range(2)] == [2.5, 2.5 * 0.75**2]
+
+
+@pytest.mark.filterwarnings("ignore::onnxopt.ModelWarning")
+def test_float16_learns_at_usual_rates_and_resumes_without_a_master_copy(tmp_path):
+    trainer = onnxopt.Trainer(HALF, "loss(kind=sum),joint,optimizer(kind=adam,lr=1e-4),simplify")
+    assert trainer.state_dict()["w.master"].tolist() == [1, 2]
+    for _ in range(100):
+        trainer.step({"x": np.ones((1, 2), np.float16)})
+    state = trainer.state_dict()
+    np.testing.assert_allclose(state.pop("w.master"), [0.99, 1.99], rtol=1e-5)
+    assert np.array_equal(state["w"], np.float16([0.99, 1.99]))
+    save_file(state, tmp_path / "old.safetensors")
+    trainer.load(tmp_path / "old.safetensors")
+    assert np.array_equal(trainer.state_dict()["w.master"], state["w"])
+    trainer.step({"x": np.ones((1, 2), np.float16)})
+    trainer.load_state_dict(state)
+    assert np.array_equal(trainer.state_dict()["w.master"], state["w"])
+
+
+LAYERS = b"""<ir_version: 10, opset_import: ["" : 18]>
+g (float[N,2,3] x) => (float[N,2,3] y)
+<float[2,2,1] w = {0.5, -0.3, 0.2, 0.8}, float[2] scale = {1, 2}, float[2] bias = {0.5, -1},
+ float[2] mean = {0, 0}, float[2] variance = {1, 1}, float ratio = {0.25}> {
+  h = Conv (x, w)
+  n = BatchNormalization (h, scale, bias, mean, variance)
+  y = Dropout (n, ratio)
+}"""
+UPDATE = "joint,optimizer(kind=adam, lr=0.05)"
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        f"decompose,loss(kind=mse),{UPDATE}",
+        f"simplify,loss(kind=mse),{UPDATE},simplify",
+        f"loss(kind=mse),{UPDATE},decompose,simplify",
+        f"decompose,simplify,loss(kind=mse),{UPDATE},simplify",
+        f"set-shapes(N=4),decompose,simplify,loss(kind=mse),{UPDATE},simplify",
+    ],
+)
+def test_every_pipeline_exports_an_inference_model(pipeline, tmp_path):
+    trainer = onnxopt.Trainer(onnxopt.run(LAYERS, f"mode(train=true),{pipeline}"))
+    x = np.random.default_rng(0).normal(3, 2, (4, 2, 3)).astype(np.float32)
+    for _ in range(3):
+        trainer.step({"x": x, "target": -x})
+    w, scale, bias, mean, variance = (
+        trainer.weights()[name].reshape(2, -1)
+        for name in ("w", "scale", "bias", "mean", "variance")
+    )
+    expected = (w @ x - mean) / np.sqrt(variance + 1e-5) * scale + bias
+    exported = onnx.load(trainer.export(tmp_path / "trained.onnx"))
+    assert [value.name for value in exported.graph.input] == ["x"]
+    testing.assert_outputs_close(support.run(exported, {"x": x}), {"y": expected})
+    testing.assert_outputs_close(trainer.evaluate({"x": x, "target": x})["y"], expected)
+
+
+def test_threads_lose_no_step():
+    shared, alone = trained(0), trained(0)
+
+    def work(_):
+        for _ in range(25):
+            shared.step(batch(0))
+            state = shared.state_dict()
+            yield int(state["step"]), state["w"]
+
+    with ThreadPoolExecutor(4) as pool:
+        seen = [pair for pairs in pool.map(lambda i: list(work(i)), range(4)) for pair in pairs]
+    history = [(alone.step(batch(0)), alone.weights()["w"])[1] for _ in range(100)]
+    testing.assert_outputs_close(shared.state_dict(), alone.state_dict(), rtol=0, atol=0)
+    assert all(np.array_equal(weight, history[step - 1]) for step, weight in seen)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("element", ["INT4", "UINT4", "FLOAT8E4M3FN", "FLOAT8E5M2", "BFLOAT16"])
+def test_frozen_weights_may_have_any_type(element, tmp_path):
+    levels = np.arange(256).reshape(16, 16) % 7
+    read = "Cast <to = 1> (q)" if element == "BFLOAT16" else "DequantizeLinear (q, one)"
+    model = support.as_model(f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[N,16] x) => (float[N,16] y) <float one = {{1}}, float[1] gain = {{1}}> {{
+          w = {read} h = MatMul (x, w) y = Mul (h, gain)
+        }}""")
+    kind = getattr(onnx.TensorProto, element)
+    model.graph.initializer.append(onnx.helper.make_tensor("q", kind, [16, 16], levels.ravel()))
+    trainer = onnxopt.Trainer(model, "loss(kind=mean),joint(wrt=gain),optimizer(kind=sgd,lr=1)")
+    x = np.random.default_rng(0).normal(size=(3, 16)).astype(np.float32)
+    trainer.step({"x": x})
+    trainer.save(tmp_path / "state.safetensors")
+    trainer.load(tmp_path / "state.safetensors")
+    product = x @ levels.astype(np.float32)
+    y = support.run(trainer.export(tmp_path / "trained.onnx"), {"x": x})["y"]
+    testing.assert_outputs_close(y, product * (1 - product.mean()), atol=1e-4)
+
+
+def test_a_checkpoint_may_hold_some_weights_and_frozen_ones(tmp_path):
+    trainer = onnxopt.Trainer(MODEL, PIPELINE.replace("joint", "joint(freeze=w)"))
+    trainer.step(batch(0))
+    before = trainer.state_dict()
+    weights = {"w": np.zeros((2, 2), np.float32), "bias": np.float32([3, 4])}
+    save_file(weights, tmp_path / "some.safetensors")
+    with pytest.warns(onnxopt.ModelWarning, match="missing from the file"):
+        trainer.load(tmp_path / "some.safetensors")
+    trainer.save(tmp_path / "all.safetensors")
+    expected = before | {"bias": weights["bias"]}
+    testing.assert_outputs_close(load_file(tmp_path / "all.safetensors"), expected, rtol=0, atol=0)
+    testing.assert_outputs_close(trainer.step(batch(0))["y"], np.float32([[3, 4]] * 8))
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640])
+def test_outputs_are_as_readable_as_the_model(mode, tmp_path):
+    source = onnxopt.run(MODEL, "none", tmp_path / "model.onnx")
+    source.chmod(mode)
+    trainer = onnxopt.Trainer(source, PIPELINE)
+    trainer.save(tmp_path / "state.safetensors")
+    trainer.export(tmp_path / "trained.onnx")
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [mode] * 3
+
+
+def test_weights_that_simplify_rewrote_train_resume_and_export(tmp_path):
+    trainer = onnxopt.Trainer(LAYERS, f"simplify,loss(kind=mse),{UPDATE}")
+    x = np.ones((1, 2, 3), np.float32)
+    trainer.step({"x": x, "target": x})
+    trainer.save(tmp_path / "state.safetensors")
+    expected = trainer.step({"x": x, "target": x})["y"]
+    trainer.load(tmp_path / "state.safetensors")
+    save_file({"w": np.ones((2, 2, 1), np.float32)}, tmp_path / "original.safetensors")
+    with pytest.raises(onnxopt.Error, match='"w"'):
+        trainer.load(tmp_path / "original.safetensors")
+    exported = trainer.export(tmp_path / "trained.onnx")
+    testing.assert_outputs_close(support.run(exported, {"x": x})["y"], expected)
+
+
+def test_telemetry_is_off_before_onnxruntime_loads():
+    code = """if True:
+        import os, sys
+        def audit(event, arguments):
+            if event == "import" and arguments[0] == "onnxruntime":
+                print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+                os._exit(0)
+        sys.addaudithook(audit)
+        from onnxopt import Trainer"""
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"1\n"
