@@ -8,9 +8,10 @@ enum {
     LONGEST_HAND_QUANTIZER = 16 /* nodes between the scaling and the Cast */
 };
 
+/* Text is among them only so that a number which travels as text is noticed. */
 static bool is_level_dtype(oo_dtype dtype)
 {
-    return oo_dtype_is_integer(dtype) ||
+    return oo_dtype_is_integer(dtype) || dtype == OO_STRING ||
            (oo_dtype_is_float(dtype) && !oo_dtype_is_differentiable(dtype));
 }
 
@@ -106,6 +107,9 @@ const char *oo_conversion_obstacle(const oo_node *node)
     if (node->op == OO_OP_BitCast &&
         oo_dtype_of(oo_input(node, 0)) != oo_dtype_of(oo_result(node, 0)))
         return "bits that are read as another type bear no smooth relation to their value";
+    if ((node->op == OO_OP_Cast || node->op == OO_OP_CastLike) &&
+        oo_dtype_of(oo_result(node, 0)) == OO_STRING)
+        return "it writes numbers as text";
     if (quantizes_by_hand(node))
         return "it quantises by hand, which would stop the gradient; QuantizeLinear passes it on";
     return NULL;

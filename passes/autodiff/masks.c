@@ -205,8 +205,8 @@ oo_hazard oo_hazard_of_value(const oo_value *value)
 
 oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard worst_operand, bool varies)
 {
-    if (mixes_elements(node))
-        return OO_HAZARD_NONE;
+    if (mixes_elements(node)) /* or every layer behind an input would be guarded */
+        return worst_operand == OO_HAZARD_POLE ? OO_HAZARD_POSSIBLE : OO_HAZARD_NONE;
     if (has_pole(node)) /* a root is finite at its pole */
         return worse(worst_operand,
                      varies && node->op != OO_OP_Sqrt ? OO_HAZARD_POLE : OO_HAZARD_POSSIBLE);

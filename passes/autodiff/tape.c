@@ -2,56 +2,18 @@
 
 #include "ir/facts.h"
 #include "ir/idioms.h"
-#include "ir/infer.h"
-#include "ir/operand.h"
 #include "ir/verify.h"
 #include "ir/words.h"
 #include "passes/autodiff/levels.h"
-#include "passes/autodiff/masks.h"
-#include "passes/autodiff/ranks.h"
+#include "passes/autodiff/records.h"
 #include "passes/decompose.h"
 #include "passes/explain.h"
-#include "passes/layout.h"
 #include "passes/rules.h"
 
 /* Decompositions of one node, within decompositions, before they are taken to be circular. */
 enum {
-    PAGE_SIZE = 64,
     DEEPEST_LOWERING = 32
 };
-
-typedef struct {
-    const oo_value *source; /* a watched value that it depends on; NULL if there is none */
-    const oo_value *sink;   /* a seeded value that depends on it */
-    oo_value *gradient;
-    oo_mask mask; /* of the gradient */
-    oo_hazard hazard;
-    bool knows_hazard;
-    int lowerings; /* how many decompositions deep it was made */
-} record;
-
-struct oo_tape {
-    oo_run *run;
-    oo_builder *b;
-    uint32_t first_id; /* the nodes that it records have at least this id */
-    oo_node *last;
-    const oo_rule_group *rules;
-    oo_arena *step_arena;
-    oo_tape *outer;    /* of the graph that holds this one */
-    oo_mask step_mask; /* what the current step works under */
-    oo_values seeded;
-    /* Records by value id, in pages, as a subgraph's tape sees few of the model's values. */
-    oo_map pages;
-};
-
-static record *record_of(oo_tape *tape, const oo_value *value)
-{
-    uint32_t number = value->id / PAGE_SIZE;
-    void **page = oo_map_slot(&tape->pages, &number, sizeof number);
-    if (!*page)
-        *page = OO_NEW_ARRAY(tape->pages.arena, record, PAGE_SIZE);
-    return (record *)*page + value->id % PAGE_SIZE;
-}
 
 oo_tape *oo_tape_new(oo_run *run, oo_builder *b)
 {
@@ -78,13 +40,13 @@ oo_run *oo_tape_owner(const oo_tape *tape)
 
 void oo_tape_watch(oo_tape *tape, oo_value *value)
 {
-    record_of(tape, value)->source = value;
+    oo_record_of(tape, value)->source = value;
 }
 
 static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient, oo_mask mask,
                        const oo_value *sink)
 {
-    record *own = record_of(tape, value);
+    oo_record *own = oo_record_of(tape, value);
     own->sink = sink;
     own->mask = own->gradient ? oo_mask_of_sum(own->mask, mask) : mask;
     if (oo_has_level_type(value) && oo_dtype_of(value))
@@ -105,12 +67,11 @@ void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient)
     OO_PUSH(tape->b->scratch, &tape->seeded, value);
 }
 
-/* The caller may send anything, and sends zeros to those of several outputs that it does not use.
- */
+/* The caller may send anything, and sends zeros to the outputs that it does not use. */
 static void distrust_callers_seeds(oo_tape *tape)
 {
     for (int i = 0; i < tape->seeded.count; i++) {
-        record *own = record_of(tape, tape->seeded.items[i]);
+        oo_record *own = oo_record_of(tape, tape->seeded.items[i]);
         if (!oo_constant(own->gradient))
             own->mask = (oo_mask){.masks = tape->seeded.count > 1, .may_be_infinite = true};
     }
@@ -123,7 +84,7 @@ static bool is_outermost(const oo_tape *tape)
 
 static oo_value *gradient_of(oo_tape *tape, const oo_value *value)
 {
-    oo_value *gradient = record_of(tape, value)->gradient;
+    oo_value *gradient = oo_record_of(tape, value)->gradient;
     if (gradient)
         oo_assume_shape(gradient, value);
     return gradient;
@@ -138,179 +99,7 @@ oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value)
                : gradient;
 }
 
-bool oo_tape_varies(oo_tape *tape, const oo_value *value)
-{
-    return record_of(tape, value)->source != NULL;
-}
-
-bool oo_carries_gradient(const oo_value *value)
-{
-    const oo_type *type = value->type;
-    while (type && (type->kind == OO_TYPE_SEQUENCE || type->kind == OO_TYPE_OPTIONAL))
-        type = type->element;
-    return !type || type->kind == OO_TYPE_UNSET ||
-           (type->kind == OO_TYPE_TENSOR && (!type->dtype || oo_dtype_is_float(type->dtype)));
-}
-
-oo_values oo_operands_of(oo_arena *arena, const oo_node *node)
-{
-    oo_values operands = {0};
-    oo_values captures = oo_captures(arena, node);
-    for (int i = 0; i < node->input_count + captures.count; i++)
-        OO_PUSH(arena, &operands,
-                i < node->input_count ? oo_input(node, i) : captures.items[i - node->input_count]);
-    return operands;
-}
-
-/* The watched value that reaches the node through this operand, if any. */
-static const oo_value *source_through(oo_tape *tape, const oo_node *node, int index,
-                                      const oo_value *operand)
-{
-    if (!operand || oo_op_ignores_elements(node->op, index))
-        return NULL;
-    const oo_value *source = record_of(tape, operand)->source;
-    return source && oo_is_index_operand(node, index) && !oo_is_table_lookup(node) ? NULL : source;
-}
-
-static void spread_activity(oo_tape *tape, oo_node *node, int lowerings);
-
-static bool is_control_flow(const oo_node *node)
-{
-    return node->op == OO_OP_If || node->op == OO_OP_Loop || node->op == OO_OP_Scan;
-}
-
-/* The watched value behind a body's counterpart of the node's output. */
-static const oo_value *source_in_body(oo_tape *tape, const oo_graph *body, int64_t output)
-{
-    output += body->owner->op == OO_OP_Loop;
-    return output < body->outputs.count
-               ? record_of(tape, body->outputs.items[output]->use.value)->source
-               : NULL;
-}
-
-/* Within an iteration, and from each to the next, until no further carried value varies. */
-static void spread_into_body(oo_tape *tape, const oo_node *node, const oo_graph *body)
-{
-    int first = node->op == OO_OP_Loop ? 2 : 0;
-    int64_t scanned = oo_get_int(node, "num_scan_inputs", 0);
-    for (int i = first; i < body->inputs.count; i++) {
-        record *input = record_of(tape, body->inputs.items[i]);
-        if (!input->source)
-            input->source = source_through(tape, node, i, oo_input(node, i));
-    }
-    for (bool grew = true; grew;) {
-        OO_FOR_EACH_NODE (inner, body)
-            spread_activity(tape, inner, 0);
-        grew = false;
-        for (int i = first; i < body->inputs.count && scanned < body->inputs.count - i; i++) {
-            record *input = record_of(tape, body->inputs.items[i]);
-            if (input->source)
-                continue;
-            input->source = source_in_body(tape, body, i - first);
-            grew |= input->source != NULL;
-        }
-    }
-}
-
-/* An integer varies only as a level: it was made of a float that varies, or of other levels. */
-static const oo_value *source_of_integers(oo_tape *tape, const oo_value *output,
-                                          const oo_value *any_source, const oo_value *level_source)
-{
-    const oo_node *node = output->producer;
-    if (!oo_has_level_type(output) || oo_ends_levels(output))
-        return NULL;
-    if (!is_control_flow(node))
-        return oo_makes_levels(node) ? any_source : level_source;
-    OO_FOR_EACH_SUBGRAPH (body, node)
-        if (source_in_body(tape, body, output->index))
-            return any_source;
-    return NULL;
-}
-
-static void spread_activity(oo_tape *tape, oo_node *node, int lowerings)
-{
-    if (node->stale)
-        oo_infer_node(node);
-    if (node->op == OO_OP_Identity && oo_notes_get(node->notes, OO_DETACH_KEY))
-        return;
-    oo_arena_reset(tape->step_arena);
-    oo_values operands = oo_operands_of(tape->step_arena, node);
-    const oo_value *any_source = NULL;
-    const oo_value *level_source = NULL;
-    for (int i = operands.count - 1; i >= 0; i--) {
-        const oo_value *source = source_through(tape, node, i, operands.items[i]);
-        any_source = source ? source : any_source;
-        level_source = source && oo_has_level_type(operands.items[i]) ? source : level_source;
-    }
-    if (!any_source)
-        return;
-    if (is_control_flow(node))
-        OO_FOR_EACH_SUBGRAPH (body, node)
-            spread_into_body(tape, node, body);
-    for (int i = 0; i < node->output_count; i++) {
-        const oo_value *output = node->outputs[i];
-        if (!output)
-            continue;
-        record *own = record_of(tape, output);
-        if (!own->source)
-            own->source = oo_carries_gradient(output)
-                              ? any_source
-                              : source_of_integers(tape, output, any_source, level_source);
-        own->lowerings = lowerings;
-    }
-}
-
-static oo_hazard hazard_of(oo_tape *tape, const oo_value *value)
-{
-    if (!value)
-        return OO_HAZARD_NONE;
-    while (tape->outer && value->graph != tape->b->graph)
-        tape = tape->outer;
-    record *own = record_of(tape, value);
-    if (!own->knows_hazard && !own->hazard)
-        own->hazard = oo_hazard_of_value(value);
-    own->knows_hazard = true;
-    return own->hazard;
-}
-
-static void step_forward(oo_tape *tape, oo_node *node, int lowerings);
-
-/* Puts a Reshape that changes nothing, but has a known rank, before each input that lacks one. */
-static void state_ranks(oo_tape *tape, oo_node *node, int lowerings)
-{
-    for (int i = 0; i < node->input_count; i++) {
-        oo_value *input = oo_input(node, i);
-        if (!oo_dtype_of(input) || oo_rank(input) >= 0 || oo_demanded_rank(node, i) < 0)
-            continue;
-        oo_builder before = oo_builder_new(tape->b->scratch, node->graph, node);
-        oo_value *ranked = oo_build_ranked(&before, input, oo_demanded_rank(node, i));
-        oo_set_input(node, i, ranked);
-        oo_builder_commit(&before);
-        step_forward(tape, ranked->producer, lowerings);
-    }
-}
-
-/* Records a node of the tape's own graph. */
-static void step_forward(oo_tape *tape, oo_node *node, int lowerings)
-{
-    spread_activity(tape, node, lowerings);
-    if (oo_result(node, 0) && oo_tape_varies(tape, node->outputs[0]))
-        state_ranks(tape, node, lowerings);
-    if (node->stale)
-        oo_infer_node(node);
-    oo_hazard worst = OO_HAZARD_NONE;
-    for (int i = 0; i < node->input_count; i++)
-        if (hazard_of(tape, oo_input(node, i)) > worst && !oo_op_ignores_elements(node->op, i))
-            worst = hazard_of(tape, oo_input(node, i));
-    for (int i = 0; i < node->output_count; i++) {
-        const oo_value *output = node->outputs[i];
-        if (output && oo_carries_gradient(output))
-            record_of(tape, output)->hazard =
-                oo_hazard_of_results(node, worst, oo_tape_varies(tape, output));
-    }
-}
-
-static _Noreturn void fail_without_rule(const oo_backward *step, const record *path)
+static _Noreturn void fail_without_rule(const oo_backward *step, const oo_record *path)
 {
     const oo_node *node = step->node;
     oo_ctx *ctx = oo_node_ctx(node);
@@ -359,7 +148,7 @@ static bool try_rule(oo_tape *tape, const oo_rule *rule, oo_backward *step, cons
         if (step->guard && oo_is_guarded_whole(step->node))
             step->outgoing[i] = step->guard(step, step->incoming[0], step->outgoing[i]);
         oo_mask mask =
-            oo_mask_of_operand(step, tape->step_mask, i, hazard_of(tape, step->operands[i]));
+            oo_mask_of_operand(step, tape->step_mask, i, oo_hazard_of(tape, step->operands[i]));
         accumulate(tape, step->operands[i], step->outgoing[i], mask, sink);
     }
     return true;
@@ -390,7 +179,7 @@ static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
 }
 
 /* Replaces the node by its decomposition, which the sweep meets next, with the same gradients. */
-static bool lower(oo_tape *tape, oo_backward *step, record path)
+static bool lower(oo_tape *tape, oo_backward *step, oo_record path)
 {
     oo_node *node = step->node;
     oo_model *model = node->graph->model;
@@ -420,7 +209,7 @@ static bool lower(oo_tape *tape, oo_backward *step, record path)
         first = made;
     for (oo_node *made = first; made && made != oo_next_node(node) && made->id >= first_new;
          made = made->next)
-        step_forward(tape, made, path.lowerings + 1);
+        oo_step_forward(tape, made, path.lowerings + 1);
     for (int i = 0; i < step->output_count; i++)
         if (incoming[i] && results[i])
             accumulate(tape, results[i], incoming[i], path.mask, path.sink);
@@ -443,8 +232,8 @@ static void decide_on_guard(oo_tape *tape, oo_backward *step, oo_mask arriving)
 {
     oo_hazard *hazards = OO_NEW_ARRAY(tape->step_arena, oo_hazard, step->operand_count + 1);
     for (int i = 0; i < step->operand_count; i++)
-        hazards[i] = hazard_of(tape, step->operands[i]);
-    hazards[step->operand_count] = hazard_of(tape, oo_result(step->node, 0));
+        hazards[i] = oo_hazard_of(tape, step->operands[i]);
+    hazards[step->operand_count] = oo_hazard_of(tape, oo_result(step->node, 0));
     tape->step_mask = oo_mask_within(step->node, arriving);
     step->guard = oo_needs_guard(step, &tape->step_mask, hazards) ? guard : NULL;
     step->may_be_infinite = arriving.may_be_infinite;
@@ -455,9 +244,9 @@ static void step_back(oo_tape *tape, oo_node *node)
     oo_arena *arena = tape->step_arena;
     oo_arena_reset(arena);
     oo_value **incoming = OO_NEW_ARRAY(arena, oo_value *, node->output_count);
-    record path = {0};
+    oo_record path = {0};
     for (int i = 0; i < node->output_count; i++) {
-        const record *own = node->outputs[i] ? record_of(tape, node->outputs[i]) : NULL;
+        const oo_record *own = node->outputs[i] ? oo_record_of(tape, node->outputs[i]) : NULL;
         if (own && own->source && own->gradient) {
             incoming[i] = gradient_of(tape, node->outputs[i]);
             oo_mask mask = path.gradient ? oo_mask_of_parts(path.mask, own->mask) : own->mask;
@@ -471,7 +260,7 @@ static void step_back(oo_tape *tape, oo_node *node)
     oo_values operands = oo_operands_of(arena, node);
     bool *wanted = OO_NEW_ARRAY(arena, bool, operands.count);
     for (int i = 0; i < operands.count; i++)
-        wanted[i] = source_through(tape, node, i, operands.items[i]) != NULL;
+        wanted[i] = oo_source_through(tape, node, i, operands.items[i]) != NULL;
     oo_backward step = {
         .b = tape->b,
         .node = node,
@@ -507,7 +296,7 @@ void oo_tape_run(oo_tape *tape)
     while (first && previous_recorded(tape, first))
         first = previous_recorded(tape, first);
     for (oo_node *node = first; node; node = node == tape->last ? NULL : node->next) {
-        step_forward(tape, node, 0);
+        oo_step_forward(tape, node, 0);
         if (node->input_count == 1) /* such as a Shape, which the backward pass may need too */
             oo_builder_offer(b, node);
     }
@@ -546,7 +335,7 @@ bool oo_substitute_end(oo_backward *step, oo_substitute substitute, oo_value *co
         if (!step->wanted[i])
             continue;
         step->outgoing[i] = gradient_of(tape, step->operands[i]);
-        record_of(tape, step->operands[i])->gradient = NULL; /* it may be an operand twice */
+        oo_record_of(tape, step->operands[i])->gradient = NULL; /* it may be an operand twice */
     }
     return true;
 }

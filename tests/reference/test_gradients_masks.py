@@ -37,15 +37,15 @@ def floats(**arrays: Any) -> Values:
         "q = Div (two, x) e = Exp (q) v = Mul (e, w)",
         "l = Log (x) m = Mul (l, w) big = Greater (w, zero) v = Where (big, m, l)",
         """v = If (yes) <then_branch = a () => (float[4] l) { l = Log (x) },
-          else_branch = b () => (float[4] i) { i = Identity (w) }>""",
+          else_branch = b () => (float[4] i) { i = Add (x, w) }>""",
     ],
 )
 def test_where_hides_a_singularity(singular: str, before: str) -> None:
     body = f"{singular} keep = Greater (x, least) y = Where (keep, v, w)"
     text = model("float[4] x, float[1] w", body, ", float least = {0.1}, bool yes = {1}")
-    text = text.replace("Identity (w)", "Add (x, w)")
-    joint = optimize(text, f"{before}joint(wrt=x, wrt=w)")
-    check_gradients(joint, floats(x=[0, -1, 1.5, 2], w=[0.5]))
+    for after in ["", ",simplify"]:
+        joint = optimize(text, f"{before}joint(wrt=x, wrt=w){after}")
+        check_gradients(joint, floats(x=[0, -1, 1.5, 2], w=[0.5]))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_a_missing_sample_is_left_out(body: str) -> None:
     assert run(joint, feeds)["w.grad"].tolist() == [[4], [8]]
 
 
-@pytest.mark.parametrize("unused", ["z = Sqrt (x)", "l = Log (x) z = MatMul (l, w)"])
+@pytest.mark.parametrize("unused", ["z = Sqrt (x)", "l = Log (x) m = MatMul (l, w) z = Sin (m)"])
 def test_an_unused_output_is_seeded_with_zeros(unused: str) -> None:
     text = f"""<ir_version: 10, opset_import: ["" : 18]>
       g (float[1,1] x, float[1,1] w) => (float[1,1] y, float[1,1] z)

@@ -251,6 +251,7 @@ STOPPED = {
     "by hand, with its own scale": """k = ReduceMax <keepdims = 0> (x) d = Div (x, k)
       bad = Cast <to = 3> (d) f = Cast <to = 1> (bad) v = Mul (f, k)""",
     "bits": "i = BitCast <to = 6> (x) bad = BitCast <to = 1> (i) v = Identity (bad)",
+    "text": "bad = Cast <to = 8> (x) v = Cast <to = 1> (bad)",
     "bitwise": "q = QuantizeLinear (x, s, z) bad = BitwiseNot (q) v = DequantizeLinear (bad, s, z)",
     "table": """q = QuantizeLinear (x, s, z) i = Cast <to = 7> (q) bad = Gather (table, i)
       v = DequantizeLinear (bad, s, z)""",
@@ -278,6 +279,8 @@ def test_a_path_that_cannot_be_differentiated_is_an_error(name: str) -> None:
     error = refusal(made, "joint(wrt=x)")
     assert "cannot differentiate" in error
     assert 'joint(detach="bad")' in error
+    joint = optimize(made, 'joint(wrt=x, detach="bad")', check=False)
+    assert joint.graph.output[-1].name == "x.grad"
 
 
 def test_a_rule_gives_a_foreign_quantised_operator_its_gradient(tmp_path: Path) -> None:

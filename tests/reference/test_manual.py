@@ -76,6 +76,7 @@ def test_the_benchmark_writes_its_report(tmp_path):
     options = ["--rows", "heavy", "--program", PROGRAM, "--cache", tmp_path, "--report", tmp_path]
     subprocess.run([sys.executable, ROOT / "tools" / "bench" / "run.py", *options], check=False)
     measurements = json.loads((tmp_path / "results.json").read_text())["measurements"]
+    chains = ["loss(kind=mean),joint(wrt=w),simplify"] * 2
     assert [(m["work"], m["problem"]) for m in measurements] == [
-        (work, "") for work in ("info", "text", "simplify")
+        (work, "") for work in ("info", "text", "simplify", *chains)
     ]

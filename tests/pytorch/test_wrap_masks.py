@@ -1,0 +1,26 @@
+"""An output of a wrapped module that the loss does not use adds nothing to the gradients."""
+
+import pytest
+import torch
+from wrapping import Custom, pair
+
+from onnxopt import testing
+
+UNUSED = {
+    "root": lambda m, h: (h - h).sqrt(),
+    "logarithm": lambda m, h: m.b(h.relu().log()).tanh(),
+    "overflow": lambda m, h: (h * 1e4).exp(),
+}
+
+
+@pytest.mark.parametrize("name", UNUSED)
+def test_an_unused_output_with_an_infinite_slope(name):
+    def forward(module, x):
+        h = module.a(x)
+        return module.b(h), UNUSED[name](module, h)
+
+    modules = pair(Custom(forward))
+    x = torch.randn(3, 4)
+    for module in modules:
+        module(x)[0].sum().backward()
+    testing.assert_gradients_close(*modules)
