@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
+import onnxopt
 import support
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>'
@@ -214,6 +215,21 @@ def test_a_promise_serves_the_users_rules(tmp_path: Path, rule: str, promise: st
     assert operators(graph, "rewrite", "--rules", rules) == {"Add"}
     assert operators(graph, f"assume({promise}),rewrite", "--rules", rules) == {"Sum"}
     assert operators(graph.replace("[n]", "[2]"), "rewrite", "--rules", rules) == {"Sum"}
+
+
+def test_explain_names_the_missing_promise(tmp_path: Path) -> None:
+    rules = tmp_path / "my.rules"
+    rules.write_text("rule mine exact nonzero { Sub(a, b) => a + -b }")
+    model = tmp_path / "model.onnxtxt"
+    model.write_text(HEADER + "g (float[n] a) => (float[n] y) { y = Sub (a, a) }")
+    summary = support.onnxopt("-p", "rewrite", "--rules", rules, "--explain", "mine", model).stderr
+    assert "assume(nonzero=*)" in summary
+
+
+def test_a_promise_holds_from_python() -> None:
+    model = support.as_model(HEADER + DIFFERENCE)
+    assert "Sub" in support.op_counts(onnxopt.run(model, "simplify"))
+    assert "Sub" not in support.op_counts(onnxopt.run(model, "assume(equal=n),simplify"))
 
 
 def test_a_promise_must_name_a_dimension() -> None:
