@@ -23,12 +23,14 @@ PASSED, FAILED = "passed", "failed"
 def check_seed(seed: int, folder: Path, on_admitted: Callable[[], None]) -> Counter[str]:
     program, notes = generate(seed), Counter[str]()
     try:
-        subject = admit(program.model, program.feeds)
+        subject = admit(program.model, program.feeds, notes)
         on_admitted()
         for stage in program.stages:
             subject = check_stage(subject, stage, notes)
+            if not subject.feeds:
+                break
     except Inconclusive as reason:
-        return Counter([str(reason).split(":")[0]])
+        return notes + Counter([str(reason).split(":")[0]])
     except Fault as fault:
         subject, smallest = shrink(subject, stage, fault)
         path = folder / f"{re.sub('[^a-z]+', '_', fault.kind)}_{seed}.onnxtxt"
@@ -36,7 +38,7 @@ def check_seed(seed: int, folder: Path, on_admitted: Callable[[], None]) -> Coun
         path.write_text(as_golden(subject, stage, smallest))
         operators = " ".join(node.op_type for node in subject.nodes if node.op_type != "Constant")
         print(f"seed {seed}, {stage}: {fault.kind}: {operators}", flush=True)
-        return Counter([FAILED])
+        return notes + Counter([FAILED])
     return notes + Counter([PASSED])
 
 

@@ -136,7 +136,6 @@ class Builder:
         self.inputs: list[Value] = []
         self.functions: list[onnx.FunctionProto] = []
         self.depth = 0
-        self.takes_empty_inputs = True
         self._names = 0
 
     def chance(self, probability: float) -> bool:

@@ -1,16 +1,22 @@
 """What must hold of a stage's result."""
 
 import json
+import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import onnx
 
-from .compare import HALF_TOLERANCE, TOLERANCE, differs, is_ill_conditioned, runtime_misjudges
-from .operators import FLOATS, HALF, Array, all_nodes
-from .runtime import PassRefusal, RuntimeRefusal, Session, Values, optimize
+from .compare import HALF_TOLERANCE, TOLERANCE, differs, rounding_explains, runtime_misjudges
+from .operators import FLOATS, HALF, Array, all_nodes, schema_of
+from .reference import NoVerdict, Reference
+from .runtime import PassRefusal, RuntimeRefusal, Session, Values, has_empty, optimize
+from .slopes import Slope, WrongSlope, judge_slope
+
+PROMISE = "assume(equal=*,nonzero=*),"
 
 # Operators whose last bit depends on the kernel, which folding or another layout may change.
 # onnxruntime's Where turns a -0 of its first choice into 0.
@@ -19,7 +25,6 @@ _KERNEL_ROUNDED = """Acos Acosh Asin Asinh Atan Atanh Cos Cosh CumSum Einsum Elu
     ReduceProd ReduceSum ReduceSumSquare Sigmoid Sin Sinh Softplus Softsign Sum Swish Tan Tanh
     Where"""
 _ROUNDING_PASSES = ("simplify", "canonicalize", "fuse", "decompose", "convert-opset", "partition")
-_MAY_DECLINE = ("convert-opset", "joint")
 _MAY_NEED_OTHER_KERNELS = ("convert-opset", "decompose", "joint")
 
 
@@ -38,7 +43,8 @@ class Subject:
     """A model with inputs. The first two feeds are ordinary ones."""
 
     model: onnx.ModelProto
-    feeds: list[Values]
+    feeds: list[Values] = field(default_factory=list)
+    results: list[Values] = field(default_factory=list)
 
     @cached_property
     def data(self) -> bytes:
@@ -47,10 +53,6 @@ class Subject:
     @cached_property
     def session(self) -> Session:
         return Session(self.model)
-
-    @cached_property
-    def results(self) -> list[Values]:
-        return [self.session(feeds) for feeds in self.feeds]
 
     @cached_property
     def nodes(self) -> list[onnx.NodeProto]:
@@ -64,6 +66,25 @@ class Subject:
             a.name in ("to", "dtype") and a.i == HALF for n in self.nodes for a in n.attribute
         )
 
+    @property
+    def tolerance(self) -> float:
+        return HALF_TOLERANCE if self.has_halves else TOLERANCE
+
+    def add(self, feeds: Values, results: Values) -> None:
+        self.feeds.append(feeds)
+        self.results.append(results)
+
+
+@dataclass
+class Case:
+    """One set of inputs, on its way through a stage."""
+
+    before: Subject
+    feeds: Values
+    expected: Values
+    run: Callable[[Subject, Values], Values]
+    notes: Counter[str] = field(default_factory=Counter)
+
 
 def _checker_error(model: bytes) -> str | None:
     try:
@@ -73,19 +94,40 @@ def _checker_error(model: bytes) -> str | None:
     return None
 
 
-def admit(model: onnx.ModelProto, feeds: list[Values]) -> Subject:
-    """The model, with those of the later feeds that it accepts."""
-    subject = Subject(model, [])
+def _oracles_agree(subject: Subject, feeds: Values, results: Values) -> bool:
+    try:
+        second = Reference(subject.model)(feeds)
+    except NoVerdict:
+        return False
+    return not any(differs(second[name], results[name], subject.tolerance) for name in results)
+
+
+def admit(model: onnx.ModelProto, feeds: list[Values], notes: Counter[str]) -> Subject:
+    """The model, with those of the later feeds that it accepts.
+
+    onnxruntime takes some operands that do not fit and leaves some empty results unwritten, so at
+    other sizes than the first two it is believed only where onnx.reference agrees.
+    """
+    subject = Subject(model)
     if error := _checker_error(subject.data):
         raise Inconclusive(f"the generated model is invalid: {error}")
-    subject.results = []
+    usual = [{name: array.shape for name, array in feed.items()} for feed in feeds[:2]]
     for index, feed in enumerate(feeds):
         try:
-            subject.results.append(subject.session(feed))
-            subject.feeds.append(feed)
+            results = subject.session(feed)
         except RuntimeRefusal as refusal:
             if index < 2:
                 raise Inconclusive(f"the generated model does not run: {refusal}") from refusal
+            continue
+        if not any(
+            all(shapes.get(k, a.shape) == a.shape for k, a in feed.items()) for shapes in usual
+        ):
+            kind = "empty inputs" if has_empty(feed) else "inputs with two sizes under one name"
+            if not _oracles_agree(subject, feed, results):
+                notes[f"{kind} left out, as the two oracles do not agree on the original"] += 1
+                continue
+            notes[f"{kind} tried"] += 1
+        subject.add(feed, results)
     return subject
 
 
@@ -103,21 +145,35 @@ def pipeline_of(stage: str, model: onnx.ModelProto) -> str:
     return "joint({})".format(", ".join(options + [f'wrt="{name}"' for name in inputs]))
 
 
+def _needs_newer_opset(subject: Subject, stage: str, refusal: PassRefusal) -> str | None:
+    """The operator that convert-opset declines, if onnx too defines it otherwise at the target."""
+    wanted = re.fullmatch(r"convert-opset\(to=(\d+)\)", stage.removeprefix(PROMISE))
+    if not wanted or not refusal.deliberate:
+        return None
+    source = next(entry.version for entry in subject.model.opset_import if not entry.domain)
+    for op in {node.op_type for node in subject.nodes} & set(re.findall(r"\w+", str(refusal))):
+        old, new = schema_of(op, source), schema_of(op, int(wanted[1]))
+        if old and (not new or new.since_version < old.since_version):
+            return op
+    return None
+
+
 def _rewritten(subject: Subject, stage: str, pipeline: str) -> Subject:
     try:
         source = optimize(subject.data, "none", as_text=True) if stage == "text" else subject.data
         data = optimize(source, pipeline)
         if data == subject.data:
-            return subject
-        if stage.startswith("simplify") and optimize(data, pipeline) != data:
+            return Subject(subject.model)
+        if stage.removeprefix(PROMISE).startswith("simplify") and optimize(data, pipeline) != data:
             raise Fault("a second run changes it")
     except PassRefusal as refusal:
-        if refusal.deliberate and stage.startswith(_MAY_DECLINE):
-            raise Inconclusive(f"{stage.split('(')[0]} declines: {refusal}") from refusal
+        if _needs_newer_opset(subject, stage, refusal):
+            reason = "convert-opset declines an operator that the older opset defines otherwise"
+            raise Inconclusive(f"{reason}: {refusal}") from refusal
         raise Fault("refused", refusal) from refusal
     if error := _checker_error(data):
         raise Fault("invalid", error)
-    return Subject(onnx.ModelProto.FromString(data), subject.feeds)
+    return Subject(onnx.ModelProto.FromString(data))
 
 
 def _difference(actual: Array, expected: Array, feeds: Values) -> str:
@@ -129,122 +185,151 @@ def _difference(actual: Array, expected: Array, feeds: Values) -> str:
     return f"has {'; '.join(wrong[:6])}, for {shown}"
 
 
-def _compare(before: Subject, results: list[Values], stage: str, notes: Counter[str]) -> None:
+def _excuse_for_difference(case: Case, name: str, actual: Array, *, rounds: bool) -> str | None:
+    """None if no excuse is needed."""
+    before, expected = case.before, case.expected[name]
+    if not differs(actual, expected, 0):
+        return None
+    evidence = (before.model, case.feeds, name, actual, expected, before.tolerance)
+    by_kernel = any(node.op_type in _KERNEL_ROUNDED.split() for node in before.nodes)
+    if rounds or by_kernel or before.has_halves:
+        if not differs(actual, expected, before.tolerance):
+            return None if rounds else "outputs of exact passes whose last bits depend on a kernel"
+        if not differs(actual, expected, before.tolerance, finite_only=rounds):
+            return "outputs that differ only where the original's are not finite"
+        if rounding_explains(*evidence):
+            return "outputs that rounding moves as far on onnx.reference"
+    if runtime_misjudges(*evidence):
+        return "outputs of an original that onnxruntime gets wrong, where onnx.reference gives ours"
+    raise Fault("other results", f"{name} {_difference(actual, expected, case.feeds)}")
+
+
+def _compare(case: Case, actual: Values, *, rounds: bool) -> None:
+    if missing := set(case.expected) - set(actual):
+        raise Fault("other outputs", missing)
+    for name in case.expected:
+        if excuse := _excuse_for_difference(case, name, actual[name], rounds=rounds):
+            case.notes[excuse] += 1
+
+
+def _check_rewrite(case: Case, after: Subject, stage: str) -> tuple[Values, Values]:
+    results = case.run(after, case.feeds)
+    if set(results) != set(case.expected):
+        raise Fault("other outputs", list(results))
     rounds = "exact=true" not in stage and any(name in stage for name in _ROUNDING_PASSES)
-    for feeds, actual, expected in zip(before.feeds, results, before.results, strict=True):
-        if set(actual) != set(expected):
-            raise Fault("other outputs", list(actual))
-        for name, value in expected.items():
-            if not differs(actual[name], value, 0, finite_only=False):
-                continue
-            tolerance = HALF_TOLERANCE if before.has_halves else TOLERANCE
-            by_kernel = any(node.op_type in _KERNEL_ROUNDED.split() for node in before.nodes)
-            if rounds or by_kernel or before.has_halves:
-                if not differs(actual[name], value, tolerance, finite_only=rounds):
-                    continue
-                if is_ill_conditioned(before.model, feeds, name, tolerance):
-                    notes["outputs too ill-conditioned to compare"] += 1
-                    continue
-            if runtime_misjudges(before.model, feeds, name, actual[name], value):
-                notes["outputs of an original that onnxruntime gets wrong"] += 1
-                continue
-            raise Fault("other results", f"{name} {_difference(actual[name], value, feeds)}")
+    _compare(case, results, rounds=rounds)
+    return case.feeds, results
 
 
-def _check_slope(
-    before: Subject,
-    feeds: Values,
-    weights: Values,
-    name: str,
-    gradient: Values,
-    notes: Counter[str],
-) -> None:
-    """Fails only where the differences, at several steps and on both sides, agree."""
-    point, rng = feeds[name], np.random.default_rng(0)
-    if (gradient[name].shape, gradient[name].dtype) != (point.shape, point.dtype):
-        raise Fault("gradient of another shape", name)
-    direction = rng.standard_normal(point.shape) / np.sqrt(max(point.size, 1))
-    slope = float(np.sum(gradient[name] * direction))
-
-    def terms(distance: float) -> np.ndarray[tuple[int], np.dtype[np.float64]]:
-        results = before.session(
-            feeds | {name: np.asarray(point + distance * direction, point.dtype)}
-        )
-        return np.concatenate(
-            [np.ravel(results[key] * w.astype(np.float64)) for key, w in weights.items()]
-        )
-
-    bound, estimates = 0.01 * (1 + abs(slope)), []
-    for step in (4e-3, 1e-3, 2e-4):
-        ahead, behind = terms(step).sum(), terms(-step).sum()
-        if abs((ahead - behind) / (2 * step) - slope) <= bound:
-            return
-        here = terms(0).sum()
-        estimates += [(ahead - here) / step, (here - behind) / step]
-    if np.ptp(estimates) < abs(np.mean(estimates) - slope) / 4 and abs(terms(0)).max() < 1e3:
-        raise Fault("wrong gradient", f"{name}: {slope}, but differences give {estimates}")
-    notes["gradients too rough to compare"] += 1
-
-
-def _check_joint(before: Subject, joint: Subject, notes: Counter[str]) -> None:
-    signature = json.loads(
-        {e.key: e.value for e in joint.model.metadata_props}["onnxopt.signature"]
-    )
-    old = {value.name for value in before.model.graph.input}
-    seeds = {
-        e["name"]: e["target"]
-        for e in signature["inputs"]
-        if e["kind"] == "seed" and e["name"] not in old
+def _added_roles(before: Subject, joint: Subject, side: str, kind: str) -> dict[str, str]:
+    """From the target of each new input or output of that kind to its name."""
+    text = {entry.key: entry.value for entry in joint.model.metadata_props}["onnxopt.signature"]
+    old = {value.name for value in getattr(before.model.graph, side)}
+    return {
+        entry["target"]: entry["name"]
+        for entry in json.loads(text)[side + "s"]
+        if entry["kind"].startswith(kind) and entry["name"] not in old
     }
-    rng = np.random.default_rng(0)
-    joint.feeds = [
-        feeds
-        | {
-            seed: np.asarray(rng.standard_normal(out[of].shape), out[of].dtype)
-            for seed, of in seeds.items()
-        }
-        for feeds, out in zip(before.feeds, before.results, strict=True)
-    ]
-    originals = [{name: results[name] for name in before.results[0]} for results in joint.results]
-    _compare(before, originals, "decompose", notes)
+
+
+def _check_joint(case: Case, joint: Subject) -> tuple[Values, Values]:
+    before, rng = case.before, np.random.default_rng(0)
+    seeds = _added_roles(before, joint, "input", "seed")
+    gradients = _added_roles(before, joint, "output", "gradient")
+    seeded = {
+        of: np.asarray(rng.standard_normal(case.expected[of].shape), case.expected[of].dtype)
+        for of in seeds
+    }
+    feeds = case.feeds | {seeds[of]: array for of, array in seeded.items()}
+    results = case.run(joint, feeds)
+    _compare(case, results, rounds=True)
     defaults = {t.name: onnx.numpy_helper.to_array(t) for t in before.model.graph.initializer}
-    loss = _float_names(list(before.model.graph.output))[-1]
-    targets = {
-        e["name"]: e["target"]
-        for e in signature["outputs"]
-        if e["kind"].startswith("gradient") and e["name"] not in originals[0]
-    }
-    for feeds, results in zip(joint.feeds, joint.results, strict=True):
-        feeds = defaults | feeds
-        weights = {loss: np.ones(())} | {of: feeds[seed] for seed, of in seeds.items()}
-        gradients = {target: results[name] for name, target in targets.items()}
-        for name in gradients:
-            _check_slope(before, feeds, weights, name, gradients, notes)
+    inputs = _float_names(list(before.model.graph.input))
+    point = {name: defaults[name] for name in inputs if name in defaults} | case.feeds
+    weights = {_float_names(list(before.model.graph.output))[-1]: np.ones(())} | seeded
+    for name in inputs:
+        if name not in gradients:
+            raise Fault("no gradient", name)
+        gradient = results[gradients[name]]
+        if (gradient.shape, gradient.dtype) != (point[name].shape, point[name].dtype):
+            raise Fault(
+                "gradient of another shape", f"{name} {_difference(gradient, point[name], feeds)}"
+            )
+
+        def gradient_at(moved: Values, output: str = gradients[name]) -> Array:
+            return case.run(joint, feeds | moved)[output]
+
+        slope = Slope(before.model, before.session, point, weights, name)
+        try:
+            if excuse := judge_slope(slope, gradient, gradient_at):
+                case.notes[excuse] += 1
+        except WrongSlope as error:
+            raise Fault("wrong gradient", error) from error
+    return feeds, results
 
 
-def _check_halves(joint: Subject, backward: Subject, notes: Counter[str]) -> None:
-    forward = _rewritten(joint, "partition", "partition(part=forward)")
-    backward.feeds = [
-        feeds | saved for feeds, saved in zip(joint.feeds, forward.results, strict=True)
-    ]
-    both = [first | second for first, second in zip(forward.results, backward.results, strict=True)]
-    _compare(
-        joint, [{name: out[name] for name in joint.results[0]} for out in both], "partition", notes
-    )
+def _check_halves(case: Case, backward: Subject) -> tuple[Values, Values]:
+    forward = _rewritten(case.before, "partition", "partition(part=forward)")
+    saved = case.run(forward, case.feeds)
+    results = case.run(backward, case.feeds | saved)
+    _compare(case, saved | results, rounds=True)
+    return case.feeds | saved, results
+
+
+def _check_case(case: Case, after: Subject, stage: str) -> tuple[Values, Values]:
+    """The inputs and the outputs of the stage's result, if they are right."""
+    if stage == "joint":
+        return _check_joint(case, after)
+    if stage == "partition":
+        return _check_halves(case, after)
+    return _check_rewrite(case, after, stage)
+
+
+def _on_onnxruntime(subject: Subject, feeds: Values) -> Values:
+    return subject.session(feeds)
+
+
+def _on_reference(subject: Subject, feeds: Values) -> Values:
+    return Reference(subject.model)(feeds)
+
+
+def _doubt_about_runtime(problem: Exception, feeds: Values, stage: str) -> str | None:
+    """What may make onnxruntime fail on a right result. Anything else fails for its users too."""
+    if isinstance(problem, RuntimeRefusal) and problem.lacks_kernel:
+        lowers = stage.removeprefix(PROMISE).startswith(_MAY_NEED_OTHER_KERNELS)
+        return "results for which onnxruntime lacks a kernel" if lowers else None
+    if not has_empty(feeds):
+        return None
+    verb = "refuses" if isinstance(problem, RuntimeRefusal) else "gets wrong"
+    return f"results that onnxruntime {verb} on an empty input"
+
+
+def _passes_on_reference(case: Case, after: Subject, stage: str) -> bool:
+    try:
+        _check_case(Case(case.before, case.feeds, case.expected, _on_reference), after, stage)
+    except (Fault, NoVerdict, RuntimeRefusal):
+        return False
+    return True
 
 
 def check_stage(before: Subject, stage: str, notes: Counter[str]) -> Subject:
-    """The stage's result, if it is right. `notes` counts the comparisons that showed nothing."""
+    """The stage's result if it is right, with the inputs on which onnxruntime shows that.
+
+    `notes` counts each excuse.
+    """
     after = _rewritten(before, stage, pipeline_of(stage, before.model))
-    try:
-        if stage == "joint":
-            _check_joint(before, after, notes)
-        elif stage == "partition":
-            _check_halves(before, after, notes)
-        else:
-            _compare(before, after.results, stage, notes)
-    except RuntimeRefusal as refusal:
-        if refusal.lacks_kernel and stage.startswith(_MAY_NEED_OTHER_KERNELS):
-            raise Inconclusive(f"onnxruntime lacks a kernel for the result: {refusal}") from refusal
-        raise Fault("does not run", refusal) from refusal
+    for feeds, expected in zip(before.feeds, before.results, strict=True):
+        case = Case(before, feeds, expected, _on_onnxruntime)
+        try:
+            after.add(*_check_case(case, after, stage))
+            notes.update(case.notes)
+        except (Fault, RuntimeRefusal) as problem:
+            doubt = _doubt_about_runtime(problem, feeds, stage)
+            if doubt and _passes_on_reference(case, after, stage):
+                notes[f"{doubt}, which onnx.reference confirms"] += 1
+            elif isinstance(problem, Fault):
+                raise
+            else:
+                shapes = {name: array.shape for name, array in feeds.items()}
+                raise Fault("does not run", f"{problem}, for {shapes}") from problem
     return after

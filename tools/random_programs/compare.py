@@ -1,17 +1,30 @@
 """Whether two sets of results agree, and what could explain it if they do not."""
 
+from contextlib import suppress
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 from .operators import FLOATS, HALF, Array, numpy_type, subgraphs
-from .runtime import RuntimeRefusal, Session, Values, optimize
+from .reference import NoVerdict, Reference
+from .runtime import Values, optimize
 
 TOLERANCE, HALF_TOLERANCE = 2e-4, 1e-2
+_SHAKES = 24
 
 
-def differs(actual: Array, expected: Array, tolerance: float, *, finite_only: bool) -> bool:
+def _close(actual: Array, expected: Array, tolerance: float) -> Array:
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    if tolerance == 0:
+        return np.asarray(same & ((np.signbit(actual) == np.signbit(expected)) | np.isnan(actual)))
+    wide = expected.astype(np.float64)
+    return np.asarray(
+        same | np.isfinite(wide) & (abs(actual - wide) <= tolerance * (1 + abs(wide)))
+    )
+
+
+def differs(actual: Array, expected: Array, tolerance: float, *, finite_only: bool = False) -> bool:
     """Without a tolerance the bits must be equal, though any NaN is as good as another."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return True
@@ -19,12 +32,7 @@ def differs(actual: Array, expected: Array, tolerance: float, *, finite_only: bo
         return False
     if expected.dtype.kind != "f":
         return True
-    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-    if tolerance == 0:
-        return not np.all(same & ((np.signbit(actual) == np.signbit(expected)) | np.isnan(actual)))
-    finite, wide = np.isfinite(expected), expected.astype(np.float64)
-    same |= finite & (abs(actual - wide) <= tolerance * (1 + abs(wide)))
-    return not np.all(same | (~finite & finite_only))
+    return not np.all(_close(actual, expected, tolerance) | (~np.isfinite(expected) & finite_only))
 
 
 def _shake(graph: onnx.GraphProto, rng: np.random.Generator) -> None:
@@ -61,36 +69,56 @@ def _shake(graph: onnx.GraphProto, rng: np.random.Generator) -> None:
     graph.node.extend(copies)
 
 
-def is_ill_conditioned(model: onnx.ModelProto, feeds: Values, name: str, tolerance: float) -> bool:
-    """Whether that output moves visibly once each node is given an error of a few roundings."""
+def _shaken_results(model: onnx.ModelProto, feeds: Values, name: str) -> list[Array]:
     typed = optimize(model.SerializeToString(), "inline,infer-shapes")
-    expected, rng = Session(model)(feeds)[name], np.random.default_rng(0)
-    for _ in range(12):
+    rng, results = np.random.default_rng(0), []
+    for _ in range(_SHAKES):
         shaken = onnx.ModelProto.FromString(typed)
         _shake(shaken.graph, rng)
-        try:
-            if differs(Session(shaken)(feeds)[name], expected, tolerance / 2, finite_only=False):
-                return True
-        except RuntimeRefusal:
-            continue
-    return False
+        with suppress(NoVerdict):
+            results.append(Reference(shaken)(feeds)[name])
+    return results
+
+
+def rounding_explains(
+    model: onnx.ModelProto,
+    feeds: Values,
+    name: str,
+    actual: Array,
+    expected: Array,
+    tolerance: float,
+) -> bool:
+    """Whether each element that differs lies among those that onnx.reference gives for the
+    original, once each node has an error of a few roundings."""
+    results = _shaken_results(model, feeds, name)
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return any(not differs(actual, result, tolerance) for result in results)
+    spread = np.array([result for result in results if result.shape == actual.shape], np.float64)
+    if not len(spread):
+        return False
+    ours, theirs = actual.astype(np.float64), expected.astype(np.float64)
+    slack = tolerance if actual.dtype.kind == "f" else 0
+
+    def among(values: Array) -> Array:
+        low, high = np.fmin.reduce(spread), np.fmax.reduce(spread)
+        inside = (low <= values) & (values <= high)
+        return np.asarray(inside | _close(values, spread, slack).any(axis=0))
+
+    same = _close(ours, theirs, slack) if slack else actual == expected
+    return bool(np.all(same | (among(ours) & among(theirs))))
 
 
 def runtime_misjudges(
-    model: onnx.ModelProto, feeds: Values, name: str, actual: Array, expected: Array
+    model: onnx.ModelProto,
+    feeds: Values,
+    name: str,
+    actual: Array,
+    expected: Array,
+    tolerance: float,
 ) -> bool:
-    """Whether onnxruntime's `expected` for the original is wrong, by onnx.reference.
-
-    That must also confirm `actual`, unless an input is empty: then onnxruntime may leave any
-    result unwritten, or accept operands that do not fit.
-    """
-    own = {value.name: feeds[value.name] for value in model.graph.input if value.name in feeds}
-    has_empty = any(array.size == 0 for array in own.values())
+    """Whether onnx.reference gives `actual` for the original, and not onnxruntime's `expected`."""
     try:
-        [reference] = ReferenceEvaluator(model).run([name], own)
-    except Exception:  # it raises whatever numpy does
-        return has_empty
-    truth = np.asarray(reference)
-    return differs(expected, truth, TOLERANCE, finite_only=False) and (
-        has_empty or not differs(actual, truth, TOLERANCE, finite_only=False)
-    )
+        truth = Reference(model)(feeds)[name]
+    except NoVerdict:
+        return False
+    return differs(expected, truth, tolerance) and not differs(actual, truth, tolerance)

@@ -8,7 +8,8 @@ import onnx
 from onnx import helper
 
 from .builder import RUNS, Builder, Dim, Value
-from .operators import BOOL, FLOATS, Array, Shape, all_nodes, free_names, make_model, numpy_type
+from .checks import PROMISE
+from .operators import BOOL, FLOATS, Array, Shape, free_names, make_model, numpy_type
 from .recipes import grow
 from .runtime import Values
 
@@ -18,10 +19,6 @@ _EXACT = """simplify(exact=true) simplify(exact=true) simplify(exact=true) simpl
 _ROUNDING = """simplify simplify simplify simplify simplify simplify(skip=fuse) canonicalize fuse
     decompose decompose decompose(ops=*) decompose,simplify
     convert-opset convert-opset repeat(fuse,canonicalize)"""
-
-
-# Empty operands of these end the process in onnxruntime.
-_CRASH_WHEN_EMPTY = {"Einsum", "GatherND", "TopK", "GRU", "LpNormalization", "LSTM", "RNN", "Scan"}
 
 
 @dataclass
@@ -70,21 +67,38 @@ def _feed(g: Builder, run: int, *, extreme: bool = False, empty: Dim | None = No
     return {value.name: fill(value) for value in g.inputs}
 
 
-def _declared_input(g: Builder, value: Value) -> onnx.ValueInfoProto:
+def _feeds_at_edges(g: Builder, dims: list[Dim]) -> list[Values]:
+    """Each dynamic size is zero in turn, and then unlike itself on one of the axes that have it."""
+    feeds = []
+    for dim in dims:
+        feeds.append(_feed(g, 0, empty=dim))
+        places = [(v, at) for v in g.inputs for at, own in enumerate(v.dims) if own == dim]
+        value, axis = g.pick(places)
+        if len(places) > 1 and not value.contents:
+            shape = list(value.shapes[0])
+            shape[axis] = 1 if dim[0] > 1 and g.chance(0.6) else dim[0] + 2
+            odd = _numbers(g, value.dtype, tuple(shape), extreme=False)
+            feeds.append(_feed(g, 0) | {value.name: odd})
+    return feeds
+
+
+def _declared_input(g: Builder, value: Value, *, one_name: bool) -> onnx.ValueInfoProto:
     def declared(dim: Dim) -> str | int | None:
         if dim[0] == dim[1]:
             return dim[0] if g.chance(0.97) else g.name("D")
+        if one_name:
+            return "N"
         return f"N{dim[0]}_{dim[1]}" if g.chance(0.9) else g.pick([None, g.name("D")])
 
     return helper.make_tensor_value_info(value.name, value.dtype, [declared(d) for d in value.dims])
 
 
-def _model(g: Builder) -> onnx.ModelProto:
+def _model(g: Builder, *, one_name: bool) -> onnx.ModelProto:
     made = {name for node in g.scope.nodes for name in node.output}
     read = {name for node in g.scope.nodes for name in free_names([node])}
     values = [value for value in g.scope.values if value.name in made]
     outputs = [v for v in values if g.chance(0.04 if v.name in read else 0.9) or v is values[-1]]
-    inputs = [_declared_input(g, value) for value in g.inputs]
+    inputs = [_declared_input(g, value, one_name=one_name) for value in g.inputs]
     for tensor in g.scope.initializers:
         if tensor.name.startswith("w") and g.chance(0.3 if g.smooth else 0.05):
             inputs.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
@@ -107,19 +121,20 @@ def generate(seed: int) -> Program:
     g = Builder(rng, wild=kind < 0.4, smooth=kind > 0.82)
     while not any(value.name.startswith("v") for value in g.scope.values):
         grow(g, g.pick([1, 2, 2, 3, 3, 4]))
-    model, feeds, stages = _model(g), [_feed(g, run) for run in RUNS], _stages(g)
+    promises = not g.smooth and g.chance(0.2)
+    model = _model(g, one_name=not promises and g.chance(0.2))
+    feeds, stages = [_feed(g, run) for run in RUNS], _stages(g)
     for tensor in model.graph.initializer:  # a default that is overridden must not have been folded
         if any(value.name == tensor.name for value in model.graph.input):
             default = onnx.numpy_helper.to_array(tensor)
             feeds[0][tensor.name], feeds[1][tensor.name] = default, np.asarray(default + default)
     if g.wild:
         feeds += [_feed(g, run, extreme=True) for run in RUNS]
-        if (
-            g.takes_empty_inputs
-            and "fold" not in stages
-            and _CRASH_WHEN_EMPTY.isdisjoint(n.op_type for n in all_nodes(model))
-        ):
-            feeds += [_feed(g, 0, empty=symbol) for symbol in g.symbols]
+    if promises:
+        stages = [stage if stage == "text" else PROMISE + stage for stage in stages]
+    else:
+        dynamic = {dim for value in g.inputs for dim in value.dims if dim[0] != dim[1]}
+        feeds += _feeds_at_edges(g, sorted(dynamic))
     if not g.smooth and g.chance(0.2):
         _bake(g, model, _feed(g, 0, extreme=g.wild and g.chance(0.5)))
     if g.chance(0.1):

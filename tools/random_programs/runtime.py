@@ -2,17 +2,23 @@
 
 import ctypes
 import os
+import resource
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read while the library loads
+
 import onnxruntime as ort
 
 Values = dict[str, np.ndarray[Any, Any]]
+Runner = Callable[[Values], Values]
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("ONNXOPT", ROOT / "build" / "onnxopt")).resolve()
@@ -35,6 +41,10 @@ class RuntimeRefusal(Exception):
     @property
     def lacks_kernel(self) -> bool:
         return "NOT_IMPLEMENTED" in str(self)
+
+
+def has_empty(feeds: Values) -> bool:
+    return any(array.size == 0 for array in feeds.values())
 
 
 def _separate_casts(body: onnx.GraphProto | onnx.FunctionProto) -> None:
@@ -73,10 +83,31 @@ class Session:
             raise RuntimeRefusal(str(error)) from error
         self._inputs = {value.name for value in model.graph.input}
         self._outputs = [value.name for value in model.graph.output]
+        self._rehearsed: list[list[tuple[int, ...]]] = []
+
+    def _rehearse(self, feeds: Values) -> None:
+        """In a copy of this process, since some kernels crash or hang on empty tensors."""
+        shapes = [array.shape for array in feeds.values()]
+        if shapes in self._rehearsed:
+            return
+        child = os.fork()
+        if child == 0:
+            try:
+                os.close(2)
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
+                self._session.run(None, feeds)
+            finally:
+                os._exit(0)
+        if os.waitpid(child, 0)[1] != 0:
+            raise RuntimeRefusal("onnxruntime crashes or hangs")
+        self._rehearsed.append(shapes)
 
     def __call__(self, feeds: Values) -> Values:
         """Feeds that the model has no input for are ignored."""
         own = {name: value for name, value in feeds.items() if name in self._inputs}
+        if has_empty(own):
+            self._rehearse(own)
         try:
             return dict(zip(self._outputs, self._session.run(None, own), strict=True))
         except Exception as error:

@@ -93,7 +93,9 @@ def shrink(subject: Subject, stage: str, fault: Fault) -> tuple[Subject, Fault]:
             names = {value.name for value in model.graph.input}
             try:
                 smaller = admit(
-                    model, [{k: v for k, v in feed.items() if k in names} for feed in feeds]
+                    model,
+                    [{k: v for k, v in feed.items() if k in names} for feed in feeds],
+                    Counter(),
                 )
                 check_stage(smaller, stage, Counter())
             except (Inconclusive, PassRefusal):

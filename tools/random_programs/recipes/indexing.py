@@ -93,12 +93,10 @@ def grids(g: Builder) -> Value:
 
 
 def reduce(g: Builder, op: str, x: Value, axes: list[int] | None, keep: int) -> Value:
-    if op in ("ReduceLogSum", "ReduceLogSumExp", "ReduceL2", "ReduceProd", "ReduceMean"):
-        require(x.dtype in FLOATS)  # onnxruntime takes these through floats
+    if op in ("ReduceLogSum", "ReduceLogSumExp", "ReduceL2"):
+        require(x.dtype in FLOATS)  # the standard does not say how these round integers
     x = positive(g, x) if op == "ReduceLogSum" else x
     skips = g.opset >= 18 and g.chance(0.15)
-    if skips or (axes and min(axes) < 0):  # onnxruntime ignores both in an empty tensor
-        g.takes_empty_inputs = False
     return g.op(op, x, axes, keepdims=keep, noop_with_empty_axes=1 if skips else None)
 
 

@@ -1,0 +1,62 @@
+"""onnx.reference, the second oracle, without which no difference is excused."""
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops.op_batch_normalization import BatchNormalization_14
+
+from .operators import DOUBLE, FLOAT, all_nodes, subgraphs
+from .runtime import Values, optimize
+
+
+class NoVerdict(Exception):
+    """onnx.reference does not run a model."""
+
+
+class BatchNormalization(BatchNormalization_14):
+    """For every opset, because onnx.reference takes the older versions to be in training mode."""
+
+    op_domain = ""
+
+
+class Reference:
+    """Called as a Session is."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = model
+
+    def __call__(self, feeds: Values) -> Values:
+        graph = self._model.graph
+        own = {value.name: feeds[value.name] for value in graph.input if value.name in feeds}
+        try:
+            results = ReferenceEvaluator(self._model, new_ops=[BatchNormalization]).run(None, own)
+            return {v.name: np.asarray(item) for v, item in zip(graph.output, results, strict=True)}
+        except Exception as error:  # it raises whatever numpy does
+            raise NoVerdict(str(error)) from error
+
+
+def _widen_tensor(tensor: onnx.TensorProto) -> None:
+    if tensor.data_type == FLOAT:
+        wide = numpy_helper.to_array(tensor).astype(np.float64)
+        tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
+
+
+def in_double(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With double for float. The declarations stay, as onnx.reference does not read them."""
+    wide: onnx.ModelProto = onnx.ModelProto.FromString(
+        optimize(model.SerializeToString(), "inline")
+    )
+    nodes = all_nodes(wide)
+    for graph in [wide.graph, *(inner for node in nodes for inner in subgraphs(node))]:
+        for tensor in graph.initializer:
+            _widen_tensor(tensor)
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        if attribute.name in ("value_float", "value_floats"):
+            array = np.array(onnx.helper.get_attribute_value(attribute), np.float64)
+            attribute.CopyFrom(onnx.helper.make_attribute("value", numpy_helper.from_array(array)))
+        elif attribute.name in ("to", "dtype") and attribute.i == FLOAT:
+            attribute.i = DOUBLE
+        elif attribute.HasField("t"):
+            _widen_tensor(attribute.t)
+    return wide
