@@ -29,30 +29,23 @@ static oo_value *unbroadcast_unranked(oo_builder *b, oo_value *x, oo_value *oper
     return oo_build_reshape_like(b, sum_where_one(b, x, oo_build_concat(b, 0, parts, 2)), operand);
 }
 
-/* Before opset 13 the axes of a sum are fixed. So the sum is put in front of x, and a Slice takes
- * it if the operand's size is 1, and x otherwise. */
+/* Before opset 13 the axes of a sum are fixed. So the sum is put in front of x, and then taken if
+ * the operand's size is 1, and x otherwise. */
 static oo_value *sum_if_one(oo_builder *b, oo_value *x, oo_value *operand, int64_t axis)
 {
     oo_value *size = oo_build_dims(b, operand, OO_INTS(axis));
     oo_value *is_one = OO_EMIT(b, Equal, size, oo_build_int(b, 1));
-    oo_value *start = oo_build_cast(b, OO_EMIT(b, Not, is_one), OO_INT64);
+    oo_value *is_other = OO_EMIT(b, Not, is_one);
+    oo_value *start = oo_builder_opset(b) >= 10 ? oo_build_cast(b, is_other, OO_INT64) : NULL;
     oo_value *parts[] = {oo_build_sum(b, x, OO_INTS(axis), true), x};
-    return OO_EMIT(b, Slice, oo_build_concat(b, axis, parts, OO_COUNT(parts)), start,
-                   OO_EMIT(b, Add, start, size), oo_build_ints(b, OO_INTS(axis)));
-}
-
-/* Before opset 10 so are the bounds of a Slice. Splitting an axis of size n into [n/m, m], where
- * the operand's m is n or 1, leaves what was broadcast in the first. */
-static oo_value *sum_by_splitting(oo_builder *b, oo_value *x, oo_value *operand, int64_t axis)
-{
-    oo_value *parts[] = {
-        oo_build_dims(b, x, oo_ints_range(b->scratch, 0, axis)),
-        oo_build_ints(b, OO_INTS(-1)),
-        oo_build_dims(b, operand, OO_INTS(axis)),
-        oo_build_dims(b, x, oo_ints_range(b->scratch, axis + 1, oo_rank(operand))),
-    };
-    return oo_build_sum(b, oo_build_reshape(b, x, oo_build_concat(b, 0, parts, OO_COUNT(parts))),
-                        OO_INTS(axis), false);
+    oo_value *both = oo_build_concat(b, axis, parts, OO_COUNT(parts));
+    if (start)
+        return OO_EMIT(b, Slice, both, start, OO_EMIT(b, Add, start, size),
+                       oo_build_ints(b, OO_INTS(axis)));
+    /* Before opset 10 the bounds of a Slice are fixed too. */
+    oo_value *taken[] = {is_one, OO_EMIT(b, Expand, is_other, oo_build_dims(b, x, OO_INTS(axis)))};
+    return OO_EMIT_WITH(b, Compress, OO_ATTRS(oo_attr_int("axis", axis)), both,
+                        oo_build_concat(b, 0, taken, OO_COUNT(taken)));
 }
 
 oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
@@ -95,8 +88,7 @@ oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
     } else {
         sum = oo_build_sum(b, sum, as_ints(stretched), true);
         for (int i = 0; i < unsure.count; i++)
-            sum = (oo_builder_opset(b) >= 10 ? sum_if_one : sum_by_splitting)(b, sum, operand,
-                                                                              unsure.items[i]);
+            sum = sum_if_one(b, sum, operand, unsure.items[i]);
     }
     if (sum != x)
         oo_assume_shape(sum, operand);

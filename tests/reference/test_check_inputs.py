@@ -165,6 +165,14 @@ def test_a_gradient_that_forgets_a_broadcast_is_caught(tmp_path):
     optimize(model, "assume(equal=N),joint(wrt=a)", "--check", "--rules", rules)
 
 
+@pytest.mark.parametrize("opset", [8, 9, 11, 13])
+def test_the_gradient_of_a_broadcast_is_right_at_every_edge(tmp_path, opset):
+    (tmp_path / "in.onnxtxt").write_text(f"""<ir_version: 7, opset_import: ["" : {opset}]>
+        g (float[N,M] a, float[N,M] b) => (float[?,?] y) {{ y = Mul (a, b) }}""")
+    arguments = ["-p", "joint(wrt=a, wrt=b)", tmp_path / "in.onnxtxt", "-o", tmp_path / "o.onnx"]
+    assert 'not checked with axis 0 of "a" empty' not in onnxopt("--check", *arguments).stderr
+
+
 def test_a_fault_of_the_runtime_on_an_empty_tensor_is_reported_and_not_blamed(rewrite, tmp_path):
     (tmp_path / "in.onnxtxt").write_text(f"""{HEAD} g (float[N,3] x) => (float[?,?] y)
         <int64[1] last = {{-1}}> {{ y = ReduceSum (x, last) }}""")
