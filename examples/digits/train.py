@@ -13,7 +13,6 @@ EPOCHS, BATCHES, PEAK_LR = 12, 40, 0.01
 
 step_file, checkpoint_file = sys.argv[1:]
 ort.set_default_logger_severity(3)  # it would warn of every input that has a default
-ort.set_seed(0)
 session = ort.InferenceSession(step_file)
 signature = json.loads(session.get_modelmeta().custom_metadata_map["onnxopt.signature"])
 targets = {entry["name"]: entry["target"] for entry in signature["outputs"] if entry["target"]}

@@ -7,7 +7,7 @@ import sys
 
 import onnx
 
-from support import PROGRAM, ROOT, op_counts
+from support import PROGRAM, ROOT, signature
 
 
 def test_the_classifier_passes_95_percent(tmp_path):
@@ -17,6 +17,6 @@ def test_the_classifier_passes_95_percent(tmp_path):
     assert result.returncode == 0, result.stderr
     print(result.stdout)
     assert float(re.search(r"held-out accuracy: ([\d.]+)%", result.stdout)[1]) > 95
-    layers = {"Dropout", "BatchNormalization"}
-    assert layers <= set(op_counts(onnx.load(tmp_path / "step.onnx")))
-    assert layers.isdisjoint(op_counts(onnx.load(tmp_path / "trained.onnx")))
+    # The kernel, the matrix, and their biases.
+    inputs = signature(onnx.load(tmp_path / "step.onnx"))["inputs"]
+    assert sum(entry["kind"] == "parameter" for entry in inputs) == 4
