@@ -272,6 +272,15 @@ static void demote_constant_nodes(oo_weight_survey *survey)
     }
 }
 
+/* The Constant nodes of a backward pass are its own. */
+static bool has_gradients(const oo_graph *graph)
+{
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i]->info.role == OO_ROLE_GRADIENT_TO_USER_INPUT)
+            return true;
+    return false;
+}
+
 /* Whoever made a training graph has chosen its parameters. */
 static void keep_frozen(oo_weight_survey *survey)
 {
@@ -304,7 +313,7 @@ oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model)
     has_parameters |= judge_stored(&survey, false);
     judge_stored(&survey, true);
     /* Constant nodes hold literals, unless the model keeps all its weights in them. */
-    if (has_parameters || !has_matrix_in_constant_node(&survey))
+    if (has_parameters || has_gradients(model->graph) || !has_matrix_in_constant_node(&survey))
         demote_constant_nodes(&survey);
     keep_frozen(&survey);
     return survey;

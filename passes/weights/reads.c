@@ -37,6 +37,19 @@ static bool is_layer_result(const oo_value *value)
     return value && value->producer && oo_role_of_operand(value->producer, 1) == OO_OPERAND_WEIGHT;
 }
 
+/* What a quantiser multiplies by a weight's scale: the input's scale, or integers made floats. */
+static bool awaits_scale(const oo_value *value)
+{
+    if (oo_produced_by(value, OO_OP_DynamicQuantizeLinear))
+        return true;
+    const oo_value *levels =
+        oo_produced_by(value, OO_OP_Cast) ? oo_input(value->producer, 0) : NULL;
+    return oo_produced_by(levels, OO_OP_MatMulInteger) ||
+           oo_produced_by(levels, OO_OP_ConvInteger) ||
+           (oo_stored_constant(levels) && oo_dtype_is_integer(oo_dtype_of(levels)) &&
+            oo_dtype_bits(oo_dtype_of(levels)) <= 8);
+}
+
 /* `later` is how the node's results are read. */
 static oo_reads reads_of_operand(const oo_node *node, int index, oo_reads later)
 {
@@ -49,6 +62,8 @@ static oo_reads reads_of_operand(const oo_node *node, int index, oo_reads later)
     if (is_product(node) && (later & ANGLES) && (later & ~(oo_reads)ANGLES) == live)
         return live | (counts_positions(oo_input(node, 1 - index)) ? OO_READ_AS_FREQUENCY
                                                                    : OO_READ_AS_ANGLE_FACTOR);
+    if (node->op == OO_OP_Mul && awaits_scale(oo_input(node, 1 - index)))
+        role = OO_OPERAND_SETTING;
     oo_reads reads = live | 1U << role;
     if (node->op == OO_OP_Softmax)
         reads |= OO_READ_AS_SCORE;

@@ -136,6 +136,22 @@ def test_the_tables_of_a_rotary_operator_and_a_zero_state_are_left_out():
         assert_trains(model, ["w", "u", *extra])
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        """q, s, z = DynamicQuantizeLinear (x) i = MatMulInteger (q, levels, z)
+           f = Cast <to = 1> (i) both = Mul (s, scales) h = Mul (f, both)""",
+        "w = DequantizeLinear (levels, scales) h = MatMul (x, w)",
+        "f = Cast <to = 1> (levels) w = Mul (f, scales) h = MatMul (x, w)",
+    ],
+    ids=["dynamic", "dequantized", "by hand"],
+)
+def test_the_scales_of_a_quantised_matrix_are_left_out(body):
+    levels = RANDOM.integers(-127, 127, (4, 4), np.int8)
+    model = model_of(f"{body} y = Add (h, bias)", levels=levels, scales=normal(4), bias=normal(4))
+    assert_trains(model, ["bias"])
+
+
 def in_constant_nodes(model):
     nodes = [helper.make_node("Constant", [], [t.name], value=t) for t in model.graph.initializer]
     graph = helper.make_graph(
