@@ -89,10 +89,16 @@ static bool decompose_old_group_normalization(oo_rewrite *rewrite)
     int64_t groups = oo_get_int(node, "num_groups", 0);
     if (!oo_has_old_meaning(node) || groups < 1)
         return false;
-    oo_value *y = OO_EMIT_WITH(b, InstanceNormalization,
-                               OO_ATTRS(oo_attr_float("epsilon", oo_get_float(node, "epsilon", 0))),
-                               OO_EMIT(b, Reshape, x, oo_build_ints(b, OO_INTS(0, groups, -1))),
-                               oo_input(node, 1), oo_input(node, 2));
+    /* A -1 in the target would fail on an empty batch. */
+    oo_value *sample =
+        OO_EMIT(b, ReduceProd, oo_build_slice(b, oo_build_shape(b, x), 0, 1, INT64_MAX));
+    oo_value *count = oo_build_ints(b, OO_INTS(groups));
+    oo_value *target = oo_build_concat(
+        b, 0, OO_OPERANDS(oo_build_dims(b, x, OO_INTS(0)), count, OO_EMIT(b, Div, sample, count)));
+    oo_value *y =
+        OO_EMIT_WITH(b, InstanceNormalization,
+                     OO_ATTRS(oo_attr_float("epsilon", oo_get_float(node, "epsilon", 0))),
+                     oo_build_reshape(b, x, target), oo_input(node, 1), oo_input(node, 2));
     rewrite->results[0] = oo_build_reshape_like(b, y, x);
     return true;
 }

@@ -1,8 +1,14 @@
 #include "patterns/helpers/range.h"
 
-#include "ir/eval/walk.h"
+#include "ir/eval/kernel.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
+
+enum {
+    PIECE = 1 << 14 /* elements */
+};
 
 /* Beside an element of this size, what another loses to underflow is less than its own rounding. */
 static double safe_magnitude(oo_dtype dtype)
@@ -10,18 +16,40 @@ static double safe_magnitude(oo_dtype dtype)
     return dtype == OO_FLOAT16 ? 0x1p-10 : dtype == OO_DOUBLE ? 0x1p-1018 : 0x1p-122;
 }
 
-/* Infinite if an element is NaN. */
+/* The bits of a float's magnitude are ordered as it is, and compilers vectorise their maximum. */
+static double largest_float(const oo_tensor *floats)
+{
+    int32_t largest = 0;
+    for (int64_t i = 0; i < floats->count; i++) {
+        int32_t bits;
+        memcpy(&bits, (const char *)floats->data + i * 4, sizeof bits);
+        largest = (bits & INT32_MAX) > largest ? bits & INT32_MAX : largest;
+    }
+    return oo_float_decode(OO_FLOAT, (uint64_t)largest);
+}
+
+static double larger(double a, double b)
+{
+    return isnan(b) ? INFINITY : fmax(a, fabs(b));
+}
+
+/* Infinite if an element is NaN. A tensor in a file is read a piece at a time. */
 static double largest_magnitude(oo_ctx *ctx, const oo_tensor *tensor)
 {
     oo_arena *scratch = oo_arena_open(ctx);
-    tensor = oo_tensor_load(scratch, tensor);
-    double largest = 0, run[OO_RUN];
-    for (int64_t first = 0; first < tensor->count && isfinite(largest); first += OO_RUN) {
-        int count = tensor->count - first < OO_RUN ? (int)(tensor->count - first) : OO_RUN;
-        oo_load_reals(tensor, first, 1, count, run);
-        for (int i = 0; i < count; i++)
-            if (!(fabs(run[i]) <= largest))
-                largest = isfinite(run[i]) ? fabs(run[i]) : INFINITY;
+    if (!tensor->data && tensor->source && tensor->source->computed)
+        tensor = oo_tensor_load(scratch, tensor);
+    void *room = oo_alloc_raw(scratch, oo_payload_size(tensor->dtype, PIECE));
+    oo_tensor piece = {.dtype = tensor->dtype, .data = room};
+    double largest = 0;
+    for (int64_t first = 0; first < tensor->count; first += PIECE) {
+        piece.count = tensor->count - first < PIECE ? tensor->count - first : PIECE;
+        oo_tensor_read(ctx, tensor, oo_payload_size(piece.dtype, first),
+                       oo_payload_size(piece.dtype, piece.count), room);
+        if (piece.dtype == OO_FLOAT)
+            largest = larger(largest, largest_float(&piece));
+        for (int64_t i = 0; piece.dtype != OO_FLOAT && i < piece.count; i++)
+            largest = larger(largest, oo_tensor_double(&piece, i));
     }
     oo_arena_close(scratch);
     return largest;
@@ -95,6 +123,24 @@ static bool is_product(oo_op op)
            op == OO_OP_Exp || op == OO_OP_MatMul || op == OO_OP_Gemm || op == OO_OP_ReduceProd;
 }
 
+/* The usual case, a float weight times a few ordinary factors, shows without their product. */
+static bool is_ordinary_scaling(const oo_node *node, const oo_tensor *const *inputs)
+{
+    if (node->op != OO_OP_Mul || inputs[0]->dtype != OO_FLOAT || inputs[1]->count > PIECE)
+        return false;
+    oo_ctx *ctx = oo_node_ctx(node);
+    oo_arena *scratch = oo_arena_open(ctx);
+    const oo_tensor *factors = oo_tensor_load(scratch, inputs[1]);
+    double largest = largest_magnitude(ctx, inputs[0]);
+    bool ordinary = true;
+    for (int64_t i = 0; ordinary && i < factors->count; i++) {
+        double product = largest * fabs(oo_tensor_double(factors, i));
+        ordinary = product >= safe_magnitude(OO_FLOAT) && product <= FLT_MAX;
+    }
+    oo_arena_close(scratch);
+    return ordinary;
+}
+
 bool oo_stays_in_range(const oo_node *node, const oo_tensor *const *inputs, const oo_tensor *result)
 {
     oo_ctx *ctx = oo_node_ctx(node);
@@ -109,6 +155,8 @@ bool oo_stays_in_range(const oo_node *node, const oo_tensor *const *inputs, cons
         return result->dtype != OO_FLOAT16;
     if (result->dtype == OO_FLOAT16 && may_underflow)
         return halves_keep_digits(ctx, result, is_cast ? inputs[0] : NULL);
+    if (is_ordinary_scaling(node, inputs))
+        return true;
     /* The wider types are judged as a whole, since published models have dead channels that
      * underflow harmlessly: it takes an input near the type's limit to notice them. */
     double largest = largest_magnitude(ctx, result);

@@ -113,7 +113,13 @@ def test_a_batch_beside_a_size_that_was_dynamic():
     ("batch", "rank", "body", "constants", "words"),
     [
         (1, 1, "r = Reshape (x, s)  [n] y = Softmax (r)", [ints("s", 12)], "mix samples"),
-        (1, 2, "r = Reshape (x, s)  [n] y = ReduceSum (r, z)", [ints("s", 3, 4), ints("z", 0)], "mix"),
+        (
+            1,
+            2,
+            "r = Reshape (x, s)  [n] y = ReduceSum (r, z)",
+            [ints("s", 3, 4), ints("z", 0)],
+            "mix",
+        ),
         (1, 2, "r = Reshape (x, s)  [n] y = Gemm <transB = 1> (r, r)", [ints("s", 3, 4)], "mix"),
         (1, 4, "u = Unsqueeze (x, s)  [n] y = Add (x, u)", [ints("s", 1)], "mix"),
         (1, 2, "[n] y = Gather (x, i)", ["int64 i = {0}"], "indices"),

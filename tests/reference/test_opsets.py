@@ -129,7 +129,11 @@ CHANGES = [
         ]
     ],
     *[
-        (20, 13, f"(float[N,6,3,2] x) => (float[?,?,?,2] y) <int64 n = {{{n}}}> {{ y = DFT (x, n) }}")
+        (
+            20,
+            13,
+            f"(float[N,6,3,2] x) => (float[?,?,?,2] y) <int64 n = {{{n}}}> {{ y = DFT (x, n) }}",
+        )
         for n in (2, 5)
     ],
     (
@@ -262,7 +266,9 @@ def test_fourier_transforms_become_products(test):
     for value in model.graph.input:
         if value.name == "axis":
             model.graph.input.remove(value)
-            model.graph.initializer.append(onnx.numpy_helper.from_array(test.inputs["axis"], "axis"))
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(test.inputs["axis"], "axis")
+            )
     feeds = {name: value for name, value in test.inputs.items() if name != "axis"}
     assert_same_outputs(run(convert(model, 13), feeds), test.outputs, atol=1e-3)
 
