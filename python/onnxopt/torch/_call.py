@@ -70,6 +70,7 @@ class Call:
             settings,
             [describe(t, self.free_axes.get(i, ())) for i, t in enumerate(self.sources)],
             torch.is_grad_enabled(),
+            torch.get_default_dtype(),
             self.uses_autocast(),
         )
 

@@ -11,6 +11,7 @@ from onnxscript import opset18
 
 from .._errors import Error
 from ._call import Call, wants_gradient
+from ._forward import TracedForward
 from ._gradient_flow import GradientFlow, reached_leaves
 from ._state import Captures, Snapshot, same_objects
 from ._trees import Structure, Tree, rebuild
@@ -48,8 +49,9 @@ class _FoundCaptures(Exception):
 
 
 class _Trace:
-    def __init__(self, call: Call, captures: Captures | None) -> None:
+    def __init__(self, call: Call, captures: Captures | None, forward: TracedForward) -> None:
         self.call = call
+        self.forward = forward
         self.may_find_captures = captures is None
         self.sources = [*call.sources, *(captures.tensors if captures else ())]
         self.plan = Plan()
@@ -86,7 +88,7 @@ class _Trace:
         given = [tensors[index] for index in call.source_of_leaf]
         named = rebuild(call.arguments.structure, given)
         keywords = {name: value for name, value in named.items() if name not in call.positional}
-        with flow:
+        with self.forward.followed(), flow:
             returned = call.module(*(named[name] for name in call.positional), **keywords)
         after = Tree(named)
         if after.structure != call.arguments.structure or not same_objects(after.leaves, given):
@@ -137,8 +139,10 @@ def _capture(trace: _Trace, examples: list[torch.Tensor]) -> torch.export.Export
     return torch.export.export(Function(), (examples,), dynamic_shapes=(shapes,), strict=False)
 
 
-def _trace(call: Call, captures: Captures | None) -> tuple[_Trace, torch.export.ExportedProgram]:
-    trace = _Trace(call, captures)
+def _trace(
+    call: Call, captures: Captures | None, forward: TracedForward
+) -> tuple[_Trace, torch.export.ExportedProgram]:
+    trace = _Trace(call, captures, forward)
     for name, tensor in zip(_input_names(trace), trace.sources, strict=True):
         if tensor.layout != torch.strided or tensor.is_complex() or tensor.is_quantized:
             raise Error(f"{name} is sparse, complex or quantized, and cannot cross into a graph")
@@ -190,13 +194,13 @@ def _identity(x: Any) -> Any:
     return opset18.Identity(x)
 
 
-def _export(call: Call) -> Export:
+def _export(call: Call, forward: TracedForward) -> Export:
     captures = Captures()
     try:
-        trace, program = _trace(call, None)
+        trace, program = _trace(call, None, forward)
     except _FoundCaptures as found:
         captures = Captures(found.args)
-        trace, program = _trace(call, captures)
+        trace, program = _trace(call, captures, forward)
     _check_program(program, trace)
     inputs = _input_names(trace)
     outputs = [f"output.{index}" for index in range(len(trace.plan.reach))]
@@ -219,29 +223,30 @@ def _export(call: Call) -> Export:
     return Export(data, inputs, outputs, stops, trace.plan, captures, _size_guard(trace.sizes))
 
 
-def _export_for_any_size(call: Call) -> Export:
+def _export_for_any_size(call: Call, forward: TracedForward) -> Export:
     """A dynamic size of 0 or 1 stays dynamic, unless the trace needs it so, as a broadcast does."""
     try:
         with shape_config.patch(backed_size_oblivious=True):
-            return _export(call)
+            return _export(call, forward)
     except RuntimeError:
         if all(size > 1 for size in call.free_sizes(call.sources)):
             raise
-    return _export(call)
+    return _export(call, forward)
 
 
-def export(call: Call) -> Export:
+def export(call: Call, forward: TracedForward) -> Export:
     if call.uses_autocast():
         raise Error("a call under torch.autocast cannot be exported")
     recorded = torch.is_grad_enabled()
     try:
         with (
+            forward.exporting(),
             warnings.catch_warnings(),
             torch.inference_mode(False),
             torch.set_grad_enabled(recorded),
         ):
             warnings.filterwarnings("ignore", category=FutureWarning)  # PyTorch's, about itself
-            return _export_for_any_size(call)
+            return _export_for_any_size(call, forward)
     except Error:
         raise
     except Exception as error:

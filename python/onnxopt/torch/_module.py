@@ -10,7 +10,9 @@ import torch
 from .._errors import Error, ModelWarning, warn
 from ._call import Call, Dynamic
 from ._export import export
+from ._forward import TracedForward, has_global_hooks
 from ._program import Program
+from ._watch import Watch
 
 _MOST_KEPT = 32
 _MANY_EXPORTS = 16
@@ -27,7 +29,8 @@ class _Exports:
         self.dump = dump
         self.count = 0
         self._warned = False
-        self._kept: list[tuple[object, Program | None]] = []  # None runs in PyTorch
+        self._kept: list[tuple[object, Watch, Program | None]] = []  # None runs in PyTorch
+        self._last_effect: object = None  # the key of the last call, if it changed something
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Exports, (self.dynamic, self.fallback, self.dump)
@@ -44,19 +47,35 @@ class _Exports:
         return program(call) if program else module(*args, **kwargs)
 
     def _program_for(self, call: Call) -> Program | None:
-        for index, (key, program) in enumerate(self._kept):
-            if key == call.key and (program is None or program.admits(call)):
+        for index, (key, watch, program) in enumerate(self._kept):
+            if key == call.key and (program is None or (program.admits(call) and watch.holds())):
                 self._kept.insert(0, self._kept.pop(index))
+                self._last_effect = None
                 return program
-        program = self._build(call)
-        self._kept = [(call.key, program), *self._kept[: _MOST_KEPT - 1]]
+        forward = TracedForward(call)
+        program = self._build(call, forward)
+        if program is None or forward.effect is None:
+            forward.watch.settle()
+            self._kept = [(call.key, forward.watch, program), *self._kept[: _MOST_KEPT - 1]]
         return program
 
-    def _build(self, call: Call) -> Program | None:
+    def _check_effect(self, call: Call, effect: str | None) -> None:
+        """A graph whose trace changed something serves that call alone, as in filling a cache."""
+        if effect and self._last_effect == call.key:
+            raise Error(
+                f"forward or a hook changes {effect} at every call, which a graph cannot do",
+                hint="keep it in a buffer, or register the hook on the wrapper",
+            )
+        self._last_effect = call.key if effect else None
+
+    def _build(self, call: Call, forward: TracedForward) -> Program | None:
         try:
             folder = self.dump and self.dump / str(self.count)
-            program = Program(call, export(call), folder)
+            exported = export(call, forward)
+            self._check_effect(call, forward.effect)
+            program = Program(call, exported, folder)
         except Error as error:
+            forward.watch.undo()
             if not self.fallback:
                 raise
             if not self._warned:
@@ -94,6 +113,18 @@ class Module(torch.nn.Module):
         if torch.compiler.is_exporting():  # as part of a larger module
             return self._onnxopt_original(*args, **kwargs)
         return self._onnxopt_exports.call(self._onnxopt_original, args, kwargs)
+
+    def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
+        """Global hooks see the original, and must not see its result a second time."""
+        hooks = (
+            self._forward_pre_hooks,
+            self._forward_hooks,
+            self._backward_pre_hooks,
+            self._backward_hooks,
+        )
+        if has_global_hooks() and not any(hooks):
+            return self.forward(*args, **kwargs)
+        return super()._call_impl(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_onnxopt_original" not in self.__dict__:

@@ -14,7 +14,7 @@ from ._trees import PLAIN, Tree, fingerprint
 # A submodule's path, the dictionary of it that holds the value, and the key there.
 Slot = tuple[str, str, str]
 
-_BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {"training"}
+BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {"training"}
 _HOLDERS = (torch.Tensor, list, tuple, dict)
 
 
@@ -22,7 +22,7 @@ def _slots(module: torch.nn.Module) -> Iterator[tuple[Slot, Any]]:
     for path, part in module.named_modules():
         for store in ("_parameters", "_buffers", "__dict__"):
             for key, value in getattr(part, store).items():
-                if key not in _BOOKKEEPING:
+                if key not in BOOKKEEPING:
                     yield (path, store, key), value
 
 
@@ -37,6 +37,15 @@ def _name(slot: Slot) -> str:
 def assign(module: torch.nn.Module, values: dict[Slot, Any]) -> None:
     for slot, value in values.items():
         _store(module, slot)[slot[2]] = value
+
+
+def holds_tensors(value: object) -> bool:
+    return isinstance(value, _HOLDERS) and bool(Tree(value).leaves)
+
+
+def is_replayed(value: object) -> bool:
+    """Whether every call repeats an assignment of this to an attribute of the module."""
+    return isinstance(value, PLAIN) or bool(Tree(value).leaves)
 
 
 def read_state(module: torch.nn.Module) -> tuple[list[tuple[str, torch.Tensor]], list[object]]:
@@ -75,8 +84,7 @@ class Snapshot:
         return {
             slot: value
             for slot, value in _slots(self._module)
-            if (slot not in self._values or value is not self._values[slot])
-            and (isinstance(value, PLAIN) or Tree(value).leaves)
+            if (slot not in self._values or value is not self._values[slot]) and is_replayed(value)
         }
 
     def restore(self) -> None:

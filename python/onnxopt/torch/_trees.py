@@ -35,8 +35,7 @@ def fingerprint(value: object) -> object:
         return set, frozenset(value)
     if isinstance(value, PLAIN):
         return type(value), value
-    settings = {k: fingerprint(v) for k, v in _attributes(value).items() if isinstance(v, PLAIN)}
-    return type(value), value, settings
+    return type(value), value
 
 
 @dataclasses.dataclass
@@ -98,7 +97,20 @@ class Tree:
         items = self._visit(base and base(value), path)
         if len(self.leaves) > count or base or dataclasses.is_dataclass(value):
             return _Object(type(value), attributes, items)
-        return _Constant(value, fingerprint(value))
+        return _Constant(value, (fingerprint(value), attributes))
+
+
+def objects_in(structure: Structure) -> Iterator[object]:
+    """The values that are passed on as they are, and the classes of those that are rebuilt."""
+    if isinstance(structure, _Constant):
+        yield structure.value
+    elif isinstance(structure, _Container):
+        for child in structure.children:
+            yield from objects_in(child)
+    elif structure is not None:
+        yield structure.kind
+        for child in (*structure.attributes.values(), structure.items):
+            yield from objects_in(child)
 
 
 def rebuild(structure: Structure, leaves: Sequence[object]) -> Any:
