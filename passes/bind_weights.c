@@ -162,7 +162,8 @@ static const oo_type *expected_type(const oo_binder *binder, const oo_slot *slot
     if (input->role != OO_ROLE_OPTIMIZER_STATE || !input->target || offered->count == 1)
         return input->type;
     const oo_slot *owner = oo_map_get_name(&binder->slot_by_name, input->target);
-    if (!owner || oo_static_count(value) >= 0 || oo_rank(owner->value) != input->type->rank)
+    if (!owner || !owner->value || oo_static_count(value) >= 0 ||
+        oo_rank(owner->value) != input->type->rank)
         return input->type;
     return oo_type_with_dtype(binder->run->ctx, owner->value->type, input->type->dtype);
 }

@@ -83,13 +83,9 @@ static void add_to(oo_weight_total *total, int64_t elements, uint64_t bytes)
         total->bytes = UINT64_MAX;
 }
 
-static void add_value(oo_arena *arena, oo_weight_total *total, const oo_value *value)
+static void add_input(oo_arena *arena, oo_weight_total *total, const oo_value *value)
 {
-    if (value->initializer) {
-        add_to(total, value->initializer->count, value->initializer->size);
-        return;
-    }
-    const oo_type *type = value->input ? value->input->type : NULL;
+    const oo_type *type = value->input->type;
     int64_t count = 0;
     bool known = type && type->rank != OO_UNRANKED;
     int64_t *dims = OO_NEW_ARRAY(arena, int64_t, known ? type->rank : 0);
@@ -118,16 +114,18 @@ oo_weight_totals oo_totals_by_role(oo_arena *arena, oo_model *model)
         [OO_ROLE_CONSTANT].label = "constants",
         [OO_ROLE_OPTIMIZER_STATE].label = "optimizer_state",
     };
-    const oo_role *roles = oo_classify_weights(arena, model);
+    oo_weight_survey survey = oo_survey_weights(arena, model);
     for (int i = 0; i < model->graph->inputs.count; i++) {
         const oo_value *input = model->graph->inputs.items[i];
         if (!input->initializer)
-            add_value(arena, &totals[roles[input->id]], input);
+            add_input(arena, &totals[oo_role_of_weight(&survey, input)], input);
     }
-    OO_FOR_EACH_INITIALIZER (value, model->graph) {
-        oo_role role = roles[value->id];
-        if (value->initializer)
-            add_value(arena, &totals[role == OO_ROLE_NONE ? OO_ROLE_CONSTANT : role], value);
+    for (int i = 0; i < survey.stored.count; i++) {
+        const oo_value *value = survey.stored.items[i];
+        oo_role role = oo_role_of_weight(&survey, value);
+        const oo_tensor *tensor = oo_stored_tensor(value);
+        if (role || (!value->producer && !value->graph->owner))
+            add_to(&totals[role ? role : OO_ROLE_CONSTANT], tensor->count, tensor->size);
     }
     return those_present(arena, totals, OO_COUNT(totals));
 }

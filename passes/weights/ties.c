@@ -44,8 +44,16 @@ typedef struct candidate {
     struct candidate *earlier;
 } candidate;
 
-/* Layers that are clones of one another are equal too, but they all lie the same way round, and
- * only what an exporter folded has lost its name. */
+static bool is_embedding(const oo_value *matrix)
+{
+    OO_FOR_EACH_USE (use, matrix)
+        if (use->node && use->node->op == OO_OP_Gather)
+            return true;
+    return false;
+}
+
+/* Originals must come first. A copy has lost its name, or is the head that goes with an embedding.
+ * Where layers that are clones of one another could all be its original, none is. */
 static bool find_transposed(search *s, oo_value *value)
 {
     oo_ctx *ctx = oo_arena_ctx(s->arena);
@@ -59,17 +67,17 @@ static bool find_transposed(search *s, oo_value *value)
         key[i] = element(ctx, matrix, at, at);
     }
     void **slot = oo_map_slot(&s->by_diagonal, key, sizeof key);
-    if (!oo_has_made_up_name(value)) {
-        candidate entry = {value, *slot};
-        *slot = oo_memdup(s->arena, &entry, sizeof entry);
-        return false;
-    }
     const candidate *named = *slot;
-    if (!named || named->earlier || named->value->initializer->dtype != matrix->dtype ||
-        !is_transpose_of(ctx, named->value->initializer, matrix))
-        return false;
-    OO_PUSH(s->arena, &s->ties, (oo_tie){named->value, value, true});
-    return true;
+    bool is_made_up = oo_has_made_up_name(value);
+    if (named && !named->earlier && (is_made_up || is_embedding(named->value)) &&
+        named->value->initializer->dtype == matrix->dtype &&
+        is_transpose_of(ctx, named->value->initializer, matrix)) {
+        OO_PUSH(s->arena, &s->ties, (oo_tie){named->value, value, true});
+        return true;
+    }
+    if (!is_made_up)
+        *slot = oo_memdup(s->arena, &(candidate){value, *slot}, sizeof(candidate));
+    return false;
 }
 
 /* Each call of a shared layer gets a transposed matrix of its own. */
@@ -87,33 +95,46 @@ static void find_refolded(search *s, oo_value *value)
         OO_PUSH(s->arena, &s->ties, (oo_tie){first, value, false});
 }
 
+static bool is_shaped_alike(const oo_value *a, const oo_value *b, bool transposed)
+{
+    if (oo_dtype_of(a) != oo_dtype_of(b))
+        return false;
+    if (!transposed)
+        return oo_same_shape(a, b);
+    return oo_rank(a) == 2 && oo_rank(b) == 2 && oo_static_dim(a, 0) == oo_static_dim(b, 1) &&
+           oo_static_dim(a, 1) == oo_static_dim(b, 0);
+}
+
 static bool find_declared(search *s, oo_value *value)
 {
     const char *how = value->input ? oo_notes_get(value->input->notes, OO_TIED_KEY) : NULL;
     oo_value *original =
         how && value->input->target ? oo_map_get_name(&s->by_name, value->input->target) : NULL;
-    if (original && original != value)
-        OO_PUSH(s->arena, &s->ties, (oo_tie){original, value, oo_same_text(how, "transposed")});
-    return original != NULL;
+    bool transposed = oo_same_text(how, "transposed");
+    if (!original || original == value || !is_shaped_alike(original, value, transposed))
+        return false;
+    OO_PUSH(s->arena, &s->ties, (oo_tie){original, value, transposed});
+    return true;
 }
 
 oo_ties oo_find_ties(oo_arena *arena, const oo_module *module, oo_values weights)
 {
     search s = {arena, module, {.arena = arena}, {.arena = arena}, {.arena = arena}, {0}};
-    oo_values made_up = {0};
+    oo_values embeddings = {0}, named = {0}, made_up = {0};
     for (int i = 0; i < weights.count; i++)
         *oo_map_name_slot(&s.by_name, weights.items[i]->name) = weights.items[i];
     for (int i = 0; i < weights.count; i++) {
-        if (find_declared(&s, weights.items[i]))
-            continue;
-        if (oo_has_made_up_name(weights.items[i]))
-            OO_PUSH(arena, &made_up, weights.items[i]);
-        else
-            find_transposed(&s, weights.items[i]);
+        oo_value *value = weights.items[i];
+        oo_values *group = is_embedding(value) ? &embeddings : &named;
+        group = oo_has_made_up_name(value) ? &made_up : group;
+        if (!find_declared(&s, value))
+            OO_PUSH(arena, group, value);
     }
-    for (int i = 0; i < made_up.count; i++)
-        if (!find_transposed(&s, made_up.items[i]))
-            find_refolded(&s, made_up.items[i]);
+    const oo_values groups[] = {embeddings, named, made_up};
+    for (int k = 0; k < OO_COUNT(groups); k++)
+        for (int i = 0; i < groups[k].count; i++)
+            if (!find_transposed(&s, groups[k].items[i]))
+                find_refolded(&s, groups[k].items[i]);
     return s.ties;
 }
 

@@ -1,5 +1,7 @@
 """joint finds a parameter by the operand that it reaches, wherever the model keeps it."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -177,6 +179,11 @@ def test_a_model_that_keeps_all_its_weights_in_constant_nodes():
     assert trained(optimize(model, "joint(wrt=k*)")) == {"kernel"}
 
 
+def test_info_counts_the_parameters_in_constant_nodes(tmp_path):
+    onnx.save(in_constant_nodes(convolutional()), tmp_path / "m.onnx")
+    assert re.search(r"parameters +5 tensors", onnxopt("info", tmp_path / "m.onnx").stdout)
+
+
 def test_beside_initializers_a_constant_node_is_a_literal(tmp_path):
     numbers = ", ".join(map(str, normal(16)))
     body = f"c = Constant <value = float[4,4] {{{numbers}}}> () a = MatMul (x, c)"
@@ -316,6 +323,16 @@ def test_the_copies_train_as_the_tied_weight_does(kind):
     *_, (_, state) = train(optimize(TWICE, pipeline), batches)
     np.testing.assert_allclose(state["table"], expected["table"], rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(state["onnx::MatMul_1"].T, expected["table"], rtol=1e-5, atol=1e-6)
+
+
+def test_a_named_head_is_tied_to_an_embedding_alone():
+    def copies(body):
+        model = model_of(f"{body} y = MatMul (h, head)", head=TABLE.T, **TOKENS)
+        return [e["name"] for e in signature(optimize(model, "joint"))["inputs"] if e["target"]]
+
+    assert copies(EMBED) == ["head", "y.grad"]
+    hot = "n = Constant <value_int = 6> () v = Constant <value_floats = [0.0, 1.0]> ()"
+    assert copies(f"{hot} o = OneHot (ids, n, v) h = MatMul (o, table)") == ["y.grad"]
 
 
 def test_a_tie_can_be_cut():
