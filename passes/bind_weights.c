@@ -59,8 +59,9 @@ static oo_role role_of_hidden(const oo_binder *binder, const oo_hidden_weight *w
 {
     if (weight->origin)
         return weight->origin->is_parameter ? OO_ROLE_PARAMETER : OO_ROLE_BUFFER;
-    return weight->how == OO_HIDDEN_MERGED ? OO_ROLE_NONE
-                                           : oo_role_of_weight(&binder->survey, weight->stored);
+    return weight->how & (OO_HIDDEN_MERGED | OO_HIDDEN_MASK)
+               ? OO_ROLE_NONE
+               : oo_role_of_weight(&binder->survey, weight->stored);
 }
 
 static void find_slots(oo_binder *binder)
@@ -80,11 +81,18 @@ static void find_slots(oo_binder *binder)
         return;
     oo_hidden_weights hidden =
         oo_find_hidden_weights(arena, &binder->survey, OO_HIDDEN_INSIDE | OO_HIDDEN_BY_EXPORTER);
-    for (int i = 0; i < hidden.count; i++)
-        add_slot(binder, hidden.items[i]->name,
-                 (oo_slot){.hidden = hidden.items[i],
-                           .role = role_of_hidden(binder, hidden.items[i]),
-                           .present = hidden.items[i]->tensor});
+    for (int i = 0; i < hidden.count; i++) {
+        const oo_hidden_weight *weight = hidden.items[i];
+        add_slot(binder, weight->name,
+                 (oo_slot){.hidden = weight,
+                           .role = role_of_hidden(binder, weight),
+                           .present = weight->tensor});
+        if (weight->how == OO_HIDDEN_REPEATED) { /* a file needs only one of the two forms */
+            oo_slot *repeats = oo_map_get_name(&binder->slot_by_name,
+                                               oo_json_spelling(arena, weight->stored->name));
+            repeats->role = OO_ROLE_NONE;
+        }
+    }
     add_aliases(binder);
 }
 
@@ -214,6 +222,12 @@ static bool keeps_weights_merged(const oo_binder *binder)
     return true;
 }
 
+/* A statistic or a literal never follows the parameter that it equalled. */
+static bool is_left_hidden(const oo_slot *slot, bool stays_merged)
+{
+    return stays_merged && is_hidden_by_exporter(slot) && slot->role == OO_ROLE_PARAMETER;
+}
+
 /* Checking. */
 
 typedef struct {
@@ -234,7 +248,7 @@ static findings take_stock(const oo_binder *binder, bool stays_merged)
             found.bound++;
         else if (slot->is_empty && (changes || role == OO_ROLE_CONSTANT))
             oo_list_name(&found.unfilled, slot->name, "");
-        else if (changes && !(stays_merged && is_hidden_by_exporter(slot)))
+        else if (changes && !is_left_hidden(slot, stays_merged))
             oo_list_name(&found.kept, slot->name, "");
     }
     for (int i = 0; i < binder->offers.count; i++)
@@ -312,8 +326,9 @@ static void fill_slots(const oo_binder *binder, bool stays_merged)
     /* One that is not bound must not follow the weight that it was merged with. */
     for (int i = 0; i < binder->slots.count; i++) {
         oo_slot *slot = binder->slots.items[i];
-        if (slot->hidden && (slot->bound || (!stays_merged && is_hidden_by_exporter(slot) &&
-                                             slot->hidden->how != OO_HIDDEN_DROPPED)))
+        if (slot->hidden &&
+            (slot->bound || ((slot->hidden->how & (OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED)) &&
+                             !is_left_hidden(slot, stays_merged))))
             slot->value = oo_reveal_weight(model, slot->hidden);
     }
     for (int i = 0; i < binder->slots.count; i++)

@@ -114,8 +114,7 @@ static bool is_running_statistic(const oo_value *value, oo_reads reads)
     return false;
 }
 
-/* The TorchScript exporter keeps a module's own names for its parameters and buffers alone. */
-static bool is_module_attribute(const oo_weight_survey *survey, const oo_value *value)
+bool oo_is_module_attribute(const oo_weight_survey *survey, const oo_value *value)
 {
     return oo_same_text(survey->model->producer_name, "pytorch") && !survey->module.is_listed &&
            !oo_has_made_up_name(value);
@@ -127,16 +126,25 @@ static oo_weight_kind kind_of_steering(const oo_weight_survey *survey, const oo_
 {
     if (reads & OO_READ_AS(STATE))
         return oo_is_uniform(survey->model->ctx, oo_stored_tensor(value)) &&
-                       !is_module_attribute(survey, value)
+                       !oo_is_module_attribute(survey, value)
                    ? OO_WEIGHT_STATE
                    : OO_WEIGHT_PARAMETER;
     if (reads & OO_READ_AS(MASK)) /* some models learn what they add to the scores */
         return OO_WEIGHT_NONE;
     if (reads & (OO_READ_AS(ROTARY) | OO_READ_AS_FREQUENCY))
-        return OO_WEIGHT_ROTARY;
+        return OO_WEIGHT_POSITIONS;
     if (reads & OO_READ_AS(INDEX))
         return OO_WEIGHT_INDICES;
     return reads & OO_READ_AS(SETTING) ? OO_WEIGHT_SETTING : OO_WEIGHT_NONE;
+}
+
+/* A policy's log_std is learnt, and is no divisor as it is. */
+static bool normalizes_data(const oo_value *value)
+{
+    const oo_use *use =
+        HAS_NAME_LIKE(value, "mean", "std", "*_mean", "*_std") ? oo_final_use(value) : NULL;
+    return use && (use->node->op == OO_OP_Sub || use->node->op == OO_OP_Div) &&
+           use == &use->node->inputs[1];
 }
 
 static oo_weight_kind kind_of_data(const oo_weight_survey *survey, const oo_value *value,
@@ -146,15 +154,19 @@ static oo_weight_kind kind_of_data(const oo_weight_survey *survey, const oo_valu
     const oo_tensor *tensor = oo_stored_tensor(value);
     bool adds_to_scores = reads & (OO_READ_AS_SCORE | OO_READ_AS(MASK));
     if (HAS_NAME_LIKE(value, "*mask", "masked_bias") || oo_holds_mask(ctx, tensor) ||
-        (adds_to_scores && tensor->rank > 2 && !is_module_attribute(survey, value) &&
+        (adds_to_scores && tensor->rank > 2 && !oo_is_module_attribute(survey, value) &&
          oo_is_uniform(ctx, tensor)))
         return OO_WEIGHT_MASK;
     if (HAS_NAME_LIKE(value, "*inv_freq", "*cos_cache*", "*sin_cache*", "freqs_cos", "freqs_sin") ||
-        oo_holds_rotations(ctx, tensor) ||
+        oo_holds_rotations(ctx, tensor) || (adds_to_scores && oo_holds_distances(ctx, tensor)) ||
         ((reads & AS_DATA) == OO_READ_AS_ANGLE_FACTOR && oo_holds_frequencies(ctx, tensor)))
-        return OO_WEIGHT_ROTARY;
+        return OO_WEIGHT_POSITIONS;
+    if (oo_is_module_attribute(survey, value) &&
+        (normalizes_data(value) || HAS_NAME_LIKE(value, "final_logits_bias")))
+        return OO_WEIGHT_BUFFER;
     /* Many exporters give a scalar one axis. */
-    if (tensor->count == 1 && !(reads & OO_READ_AS_ADDEND) && !is_module_attribute(survey, value) &&
+    if (tensor->count == 1 && !(reads & OO_READ_AS_ADDEND) &&
+        !oo_is_module_attribute(survey, value) &&
         !HAS_NAME_LIKE(value, "w*", "*weight", "b", "b?", "b_*", "*bias", "gamma", "beta"))
         return OO_WEIGHT_SCALAR;
     /* Another tool lifted it out of a node of the TorchScript exporter. */

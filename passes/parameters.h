@@ -15,7 +15,7 @@ typedef enum {
     OO_WEIGHT_SETTING,
     OO_WEIGHT_INDICES,
     OO_WEIGHT_MASK,
-    OO_WEIGHT_ROTARY,
+    OO_WEIGHT_POSITIONS, /* rotary, sinusoidal or ALiBi */
     OO_WEIGHT_STATE,
     OO_WEIGHT_CONSTANT, /* the model's code spelled it out */
     OO_WEIGHT_COMPUTED,
@@ -37,6 +37,8 @@ const oo_tensor *oo_stored_tensor(const oo_value *value);
 bool oo_is_training_graph(const oo_graph *graph);
 
 oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model);
+/* The TorchScript exporter keeps a module's own names for its parameters and buffers alone. */
+bool oo_is_module_attribute(const oo_weight_survey *survey, const oo_value *value);
 /* The role that a value has in the signature, or would get there; OO_ROLE_NONE for a plain constant
  * and for what nodes compute. */
 oo_role oo_role_of_weight(const oo_weight_survey *survey, const oo_value *value);

@@ -3,6 +3,7 @@
 #include "ir/buffer.h"
 #include "ir/json.h"
 #include "ir/words.h"
+#include "passes/weights/absent.h"
 #include "passes/weights/rewritten.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     BY_FREEZE = OO_WEIGHT_KIND_COUNT,
     QUANTIZED,
     FOLDED_AWAY,
+    ABSENT,
     REASON_COUNT,
 };
 
@@ -21,13 +23,14 @@ static const char *const reasons[REASON_COUNT] = {
     [OO_WEIGHT_SETTING] = "settings of operators, such as quantisation scales",
     [OO_WEIGHT_INDICES] = "index tables",
     [OO_WEIGHT_MASK] = "masks",
-    [OO_WEIGHT_ROTARY] = "rotary tables",
+    [OO_WEIGHT_POSITIONS] = "rotary or other position tables",
     [OO_WEIGHT_STATE] = "initial states",
     [OO_WEIGHT_CONSTANT] = "constants of the model's code",
     [OO_WEIGHT_COMPUTED] = "made by an earlier pass",
     [BY_FREEZE] = "named by freeze=",
     [QUANTIZED] = "quantised",
     [FOLDED_AWAY] = "built into other weights by an earlier pass",
+    [ABSENT] = "unused by the module, or optimised away by the exporter",
 };
 
 typedef struct {
@@ -44,6 +47,13 @@ static void list(listing *all, int reason, const char *name)
     all->count++;
 }
 
+static bool may_be_learnt(const oo_weight_survey *survey, const oo_value *value)
+{
+    if (!value->initializer || oo_glob_matches("constant*", value->name)) /* a pass built it */
+        return false;
+    return oo_is_module_attribute(survey, value) || oo_folded_from(&survey->module, value).count;
+}
+
 /* Zero if it is not worth naming. */
 static int reason_for(const oo_weight_survey *survey, const oo_value *value, const bool *frozen)
 {
@@ -53,6 +63,8 @@ static int reason_for(const oo_weight_survey *survey, const oo_value *value, con
     if (kind == OO_WEIGHT_BUFFER || kind == OO_WEIGHT_FROZEN)
         return (int)kind;
     const oo_tensor *tensor = oo_stored_tensor(value);
+    if (kind == OO_WEIGHT_SCALAR && may_be_learnt(survey, value))
+        return (int)kind;
     if (!tensor || tensor->count < SIZEABLE)
         return 0;
     int bits = oo_dtype_bits(tensor->dtype);
@@ -72,6 +84,17 @@ static void list_folded_away(listing *all, const oo_weight_survey *survey)
     for (int i = 0; i < record.list.count; i++)
         if (!oo_map_get_name(&present, record.list.items[i]->name))
             list(all, FOLDED_AWAY, record.list.items[i]->name);
+}
+
+/* Passes that rewrite weights drop the exporter's records of them. */
+static oo_absent list_absent(listing *all, const oo_weight_survey *survey)
+{
+    if (oo_notes_get(survey->model->notes, OO_REWRITTEN_KEY))
+        return (oo_absent){0};
+    oo_absent absent = oo_find_absent(&survey->module, survey->model->graph, survey->stored);
+    for (int i = 0; i < absent.parameters.count; i++)
+        list(all, ABSENT, absent.parameters.items[i]->name);
+    return absent;
 }
 
 oo_left_out oo_describe_left_out(oo_arena *arena, const oo_weight_survey *survey,
@@ -94,8 +117,9 @@ oo_left_out oo_describe_left_out(oo_arena *arena, const oo_weight_survey *survey
                                       (survey->reads[value->id] & OO_READ_AS(WEIGHT)));
     }
     list_folded_away(&all, survey);
+    oo_absent absent = list_absent(&all, survey);
 
-    oo_left_out result = {.count = all.count};
+    oo_left_out result = {.count = all.count, .merged_layer = absent.merged_layer};
     for (int reason = 0; reason < REASON_COUNT; reason++)
         if (all.names[reason].size)
             OO_PUSH(arena, &result.lines,

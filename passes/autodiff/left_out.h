@@ -7,7 +7,8 @@
 typedef struct {
     int count;
     oo_names lines;
-    const char *warning; /* or NULL */
+    const char *warning;         /* or NULL */
+    const oo_node *merged_layer; /* one that also stands for a layer whose weights are gone */
 } oo_left_out;
 
 /* Names every weight and every sizeable float tensor that is not chosen, with the reason. `chosen`

@@ -203,6 +203,20 @@ static void report_ties(oo_run *run, oo_ties ties)
         oo_report(run, "joint: tied, as copies of one weight: %s", oo_buffer_text(&pairs));
 }
 
+static _Noreturn void refuse_merged_layer(const oo_run *run, const oo_node *node)
+{
+    const char *layer = oo_layer_of(run->scratch, node);
+    oo_raise(
+        run->ctx,
+        (oo_diagnostic){
+            .status = OO_ERROR_PASS,
+            .message =
+                oo_format(run->scratch, "joint: the exporter has merged another layer into %s",
+                          oo_quoted(run->scratch, layer ? layer : "the module's own")),
+            .why = "the two had one input and equal weights, and the file holds only one's",
+            .hint = "export with optimize=False, or say wrt=@parameters to train them as one"});
+}
+
 oo_wrt oo_choose_wrt(oo_run *run)
 {
     oo_model *model = run->model;
@@ -217,6 +231,8 @@ oo_wrt oo_choose_wrt(oo_run *run)
     for (uint32_t id = 0; id < model->value_count; id++)
         chosen[id] = chosen[id] && !frozen[id];
     oo_left_out left_out = oo_describe_left_out(run->scratch, &c.survey, chosen, frozen);
+    if (left_out.merged_layer && !oo_argument_at(run, "wrt", 0))
+        refuse_merged_layer(run, left_out.merged_layer);
 
     oo_wrt wrt = {.values = expose(&c, chosen)};
     if (!wrt.values.count)
@@ -236,7 +252,8 @@ oo_wrt oo_choose_wrt(oo_run *run)
               parameters, plural(parameters), left_out.count, plural(left_out.count), inputs,
               plural(inputs));
     if (recovered)
-        oo_report(run, "joint: recovered %d weight%s that the exporter had merged or dropped",
+        oo_report(run,
+                  "joint: recovered %d weight%s that the exporter had merged, dropped or folded",
                   recovered, plural(recovered));
     report_ties(run, wrt.ties);
     for (int i = 0; i < left_out.lines.count; i++)

@@ -2,6 +2,7 @@
 #include "ir/json.h"
 #include "ir/weight_marks.h"
 #include "ir/words.h"
+#include "passes/weights/absent.h"
 #include "passes/weights/adapt.h"
 #include "passes/weights/binder.h"
 #include "passes/weights/rewritten.h"
@@ -218,6 +219,20 @@ static void list_folded(oo_binder *binder, oo_listing *names)
     }
 }
 
+/* Its optimiser removes a factor of 1, a term of 0 and a layer that equals another. Any other
+ * absent parameter was unused. */
+static void list_absent(oo_binder *binder, oo_listing *names)
+{
+    const oo_weight_survey *survey = &binder->survey;
+    oo_absent absent = oo_find_absent(&survey->module, survey->model->graph, survey->stored);
+    for (int i = 0; i < absent.parameters.count; i++) {
+        const oo_offer *offer = offer_named(binder, absent.parameters.items[i]->name);
+        if (holds_floats(offer) && !binder->has_made_up_names &&
+            (absent.merged_layer || (!offer->is_used && offer->tensor->count == 1)))
+            oo_list_name(names, offer->name, "");
+    }
+}
+
 /* Optimizer state is named after its parameter. */
 static bool is_stray_weight(const oo_binder *binder, const oo_offer *offer)
 {
@@ -257,6 +272,12 @@ void oo_refuse_folded(oo_binder *binder)
         if (names.count)
             refuse(binder, "the exporter has folded these into other weights", &names,
                    "export again from the checkpoint, or with optimize=False");
+        if (!oo_option_bool(binder->run, "partial", false))
+            list_absent(binder, &names);
+        if (names.count)
+            refuse(binder, "the exporter seems to have optimised these away", &names,
+                   "export again from the checkpoint, or with optimize=False; if the model does "
+                   "not use them, say partial=true");
         return;
     }
     if (!oo_option_bool(binder->run, "partial", false))

@@ -2,6 +2,7 @@
 
 #include "ir/buffer.h"
 #include "ir/weight_marks.h"
+#include "ir/words.h"
 #include "passes/weights/reads.h"
 
 #include <string.h>
@@ -74,6 +75,23 @@ oo_module_tensors oo_folded_from(const oo_module *module, const oo_value *value)
     return sources;
 }
 
+oo_names oo_folded_steps(const oo_module *module, const oo_value *value)
+{
+    oo_names steps = {0};
+    const char *cursor = oo_value_note(value, FOLDED_KEY);
+    if (cursor && value->name)
+        OO_PUSH(module->arena, &steps, value->name);
+    for (const char *name; (name = next_quoted(module->arena, &cursor));)
+        if (!oo_map_get_name(&module->by_name, name))
+            OO_PUSH(module->arena, &steps, name);
+    return steps;
+}
+
+void oo_copy_folded_from(oo_value *value, const oo_value *folded)
+{
+    oo_set_value_note(value, FOLDED_KEY, oo_value_note(folded, FOLDED_KEY));
+}
+
 void oo_set_folded_from(oo_value *value, const char *name)
 {
     oo_set_value_note(value, FOLDED_KEY,
@@ -82,6 +100,20 @@ void oo_set_folded_from(oo_value *value, const char *name)
 
 /* A call reads: %linear : ... = call_function[target=torch.ops.aten.linear.default](args = (%x,
  * %p_fc_weight), kwargs = {}) */
+oo_call oo_call_of(oo_arena *arena, const oo_node *node)
+{
+    oo_call call = {0};
+    for (const char *at = oo_notes_get(node->notes, CALL_KEY); at && (at = strchr(at, '%'));) {
+        at++;
+        const char *name = oo_memdup(arena, at, strcspn(at, " ,)]}"));
+        if (call.name)
+            OO_PUSH(arena, &call.arguments, name);
+        else
+            call.name = name;
+    }
+    return call;
+}
+
 oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node)
 {
     oo_module_tensors arguments = {0};
@@ -154,6 +186,20 @@ bool oo_has_made_up_name(const oo_value *value)
            (value->name && !value->name[strspn(value->name, "0123456789_v")]);
 }
 
+/* A node's name lacks the modules that only hold others. The bias that follows it has them all. */
+static const char *name_beside_bias(oo_arena *arena, const oo_node *layer)
+{
+    const oo_value *product = layer->op == OO_OP_MatMul ? oo_result(layer, 0) : NULL;
+    const oo_node *sum = product && product->uses ? product->uses->node : NULL;
+    if (!sum || sum->op != OO_OP_Add ||
+        !oo_same_text(oo_layer_of(arena, sum), oo_layer_of(arena, layer)))
+        return NULL;
+    const oo_value *bias = oo_input(sum, oo_input(sum, 0) == product);
+    if (!bias->name || oo_has_made_up_name(bias) || !oo_glob_matches("*.*bias", bias->name))
+        return NULL;
+    return oo_format(arena, "%.*sweight", (int)(strlen(bias->name) - strlen("bias")), bias->name);
+}
+
 oo_names oo_module_names_of(const oo_module *module, const oo_value *value)
 {
     oo_names names = {0};
@@ -175,6 +221,11 @@ oo_names oo_module_names_of(const oo_module *module, const oo_value *value)
             layer = oo_layer_of(module->arena, use->node);
         if (!layer)
             continue;
+        const char *whole = name_beside_bias(module->arena, use->node);
+        if (whole) {
+            OO_PUSH(module->arena, &names, whole);
+            continue;
+        }
         bool is_bias = oo_role_of_use(use) == OO_OPERAND_BIAS || use->node->op == OO_OP_Add;
         OO_PUSH(module->arena, &names,
                 oo_format(module->arena, "%s.%s", layer, is_bias ? "bias" : "weight"));

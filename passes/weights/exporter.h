@@ -25,7 +25,18 @@ oo_module oo_exported_module(oo_arena *arena, const oo_model *model);
 bool oo_is_folded(const oo_value *value);
 /* The module's tensors that it computed the value from. */
 oo_module_tensors oo_folded_from(const oo_module *module, const oo_value *value);
+/* The names of the value and of the intermediate results that led to it, if it is folded. */
+oo_names oo_folded_steps(const oo_module *module, const oo_value *value);
 void oo_set_folded_from(oo_value *value, const char *name);
+void oo_copy_folded_from(oo_value *value, const oo_value *folded);
+
+/* The call that a node came from: the names of its result, or NULL, and of its tensor arguments. */
+typedef struct {
+    const char *name;
+    oo_names arguments;
+} oo_call;
+
+oo_call oo_call_of(oo_arena *arena, const oo_node *node);
 /* The module's tensors that were arguments of the call that the node came from. */
 oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node);
 /* The node came from a call of that function, such as "linear". */

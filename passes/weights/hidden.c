@@ -1,11 +1,14 @@
 #include "passes/weights/hidden.h"
 
 #include "ir/builder.h"
+#include "ir/clone.h"
 #include "ir/edit.h"
 #include "ir/infer.h"
 #include "ir/operand.h"
 #include "ir/weight_marks.h"
-#include "ir/words.h"
+#include "passes/weights/absent.h"
+#include "passes/weights/folds.h"
+#include "passes/weights/meaning.h"
 
 #include <string.h>
 
@@ -88,73 +91,9 @@ static void find_alias(search *s, oo_value *value)
 
 /* Merged or dropped by the newer exporter's optimiser. */
 
-typedef enum {
-    PART_WEIGHT,
-    PART_BIAS,
-    PART_MEAN,
-    PART_VARIANCE,
-} layer_part;
-
-static layer_part part_named(const oo_module_tensor *tensor)
+static void note_merged_use(search *s, oo_value *stored, oo_use *use,
+                            const oo_module_tensor *origin)
 {
-    if (oo_glob_matches("*running_mean", tensor->name))
-        return PART_MEAN;
-    if (oo_glob_matches("*running_var", tensor->name))
-        return PART_VARIANCE;
-    return oo_glob_matches("*bias", tensor->name) ? PART_BIAS : PART_WEIGHT;
-}
-
-static layer_part part_read(const oo_use *use)
-{
-    if (oo_role_of_use(use) == OO_OPERAND_STATISTIC)
-        return use == &use->node->inputs[3] ? PART_MEAN : PART_VARIANCE;
-    return oo_role_of_use(use) == OO_OPERAND_BIAS || use->node->op == OO_OP_Add ? PART_BIAS
-                                                                                : PART_WEIGHT;
-}
-
-/* NULL unless just one of the call's arguments is that part. */
-static const oo_module_tensor *argument_for(oo_module_tensors arguments, layer_part part)
-{
-    const oo_module_tensor *chosen = NULL;
-    for (int i = 0; i < arguments.count; i++) {
-        if (part_named(arguments.items[i]) != part)
-            continue;
-        if (chosen)
-            return NULL;
-        chosen = arguments.items[i];
-    }
-    return chosen;
-}
-
-/* A layer's own parameter, as in x * self.gamma.view(...), which the call knows only as a view. */
-static const oo_module_tensor *sibling_in_layer(const search *s, const oo_value *value,
-                                                const oo_node *node)
-{
-    oo_module_tensors sources = oo_folded_from(&s->survey->module, value);
-    const char *layer = sources.count == 1 ? oo_layer_of(s->arena, node) : NULL;
-    const char *dot = layer ? strrchr(sources.items[0]->name, '.') : NULL;
-    return dot ? oo_map_get_name(&s->survey->module.by_name,
-                                 oo_format(s->arena, "%s%s", layer, dot))
-               : NULL;
-}
-
-static const oo_module_tensor *tensor_meant(const search *s, const oo_use *use)
-{
-    oo_module_tensors arguments = oo_called_with(&s->survey->module, use->node);
-    if (!arguments.count)
-        return sibling_in_layer(s, use->value, use->node);
-    return arguments.count == 1 ? arguments.items[0] : argument_for(arguments, part_read(use));
-}
-
-/* The exporter writes GroupNorm as an InstanceNormalization that neither scales nor shifts. */
-static bool means_constant(const oo_use *use)
-{
-    return use->node->op == OO_OP_InstanceNormalization && oo_is_call_of(use->node, "group_norm");
-}
-
-static void note_merged_use(search *s, oo_use *use, const oo_module_tensor *origin)
-{
-    oo_value *stored = use->value;
     const void *key[] = {stored, origin};
     void **slot = oo_map_slot(&s->by_origin, (const void *)key, sizeof key);
     if (!*slot) {
@@ -168,19 +107,65 @@ static void note_merged_use(search *s, oo_use *use, const oo_module_tensor *orig
     OO_PUSH(s->arena, &((oo_hidden_weight *)*slot)->uses, use);
 }
 
-static void find_merged(search *s, oo_value *value)
+/* The exporter cuts attention's matrix with a Split that names no call, and which layers share. */
+static bool leads_to_calls(const oo_use *use, const oo_value *stored)
 {
-    oo_weight_kind kind = s->survey->kinds[value->id];
-    if (!kind || value->use_count < 2 || !value->initializer || value->initializer->rank == 0 ||
-        value->input || value->pinned)
-        return;
+    return use->value == stored
+               ? use->node->op == OO_OP_Split && use == &use->node->inputs[0]
+               : use->node->op == OO_OP_Transpose && use->value->producer->op == OO_OP_Split;
+}
+
+/* `value` is `stored` or a piece of it. */
+static void find_merged_uses(search *s, oo_value *stored, oo_value *value)
+{
+    const oo_module *module = &s->survey->module;
+    oo_weight_kind kind = s->survey->kinds[stored->id];
     OO_FOR_EACH_USE (use, value) {
         if (!use->node || oo_role_of_use(use) == OO_OPERAND_UNREAD)
             continue;
-        const oo_module_tensor *origin = means_constant(use) ? NULL : tensor_meant(s, use);
-        if (origin ? !oo_map_get_pointer(&s->present, origin)
-                   : means_constant(use) && kind == OO_WEIGHT_PARAMETER)
-            note_merged_use(s, use, origin);
+        if (leads_to_calls(use, stored) && !oo_called_with(module, use->node).count) {
+            for (int i = 0; i < use->node->output_count; i++)
+                if (use->node->outputs[i])
+                    find_merged_uses(s, stored, use->node->outputs[i]);
+        } else if (oo_means_literal(module, use)) {
+            if (kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BUFFER)
+                note_merged_use(s, stored, use, NULL);
+        } else {
+            const oo_module_tensor *origin = oo_tensor_meant(module, stored, use);
+            if (origin && !oo_map_get_pointer(&s->present, origin))
+                note_merged_use(s, stored, use, origin);
+        }
+    }
+}
+
+static void find_merged(search *s, oo_value *value)
+{
+    oo_weight_kind kind = s->survey->kinds[value->id];
+    if (!kind || !value->initializer || value->input || value->pinned || !value->uses ||
+        (value->initializer->rank == 0 && kind != OO_WEIGHT_PARAMETER))
+        return;
+    if (value->use_count > 1 || (value->uses->node && leads_to_calls(value->uses, value)))
+        find_merged_uses(s, value, value);
+}
+
+static void find_unfolded(search *s, oo_value *value)
+{
+    const oo_tensor *mask = oo_mask_folded_into(s->survey, value);
+    const oo_tensor *slice = mask ? NULL : oo_tensor_before_repeating(s->survey, value);
+    if (mask)
+        add(s, (oo_hidden_weight){OO_HIDDEN_MASK,
+                                  claim(s, oo_format(s->arena, "%s.mask", value->name)), mask,
+                                  .stored = value});
+    oo_module_tensors sources =
+        slice ? oo_folded_from(&s->survey->module, value) : (oo_module_tensors){0};
+    for (int i = 0; i < sources.count; i++) {
+        const oo_module_tensor *origin = sources.items[i];
+        if (!origin->is_parameter)
+            continue;
+        add(s, (oo_hidden_weight){OO_HIDDEN_REPEATED,
+                                  claim(s, oo_format(s->arena, "%s.folded", origin->name)), slice,
+                                  .stored = value, .origin = origin});
+        return;
     }
 }
 
@@ -190,8 +175,7 @@ static void find_dropped_bias(search *s, oo_node *node)
                      node->op == OO_OP_Gemm || node->op == OO_OP_MatMul;
     if (!adds_bias || oo_input(node, 2) || !oo_lost_its_bias(node))
         return;
-    const oo_module_tensor *origin =
-        argument_for(oo_called_with(&s->survey->module, node), PART_BIAS);
+    const oo_module_tensor *origin = oo_bias_argument(&s->survey->module, node);
     const oo_value *result = oo_result(node, 0);
     int64_t size = oo_static_dim(result, 1);
     if (!origin || !origin->is_parameter || size < 0 || oo_map_get_pointer(&s->present, origin) ||
@@ -207,27 +191,15 @@ static void find_dropped_bias(search *s, oo_node *node)
                                   .layer = node});
 }
 
-static void note_present(search *s, const oo_value *value)
-{
-    const oo_module *module = &s->survey->module;
-    void *own = oo_map_get_name(&module->by_name, value->name);
-    if (own)
-        *oo_map_pointer_slot(&s->present, own) = s;
-    oo_module_tensors sources = oo_folded_from(module, value);
-    for (int i = 0; i < sources.count; i++)
-        *oo_map_pointer_slot(&s->present, sources.items[i]) = s;
-}
-
 static void find_optimized_away(search *s, unsigned ways)
 {
     const oo_weight_survey *survey = s->survey;
     oo_graph *graph = survey->model->graph;
-    for (int i = 0; i < graph->inputs.count; i++)
-        note_present(s, graph->inputs.items[i]);
-    for (int i = 0; i < survey->stored.count; i++)
-        note_present(s, survey->stored.items[i]);
+    s->present = oo_held_tensors(&survey->module, graph, survey->stored);
     for (int i = 0; (ways & OO_HIDDEN_MERGED) && i < survey->stored.count; i++)
         find_merged(s, survey->stored.items[i]);
+    for (int i = 0; (ways & OO_HIDDEN_IN_FOLD) && i < survey->stored.count; i++)
+        find_unfolded(s, survey->stored.items[i]);
     if (ways & OO_HIDDEN_DROPPED)
         OO_FOR_EACH_NODE (node, graph)
             find_dropped_bias(s, node);
@@ -239,7 +211,6 @@ oo_hidden_weights oo_find_hidden_weights(oo_arena *arena, const oo_weight_survey
     search s = {.arena = arena,
                 .survey = survey,
                 .names = oo_collect_names(arena, survey->model->graph),
-                .present = {.arena = arena},
                 .by_origin = {.arena = arena}};
     for (int i = 0; i < survey->stored.count; i++) {
         find_inside(&s, survey->stored.items[i], ways);
@@ -267,6 +238,51 @@ static void restore_bias(oo_node *layer, oo_value *bias)
     oo_arena_close(scratch);
 }
 
+/* What is to the weight that `cloner` binds as `piece` is to the stored one. */
+static oo_value *same_piece(oo_cloner *cloner, oo_value *piece)
+{
+    oo_node *cut = piece->producer;
+    if (oo_clone_lookup(cloner, piece) == piece) {
+        same_piece(cloner, oo_input(cut, 0));
+        oo_clone_node(cloner, cut, cut->graph, cut);
+    }
+    return oo_clone_lookup(cloner, piece);
+}
+
+static void separate(const oo_hidden_weight *weight, oo_value *value)
+{
+    oo_arena *scratch = oo_arena_open(oo_graph_ctx(value->graph));
+    oo_cloner cloner = oo_cloner_new(scratch);
+    oo_clone_bind(&cloner, weight->stored, value);
+    for (int i = 0; i < weight->uses.count; i++) {
+        oo_value *piece = weight->uses.items[i]->value;
+        oo_redirect_use(weight->uses.items[i], same_piece(&cloner, piece));
+        if (piece->producer)
+            oo_prune_value(piece);
+    }
+    oo_arena_close(scratch);
+}
+
+static void unfold(const oo_hidden_weight *weight, oo_value *value)
+{
+    oo_value *stored = weight->stored;
+    oo_arena *scratch = oo_arena_open(oo_graph_ctx(value->graph));
+    oo_builder b = oo_builder_new(scratch, value->graph, value->graph->first);
+    if (weight->how == OO_HIDDEN_MASK) {
+        oo_node *product = oo_build_node(&b, OO_OP_Mul, OO_NO_ATTRS, OO_OPERANDS(stored, value), 1);
+        product->outputs[0]->name = oo_format(b.ctx->arena, "%s.masked", stored->name);
+        oo_replace_value(stored, product->outputs[0]);
+        oo_set_input(product, 0, stored);
+    } else {
+        oo_copy_folded_from(value, stored);
+        oo_value *shape = oo_build_ints(&b, oo_tensor_dims(stored->initializer));
+        oo_replace_value(stored, OO_EMIT(&b, Expand, value, shape));
+        oo_prune_value(stored);
+    }
+    oo_builder_commit(&b);
+    oo_arena_close(scratch);
+}
+
 oo_value *oo_reveal_weight(oo_model *model, const oo_hidden_weight *weight)
 {
     oo_raise_ir_version(model, 4); /* below it, every initializer is an input */
@@ -283,10 +299,12 @@ oo_value *oo_reveal_weight(oo_model *model, const oo_hidden_weight *weight)
         oo_mark_weight(value, OO_MARK_CONSTANT);
     else if (strcmp(weight->name, weight->origin->name) != 0)
         oo_set_folded_from(value, weight->origin->name);
-    for (int i = 0; i < weight->uses.count; i++)
-        oo_redirect_use(weight->uses.items[i], value);
-    if (weight->layer)
+    if (weight->how == OO_HIDDEN_MERGED)
+        separate(weight, value);
+    else if (weight->how == OO_HIDDEN_DROPPED)
         restore_bias(weight->layer, value);
+    else
+        unfold(weight, value);
     return value;
 }
 

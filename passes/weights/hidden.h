@@ -4,13 +4,17 @@
 #include "passes/parameters.h"
 
 typedef enum {
-    OO_HIDDEN_NESTED = 1,   /* an initializer of a subgraph */
-    OO_HIDDEN_IN_NODE = 2,  /* a Constant */
-    OO_HIDDEN_ALIAS = 4,    /* an Identity of an equal weight stands for it */
-    OO_HIDDEN_MERGED = 8,   /* its layer reads an equal weight of another layer */
-    OO_HIDDEN_DROPPED = 16, /* a bias of zeros */
+    OO_HIDDEN_NESTED = 1,    /* an initializer of a subgraph */
+    OO_HIDDEN_IN_NODE = 2,   /* a Constant */
+    OO_HIDDEN_ALIAS = 4,     /* an Identity of an equal weight stands for it */
+    OO_HIDDEN_MERGED = 8,    /* its layer reads an equal weight of another layer */
+    OO_HIDDEN_DROPPED = 16,  /* a bias of zeros */
+    OO_HIDDEN_REPEATED = 32, /* it is stored repeated along some axes */
+    OO_HIDDEN_MASK = 64,     /* it was multiplied into a weight */
+    OO_HIDDEN_IN_FOLD = OO_HIDDEN_REPEATED | OO_HIDDEN_MASK,
     OO_HIDDEN_INSIDE = OO_HIDDEN_NESTED | OO_HIDDEN_IN_NODE,
-    OO_HIDDEN_BY_EXPORTER = OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED | OO_HIDDEN_DROPPED,
+    OO_HIDDEN_BY_EXPORTER =
+        OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED | OO_HIDDEN_DROPPED | OO_HIDDEN_IN_FOLD,
 } oo_hiding;
 
 typedef struct {
@@ -18,8 +22,8 @@ typedef struct {
     const char *name; /* that it will have; no other value has it */
     const oo_tensor *tensor;
     oo_value *stored;      /* what holds it now, unless it was dropped */
-    OO_VEC(oo_use *) uses; /* if it was merged: those of `stored` that mean it */
-    /* If it was merged or dropped: what the module calls it; NULL for a constant. */
+    OO_VEC(oo_use *) uses; /* if it was merged: those of `stored` or its pieces that mean it */
+    /* Unless it is inside or an alias: what the module calls it; NULL for a constant. */
     const oo_module_tensor *origin;
     oo_node *layer; /* if it was dropped */
 } oo_hidden_weight;

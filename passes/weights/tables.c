@@ -96,8 +96,9 @@ bool oo_holds_rotations(oo_ctx *ctx, const oo_tensor *tensor)
     window rows[3];
     for (int p = 0; p < 3; p++)
         read_window(ctx, tensor, p * tensor->dims[axis], tensor->dims[axis], &rows[p]);
-    bool turns = false, are_cosines = rows[0].at[0] == 1;
+    bool turns = false, alternates = rows[0].at[0] != rows[0].at[1];
     for (int i = 0; i < rows[0].count; i++) {
+        bool are_cosines = (rows[0].at[0] == 1) != (alternates && i % 2);
         double once = rows[1].at[i], twice = rows[2].at[i];
         bool fits = are_cosines ? is_near(twice, 2 * once * once - 1)
                                 : is_near(twice * twice, 4 * once * once * (1 - once * once));
@@ -118,4 +119,19 @@ bool oo_holds_frequencies(oo_ctx *ctx, const oo_tensor *tensor)
         if (!(start.at[i] > 0 && start.at[i] < start.at[i - 1]))
             return false;
     return start.at[0] == 1;
+}
+
+bool oo_holds_distances(oo_ctx *ctx, const oo_tensor *tensor)
+{
+    int64_t length = tensor->rank > 1 ? tensor->dims[tensor->rank - 1] : 0;
+    if (length < 4 || !oo_can_peek(ctx, tensor))
+        return false;
+    window row;
+    int64_t wanted = length < SMALLEST_MASK ? length : SMALLEST_MASK;
+    read_window(ctx, tensor, tensor->count - wanted, wanted, &row);
+    double step = row.at[1] - row.at[0];
+    for (int i = 2; i < row.count; i++)
+        if (!(fabs(row.at[i] - row.at[i - 1] - step) <= rotation_tolerance * fabs(step)))
+            return false;
+    return step != 0;
 }

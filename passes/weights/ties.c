@@ -80,7 +80,7 @@ static bool find_transposed(search *s, oo_value *value)
     return false;
 }
 
-/* Each call of a shared layer gets a transposed matrix of its own. */
+/* Each use of a shared matrix gets a folded one of its own, perhaps transposed. */
 static void find_refolded(search *s, oo_value *value)
 {
     oo_module_tensors sources = oo_folded_from(s->module, value);
@@ -88,11 +88,17 @@ static void find_refolded(search *s, oo_value *value)
         return;
     void **slot = oo_map_pointer_slot(&s->by_source, sources.items[0]);
     oo_value *first = *slot;
-    if (!first)
+    if (!first) {
         *slot = value;
-    else if (oo_tensor_equal(oo_arena_ctx(s->arena), first->initializer, value->initializer) &&
-             !oo_is_uniform(oo_arena_ctx(s->arena), value->initializer))
+        return;
+    }
+    oo_ctx *ctx = oo_arena_ctx(s->arena);
+    const oo_tensor *a = first->initializer, *b = value->initializer;
+    if (oo_tensor_equal(ctx, a, b) && !oo_is_uniform(ctx, b))
         OO_PUSH(s->arena, &s->ties, (oo_tie){first, value, false});
+    else if (a->rank == 2 && b->rank == 2 && a->dtype == b->dtype && oo_can_peek(ctx, a) &&
+             oo_can_peek(ctx, b) && is_transpose_of(ctx, a, b))
+        OO_PUSH(s->arena, &s->ties, (oo_tie){first, value, true});
 }
 
 static bool is_shaped_alike(const oo_value *a, const oo_value *b, bool transposed)

@@ -89,3 +89,33 @@ def assert_gradients_match(module, model, batches, **tolerances):
             for name, (value, gradient) in weights.items():
                 holder, layout = stored_as(stored, name, value)
                 assert_near(results[f"{holder}.grad"], layout(gradient), name, **tolerances)
+
+
+def default_export(module, arguments, exporter, folder):
+    path = folder / f"{len(list(folder.iterdir()))}.onnx"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(module, arguments, path, dynamo=exporter == "dynamo", verbose=False)
+    return path
+
+
+def feeds_for(path, arguments):
+    names = [value.name for value in onnx.load(path, load_external_data=False).graph.input]
+    return {name: value.numpy() for name, value in zip(names, arguments, strict=True)}
+
+
+def parameters_of(joint):
+    """Each parameter's value. The second copy of a tied weight would count it twice."""
+    entries = [
+        e for e in signature(joint)["inputs"] if e["kind"] == "parameter" and not e["target"]
+    ]
+    stored = {t.name: numpy_helper.to_array(t) for t in joint.graph.initializer}
+    return {entry["name"]: stored[entry["name"]] for entry in entries}
+
+
+def moved(module, steps):
+    other = copy.deepcopy(module)
+    with torch.no_grad():
+        for name, weight in other.named_parameters():
+            weight += torch.as_tensor(steps.get(name, 0), dtype=weight.dtype)
+    return other

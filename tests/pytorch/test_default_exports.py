@@ -1,43 +1,21 @@
 """Models as `torch.onnx.export(model, arguments)` writes them: joint trains every weight."""
 
-import copy
 import importlib.util
 import sys
-import warnings
 
 import numpy as np
-import onnx
 import pytest
-import torch
-from onnx import numpy_helper
-from safetensors.torch import save_file
-from torch import nn
 
-from architectures import trained_looking
-from exporting import EXPORTERS, assert_near, autograd
-from support import SHARED, optimize, refusal, run, signature
-
-
-def default_export(module, arguments, exporter, folder):
-    path = folder / f"{len(list(folder.iterdir()))}.onnx"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(module, arguments, path, dynamo=exporter == "dynamo", verbose=False)
-    return path
-
-
-def feeds_for(path, arguments):
-    names = [value.name for value in onnx.load(path, load_external_data=False).graph.input]
-    return {name: value.numpy() for name, value in zip(names, arguments, strict=True)}
-
-
-def parameters_of(joint):
-    """Each parameter's value. The second copy of a tied weight would count it twice."""
-    entries = [
-        e for e in signature(joint)["inputs"] if e["kind"] == "parameter" and not e["target"]
-    ]
-    stored = {t.name: numpy_helper.to_array(t) for t in joint.graph.initializer}
-    return {entry["name"]: stored[entry["name"]] for entry in entries}
+from exporting import (
+    EXPORTERS,
+    assert_near,
+    autograd,
+    default_export,
+    feeds_for,
+    moved,
+    parameters_of,
+)
+from support import SHARED, optimize, run, signature
 
 
 def gradients_of(joint, feeds, output, seed):
@@ -45,14 +23,6 @@ def gradients_of(joint, feeds, output, seed):
     results = run(joint, feeds | {entry["name"]: seed})
     assert_near(results[entry["target"]], output, "the output")
     return results
-
-
-def moved(module, steps):
-    other = copy.deepcopy(module)
-    with torch.no_grad():
-        for name, weight in other.named_parameters():
-            weight += torch.as_tensor(steps.get(name, 0), dtype=weight.dtype)
-    return other
 
 
 def compare_one_by_one(stored, results, weights):
@@ -116,88 +86,3 @@ def test_every_weight_of_the_zoo_gets_pytorchs_gradient(script, name, exporter, 
     ]
     assert all(rises), "a constant is trained"
     assert sum(rises) / share == pytest.approx(len(steps), abs=0.1)
-
-
-class Fresh(nn.Module):
-    """Its biases are zeros and its scales ones, and its blocks are clones."""
-
-    def __init__(self):
-        super().__init__()
-        self.embed, self.head = nn.Embedding(40, 8), nn.Linear(8, 40, bias=False)
-        self.head.weight = self.embed.weight
-        block = nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 8), nn.Tanh())
-        self.blocks = nn.Sequential(block, copy.deepcopy(block))
-        self.shared, self.pool = nn.Linear(8, 8), nn.Linear(8, 8)
-        self.conv = nn.Conv1d(8, 8, 1)
-        self.groups = nn.Sequential(nn.GroupNorm(2, 8), nn.Tanh(), nn.GroupNorm(2, 8))
-        self.norms = nn.Sequential(nn.BatchNorm1d(8), nn.Tanh(), nn.BatchNorm1d(8))
-        for name, weight in self.named_parameters():
-            if name.endswith("bias"):
-                nn.init.zeros_(weight)
-
-    def forward(self, ids):
-        x = self.shared(self.shared(self.blocks(self.embed(ids))).tanh())
-        x = self.norms(self.groups(self.conv(x.transpose(1, 2))).tanh()).transpose(1, 2)
-        return self.head(x + self.pool(x.mean(1))[:, None])
-
-
-def fresh():
-    torch.manual_seed(0)
-    return Fresh().eval(), (torch.randint(40, (2, 5)),)
-
-
-@pytest.mark.parametrize("first", ["", "decompose,"])
-@pytest.mark.parametrize("exporter", EXPORTERS)
-def test_an_untrained_module_takes_pytorchs_steps(exporter, first, tmp_path):
-    """Exporters merge its equal weights, drop its biases and store its tied matrix twice."""
-    module, arguments = fresh()
-    path = default_export(module, arguments, exporter, tmp_path)
-    step = optimize(path, f"{first}loss(kind=mean),joint,optimizer(kind=sgd,lr=0.5)")
-    targets = {e["name"]: e["target"] for e in signature(step)["outputs"] if e["target"]}
-    feeds, state = feeds_for(path, arguments), {}
-    optimizer = torch.optim.SGD(module.parameters(), lr=0.5)
-    for _ in range(3):
-        results = run(step, feeds | state)
-        state = {target: results[name] for name, target in targets.items()}
-        optimizer.zero_grad()
-        module(*arguments).mean().backward()
-        optimizer.step()
-    save_file({name: torch.tensor(a) for name, a in state.items()}, tmp_path / "w.safetensors")
-    bound = optimize(path, f'bind-weights(file="{tmp_path}/w.safetensors")')
-    (output,) = run(bound, feeds).values()
-    assert_near(output, module(*arguments).detach().numpy(), "the output")
-
-
-@pytest.mark.parametrize("exporter", EXPORTERS)
-def test_a_layer_is_frozen_by_the_modules_name_for_it(exporter, tmp_path):
-    module = nn.Sequential(nn.Sequential(nn.Linear(4, 6), nn.ReLU()), nn.Linear(6, 2))
-    path = default_export(module.eval(), (torch.randn(2, 3, 4),), exporter, tmp_path)
-    for options, shapes in [("freeze=0.*", [(2,), (6, 2)]), ("wrt=0.0.weight", [(4, 6)])]:
-        chosen = parameters_of(optimize(path, f"decompose,joint({options})"))
-        assert sorted(array.shape for array in chosen.values()) == shapes
-
-
-def checkpoint(module, folder):
-    """The pipeline that binds the module's state, as DataParallel would have saved it."""
-    state = {f"module.{name}": tensor.clone() for name, tensor in module.state_dict().items()}
-    save_file(state, folder / "w.safetensors")
-    return f'bind-weights(file="{folder}/w.safetensors")'
-
-
-def test_a_modules_checkpoint_binds_into_its_optimised_export(tmp_path):
-    module, arguments = fresh()
-    path = default_export(module, arguments, "dynamo", tmp_path)
-    other = moved(module, {n: torch.randn_like(w) / 4 for n, w in module.named_parameters()})
-    bound = optimize(path, checkpoint(trained_looking(other), tmp_path))
-    (output,) = run(bound, feeds_for(path, arguments)).values()
-    assert_near(output, other(*arguments).detach().numpy(), "the output")
-
-
-@pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize("exporter", EXPORTERS)
-def test_a_checkpoint_whose_normalization_was_folded_is_refused(exporter, bias, tmp_path):
-    module = nn.Sequential(nn.Conv2d(2, 2, 1, bias=bias), nn.BatchNorm2d(2), nn.Linear(3, 3))
-    path = default_export(trained_looking(module), (torch.randn(1, 2, 3, 3),), exporter, tmp_path)
-    error = refusal(path, checkpoint(module, tmp_path))
-    assert "folded" in error
-    assert '"1.running_mean"' in error

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from wrapping import Custom, pair
 
 from onnxopt import testing
+from wrapping import Custom, pair
 
 UNUSED = {
     "root": lambda m, h: (h - h).sqrt(),

@@ -1,0 +1,259 @@
+"""Exporters merge, drop, repeat and fold weights. Training still gives PyTorch's model."""
+
+import copy
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from torch.nn import functional
+
+from architectures import trained_looking
+from exporting import EXPORTERS, assert_near, default_export, feeds_for, moved, parameters_of
+from support import onnxopt, optimize, refusal, run, signature
+
+
+class Fresh(nn.Module):
+    """Its biases are zeros and its scales ones, and its blocks are clones."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(40, 8), nn.Linear(8, 40, bias=False)
+        self.head.weight = self.embed.weight
+        block = nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 8), nn.Tanh())
+        self.blocks = nn.Sequential(block, copy.deepcopy(block))
+        self.shared, self.pool = nn.Linear(8, 8), nn.Linear(8, 8)
+        self.conv = nn.Conv1d(8, 8, 1)
+        self.groups = nn.Sequential(nn.GroupNorm(2, 8), nn.Tanh(), nn.GroupNorm(2, 8))
+        self.norms = nn.Sequential(nn.BatchNorm1d(8), nn.Tanh(), nn.BatchNorm1d(8))
+        for name, weight in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(weight)
+
+    def forward(self, ids):
+        x = self.shared(self.shared(self.blocks(self.embed(ids))).tanh())
+        x = self.norms(self.groups(self.conv(x.transpose(1, 2))).tanh()).transpose(1, 2)
+        return self.head(x + self.pool(x.mean(1))[:, None])
+
+
+def fresh():
+    torch.manual_seed(0)
+    return Fresh().eval(), (torch.randint(40, (2, 5)),)
+
+
+class Made(nn.Module):
+    """Of a function and what it reads. A plain tensor becomes a buffer."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            if type(part) is torch.Tensor:
+                self.register_buffer(name, part)
+            else:
+                setattr(self, name, part)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def linear():
+    return nn.Linear(8, 8)
+
+
+def weight(*shape, fill=torch.randn):
+    return nn.Parameter(fill(shape))
+
+
+def plain_beside_affine(norm, **plain):
+    return nn.Sequential(linear(), nn.Tanh(), norm(**plain), linear(), nn.Tanh(), norm(), linear())
+
+
+def response_norm():
+    def function(m, x):
+        return x + m.bias.view(1, 1, 8) + m.weight.view(1, 1, 8) * x.tanh()
+
+    return Made(function, weight=weight(8, fill=torch.zeros), bias=weight(8, fill=torch.zeros))
+
+
+def with_token(fill):
+    def function(m, x):
+        return m.dense(torch.cat([m.token.expand(x.shape[0], -1, -1), x], 1)).tanh()
+
+    return Made(function, token=weight(1, 1, 8, fill=fill), dense=linear())
+
+
+def with_table(function, **tables):
+    return Made(lambda m, x: function(m, m.dense(x)), dense=linear(), **tables)
+
+
+def decoder(width):
+    """Its layers are clones. The exporter merges tensors of up to 1,024 elements."""
+    layer = nn.TransformerDecoderLayer(width, 2, 16, batch_first=True)
+    return Made(
+        lambda m, x: m.stack(m.widen(x), m.widen(x).tanh()),
+        widen=nn.Linear(8, width),
+        stack=nn.TransformerDecoder(layer, 2),
+    )
+
+
+def sinusoids():
+    angles = torch.arange(20)[:, None] * 0.1 ** torch.arange(4)
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+
+
+HABITS = {
+    "statistics": lambda: nn.Sequential(linear(), nn.Tanh(), nn.BatchNorm1d(5), linear()),
+    "plain_layer_norm": lambda: plain_beside_affine(
+        lambda **options: nn.LayerNorm(8, **options), elementwise_affine=False
+    ),
+    "plain_batch_norm": lambda: plain_beside_affine(
+        lambda **options: nn.BatchNorm1d(5, **options), affine=False
+    ),
+    "plain_instance_norm": lambda: plain_beside_affine(
+        lambda affine=True: nn.InstanceNorm1d(5, affine=affine), affine=False
+    ),
+    "views": lambda: nn.Sequential(linear(), response_norm(), linear(), response_norm()),
+    "decoder": lambda: decoder(24),
+    "token": lambda: with_token(torch.randn),
+    "token_of_zeros": lambda: with_token(torch.zeros),
+    "positions": lambda: with_table(
+        lambda m, x: x * m.table(torch.arange(5).expand(2, 5)), table=nn.Embedding(9, 8)
+    ),
+    "autoencoder": lambda: Made(
+        lambda m, x: functional.linear(functional.linear(x, m.w).tanh(), m.w.t()), w=weight(4, 8)
+    ),
+    "sinusoids": lambda: with_table(lambda m, x: x + m.pe[:5], pe=sinusoids()),
+    "alibi": lambda: with_table(
+        lambda m, x: (x + m.slopes).softmax(-1), slopes=torch.arange(8.0) * torch.rand(5, 1)
+    ),
+    "pixel_statistics": lambda: with_table(
+        lambda m, x: (x - m.mean) / m.std, mean=torch.rand(8), std=torch.rand(8) + 1
+    ),
+}
+# The TorchScript exporter leaves no record of these.
+RECORDED_HABITS = {
+    "masked_matrix": lambda: Made(
+        lambda m, x: functional.linear(x, m.w * m.keep),
+        w=weight(8, 8),
+        keep=torch.ones(8, 8).tril(),
+    ),
+    "scalar_like_a_literal": lambda: with_table(
+        lambda m, x: (x * m.gain).tanh() * 0.5, gain=nn.Parameter(torch.tensor(0.5))
+    ),
+}
+
+
+def assert_takes_pytorchs_steps(module, arguments, exporter, folder):
+    """As in the tutorial: only what the steps have changed is bound into the export."""
+    path = default_export(module.eval(), arguments, exporter, folder)
+    feeds, target = feeds_for(path, arguments), torch.randn_like(module(*arguments))
+    optimizer = torch.optim.SGD(module.parameters(), lr=0.5)
+    for _ in range(3):
+        optimizer.zero_grad()
+        functional.mse_loss(module(*arguments), target).backward()
+        optimizer.step()
+    for first in ("", "decompose,"):
+        step = optimize(path, f"{first}loss(kind=mse),joint,optimizer(kind=sgd,lr=0.5)")
+        targets = {e["name"]: e["target"] for e in signature(step)["outputs"] if e["target"]}
+        state = {}
+        for _ in range(3):
+            results = run(step, feeds | state | {"target": target.numpy()})
+            state = {target: results[name] for name, target in targets.items()}
+        save_file({name: torch.tensor(a) for name, a in state.items()}, folder / "w.safetensors")
+        bound = optimize(path, f'bind-weights(file="{folder}/w.safetensors")')
+        (output,) = run(bound, feeds).values()
+        assert_near(output, module(*arguments).detach().numpy(), f"the output of {first}joint")
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_an_untrained_module_takes_pytorchs_steps(exporter, tmp_path):
+    assert_takes_pytorchs_steps(*fresh(), exporter, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "exporter"),
+    [(name, exporter) for name in HABITS for exporter in EXPORTERS]
+    + [(name, "dynamo") for name in RECORDED_HABITS],
+)
+def test_what_the_exporter_hides_takes_pytorchs_steps(name, exporter, tmp_path):
+    torch.manual_seed(0)
+    module = (HABITS | RECORDED_HABITS)[name]()
+    assert_takes_pytorchs_steps(module, (torch.randn(2, 5, 8),), exporter, tmp_path)
+
+
+def test_a_layer_that_was_merged_into_another_is_refused(tmp_path):
+    module = Made(
+        lambda m, x: m.dense(m.first(x)) + m.second(x).tanh(),
+        dense=linear(),
+        first=nn.LayerNorm(8),
+        second=nn.LayerNorm(8),
+    )
+    path = default_export(module.eval(), (torch.randn(2, 8),), "dynamo", tmp_path)
+    assert 'merged another layer into "first"' in refusal(path, "decompose,joint")
+    assert '"second.weight"' in refusal(path, checkpoint(module, tmp_path))
+    assert len(parameters_of(optimize(path, "joint(wrt=@parameters)"))) == 4
+
+
+def test_decoder_layers_that_share_their_keys_are_refused(tmp_path):
+    module = decoder(8)
+    path = default_export(module.eval(), (torch.randn(2, 5, 8),), "dynamo", tmp_path)
+    for pipeline in ("joint", "decompose,joint"):
+        assert 'into "stack.layers.0.multihead_attn"' in refusal(path, pipeline)
+    assert "layers.1.multihead_attn.in_proj_weight" in refusal(path, checkpoint(module, tmp_path))
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_learnt_scalar_that_is_left_out_is_named(exporter, tmp_path):
+    module = with_table(lambda m, x: x * m.gain, gain=nn.Parameter(torch.tensor(1.0)))
+    path = default_export(module.eval(), (torch.randn(2, 8),), exporter, tmp_path)
+    assert '"gain"' in onnxopt("-p", "decompose,joint", path, "-o", tmp_path / "o.onnx").stderr
+    if exporter == "dynamo":  # it has removed the product
+        assert '"gain"' in refusal(path, checkpoint(module, tmp_path))
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_layer_is_frozen_through_a_module_that_only_holds_it(exporter, tmp_path):
+    module = Made(
+        lambda m, x: m.head(m.encoder["a"](x)),
+        encoder=nn.ModuleDict({"a": linear()}),
+        head=nn.Linear(8, 2),
+    )
+    path = default_export(module.eval(), (torch.randn(2, 5, 8),), exporter, tmp_path)
+    chosen = parameters_of(optimize(path, "decompose,joint(freeze=encoder.*)"))
+    assert sorted(array.shape for array in chosen.values()) == [(2,), (8, 2)]
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_layer_is_frozen_by_the_modules_name_for_it(exporter, tmp_path):
+    module = nn.Sequential(nn.Sequential(nn.Linear(4, 6), nn.ReLU()), nn.Linear(6, 2))
+    path = default_export(module.eval(), (torch.randn(2, 3, 4),), exporter, tmp_path)
+    for options, shapes in [("freeze=0.*", [(2,), (6, 2)]), ("wrt=0.0.weight", [(4, 6)])]:
+        chosen = parameters_of(optimize(path, f"decompose,joint({options})"))
+        assert sorted(array.shape for array in chosen.values()) == shapes
+
+
+def checkpoint(module, folder):
+    """The pipeline that binds the module's state, as DataParallel would have saved it."""
+    state = {f"module.{name}": tensor.clone() for name, tensor in module.state_dict().items()}
+    save_file(state, folder / "w.safetensors")
+    return f'bind-weights(file="{folder}/w.safetensors")'
+
+
+def test_a_modules_checkpoint_binds_into_its_optimised_export(tmp_path):
+    module, arguments = fresh()
+    path = default_export(module, arguments, "dynamo", tmp_path)
+    other = moved(module, {n: torch.randn_like(w) / 4 for n, w in module.named_parameters()})
+    bound = optimize(path, checkpoint(trained_looking(other), tmp_path))
+    (output,) = run(bound, feeds_for(path, arguments)).values()
+    assert_near(output, other(*arguments).detach().numpy(), "the output")
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_checkpoint_whose_normalization_was_folded_is_refused(exporter, bias, tmp_path):
+    module = nn.Sequential(nn.Conv2d(2, 2, 1, bias=bias), nn.BatchNorm2d(2), nn.Linear(3, 3))
+    path = default_export(trained_looking(module), (torch.randn(1, 2, 3, 3),), exporter, tmp_path)
+    error = refusal(path, checkpoint(module, tmp_path))
+    assert "folded" in error
+    assert '"1.running_mean"' in error
