@@ -211,9 +211,9 @@ static _Noreturn void refuse_merged_layer(const oo_run *run, const oo_node *node
         (oo_diagnostic){
             .status = OO_ERROR_PASS,
             .message =
-                oo_format(run->scratch, "joint: the exporter has merged another layer into %s",
-                          oo_quoted(run->scratch, layer ? layer : "the module's own")),
-            .why = "the two had one input and equal weights, and the file holds only one's",
+                oo_format(run->scratch, "joint: the exporter has merged other weights into %s",
+                          layer ? oo_quoted(run->scratch, layer) : "the module's own"),
+            .why = "they were equal and were used alike, so the file cannot tell them apart",
             .hint = "export with optimize=False, or say wrt=@parameters to train them as one"});
 }
 

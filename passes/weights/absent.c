@@ -62,6 +62,17 @@ static bool has_absent_namesake(const oo_absent *absent, oo_module_tensors argum
     return false;
 }
 
+/* As where two tokens of zeros are put before a sequence. */
+static bool joins_weight_to_itself(const oo_module *module, const oo_node *node)
+{
+    if (node->op != OO_OP_Concat || node->input_count < 2 || oo_input(node, 0) != oo_input(node, 1))
+        return false;
+    oo_names given = oo_call_of(module->arena, node).arguments;
+    oo_module_tensors sources = oo_folded_from(module, oo_input(node, 0));
+    return sources.count && sources.items[0]->is_parameter && given.count > 1 &&
+           strcmp(given.items[0], given.items[1]) != 0;
+}
+
 static const oo_node *find_merged_layer(const oo_module *module, const oo_graph *graph,
                                         const oo_absent *absent)
 {
@@ -72,6 +83,8 @@ static const oo_node *find_merged_layer(const oo_module *module, const oo_graph 
             *oo_map_name_slot(&calls, name) = node;
     }
     OO_FOR_EACH_NODE (node, graph) {
+        if (joins_weight_to_itself(module, node))
+            return node;
         const char *own = oo_call_of(module->arena, node).name;
         if (!own || !oo_result(node, 0) ||
             !has_absent_namesake(absent, oo_called_with(module, node)))

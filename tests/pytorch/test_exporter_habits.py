@@ -190,9 +190,19 @@ def test_a_layer_that_was_merged_into_another_is_refused(tmp_path):
         second=nn.LayerNorm(8),
     )
     path = default_export(module.eval(), (torch.randn(2, 8),), "dynamo", tmp_path)
-    assert 'merged another layer into "first"' in refusal(path, "decompose,joint")
+    assert 'merged other weights into "first"' in refusal(path, "decompose,joint")
     assert '"second.weight"' in refusal(path, checkpoint(module, tmp_path))
     assert len(parameters_of(optimize(path, "joint(wrt=@parameters)"))) == 4
+
+
+def test_two_tokens_that_were_merged_are_refused(tmp_path):
+    module = Made(
+        lambda m, x: torch.cat([m.first.expand(2, -1, -1), m.second.expand(2, -1, -1), x], 1),
+        first=weight(1, 1, 8, fill=torch.zeros),
+        second=weight(1, 1, 8, fill=torch.zeros),
+    )
+    path = default_export(module.eval(), (torch.randn(2, 5, 8),), "dynamo", tmp_path)
+    assert "merged other weights" in refusal(path, "decompose,joint")
 
 
 def test_decoder_layers_that_share_their_keys_are_refused(tmp_path):
