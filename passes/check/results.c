@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "ir/edit.h"
+#include "ir/infer.h"
 #include "ir/words.h"
 #include "passes/check/bench.h"
 #include "passes/check/outputs.h"
 #include "passes/opset/convert.h"
+#include "passes/weights/hidden.h"
 
 typedef struct {
     oo_bench *bench;
@@ -56,6 +58,16 @@ static oo_data list_weights(oo_trial *trial, const oo_graph *graph)
             OO_PUSH(trial->arena, &weights,
                     (oo_named_datum){value->name, {.tensor = value->initializer}});
     return weights;
+}
+
+/* strip-weights also makes inputs of the weights that the exporter had hidden. */
+static const oo_graph *with_all_weights(const segment *s)
+{
+    oo_model *model = oo_load_stage(s->bench, s->from);
+    oo_infer_model(model);
+    oo_reveal_weights(model, OO_HIDDEN_BY_EXPORTER);
+    oo_assign_names(model);
+    return model->graph;
 }
 
 /* The backward half is fed by the forward one. */
@@ -113,6 +125,7 @@ static void run_reference(segment *s, const oo_model *result)
     if (!fit)
         oo_choose_trials(bench, s->from, opened.program,
                          s->effect == OO_KEEPS_ALL ? model : result);
+    const oo_graph *weights = s->effect == OO_CHANGES_INTERFACE ? with_all_weights(s) : NULL;
     s->expected = OO_NEW_ARRAY(bench->arena, oo_data, bench->trials.count);
     for (int i = 0; i < bench->trials.count; i++) {
         oo_trial *trial = bench->trials.items[i];
@@ -120,8 +133,8 @@ static void run_reference(segment *s, const oo_model *result)
             continue;
         s->expected[i] = oo_program_run(bench->arena, opened.program, oo_trial_feeds(trial, model));
         oo_trial_observe(trial, model, s->expected[i]);
-        if (s->effect == OO_CHANGES_INTERFACE) {
-            feed_onward(trial, list_weights(trial, model->graph), result->graph);
+        if (weights) {
+            feed_onward(trial, list_weights(trial, weights), result->graph);
             feed_onward(trial, s->expected[i], result->graph);
         }
     }

@@ -46,11 +46,13 @@ static bool reads_merged_call(oo_arena *arena, const oo_node *reader, const char
                               const oo_map *calls)
 {
     oo_call call = oo_call_of(arena, reader);
-    for (int i = 0; i < call.arguments.count; i++)
-        if (call_one_function(call.arguments.items[i], own) &&
-            !oo_map_get_name(calls, call.arguments.items[i]))
-            return true;
-    return false;
+    bool was_given_own = false, lacks_one = false;
+    for (int i = 0; i < call.arguments.count; i++) {
+        const char *name = call.arguments.items[i];
+        was_given_own |= strcmp(name, own) == 0;
+        lacks_one |= call_one_function(name, own) && !oo_map_get_name(calls, name);
+    }
+    return lacks_one && (!was_given_own || oo_input(reader, 0) == oo_input(reader, 1));
 }
 
 static bool has_absent_namesake(const oo_absent *absent, oo_module_tensors arguments)

@@ -276,6 +276,8 @@ static void unfold(const oo_hidden_weight *weight, oo_value *value)
     } else {
         oo_copy_folded_from(value, stored);
         oo_value *shape = oo_build_ints(&b, oo_tensor_dims(stored->initializer));
+        if (!shape->name)
+            shape->name = oo_format(b.ctx->arena, "%s.shape", stored->name);
         oo_replace_value(stored, OO_EMIT(&b, Expand, value, shape));
         oo_prune_value(stored);
     }

@@ -1,6 +1,7 @@
 """Exporters merge, drop, repeat and fold weights. Training still gives PyTorch's model."""
 
 import copy
+import sys
 
 import pytest
 import torch
@@ -180,6 +181,20 @@ def test_what_the_exporter_hides_takes_pytorchs_steps(name, exporter, tmp_path):
     torch.manual_seed(0)
     module = (HABITS | RECORDED_HABITS)[name]()
     assert_takes_pytorchs_steps(module, (torch.randn(2, 5, 8),), exporter, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["plain_batch_norm", "token", "decoder", "masked_matrix"])
+def test_stripping_and_binding_keep_what_the_exporter_hides(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)  # where --check finds onnxruntime
+    module, arguments = (HABITS | RECORDED_HABITS)[name]().eval(), (torch.randn(2, 5, 8),)
+    path = default_export(module, arguments, "dynamo", tmp_path)
+    file = f'file="{tmp_path}/w.safetensors"'
+    onnxopt("--check", "-p", f"strip-weights({file})", path, "-o", tmp_path / "bare.onnx")
+    for model in (tmp_path / "bare.onnx", path):
+        (output,) = run(
+            optimize(model, f"bind-weights({file})"), feeds_for(path, arguments)
+        ).values()
+        assert_near(output, module(*arguments).detach().numpy(), model.name)
 
 
 def test_a_layer_that_was_merged_into_another_is_refused(tmp_path):
