@@ -5,6 +5,7 @@
 #include "ir/sizes.h"
 #include "passes/exactness.h"
 #include "passes/rules.h"
+#include "passes/weights/rewritten.h"
 
 enum {
     MAX_ROUNDS = 64
@@ -93,21 +94,43 @@ static void run_round(oo_run *run, parts chosen)
     }
 }
 
-static void simplify(oo_run *run)
+/* False if the rounds that are left do not suffice. */
+static bool run_until_settled(oo_run *run, parts chosen, int *rounds_left)
 {
     oo_model *model = run->model;
-    parts chosen = choose_parts(run);
-    for (int round = 0; round < MAX_ROUNDS; round++) {
+    for (; *rounds_left > 0; --*rounds_left) {
         uint64_t edits = model->edits;
         run_round(run, chosen);
         if (model->edits == edits)
-            return;
+            return true;
         /* What is known must come from the graph as it is now, or a second run could know more. */
         uint64_t findings = model->findings;
         oo_invalidate_inference(model);
         oo_infer_forced_sizes(model);
         if (model->findings != findings)
             wake_all(chosen);
+    }
+    return false;
+}
+
+static void simplify(oo_run *run)
+{
+    parts chosen = choose_parts(run);
+    int rounds_left = MAX_ROUNDS;
+    for (bool settled = true; settled;) {
+        uint64_t edits = run->model->edits;
+        oo_arena *arena = oo_arena_open(run->ctx);
+        const oo_weight_watch *watch = oo_watch_weights(arena, run->model);
+        settled = run_until_settled(run, chosen, &rounds_left);
+        bool changed = run->model->edits != edits;
+        oo_record_weight_changes(watch, false);
+        oo_arena_close(arena);
+        if (!changed)
+            return;
+        /* Until it was recorded, a folded constant looked like a parameter, which cse keeps apart.
+         */
+        for (int i = 0; i < chosen.count; i++)
+            chosen.items[i].idle &= chosen.items[i].pass != &oo_pass_cse;
     }
     oo_warn(run->ctx, "simplify stopped at its limit of %d rounds, with the model still changing",
             MAX_ROUNDS);
@@ -126,5 +149,4 @@ const oo_pass oo_pass_simplify = {
                "fuse until nothing changes. --stats shows the rules that fired.",
     .options = options,
     .run = simplify,
-    .weights = OO_REWRITES_WEIGHTS,
 };
