@@ -8,6 +8,7 @@ typedef struct {
     const char *output;
     const char *against; /* "the input", "finite differences" and so on */
     bool passes;
+    bool is_not_finite; /* it fails for that, which neither detach= nor a step explains */
     double error; /* relative to the tolerance, for sorting; negative if nothing was compared */
     const char *text;
     const oo_difference *difference; /* of a comparison between two models */

@@ -137,7 +137,7 @@ static void set_aside(oo_check_findings *found, bool only_failures, const char *
 {
     for (int i = 0; i < found->list.count; i++) {
         oo_check_finding *finding = found->list.items[i];
-        if (finding->passes && only_failures)
+        if (finding->is_not_finite || (finding->passes && only_failures))
             continue;
         finding->passes = true;
         finding->error = -1;

@@ -3,6 +3,7 @@
  * only where they agree with one another and not with it. */
 #include "passes/check/slopes.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "ir/number.h"
@@ -16,14 +17,18 @@ enum {
     MOST_GRADIENTS_AT_EDGES = 4,
     MOST_STEPS = 7,
     STEP_RATIO = 4,
-    ROUNDINGS = 8, /* how many an output is taken to have gone through */
-    MARGIN = 4,    /* of an error over the doubts about it */
+    STEPS_AT_POLES = 3, /* smaller ones could round to nothing */
+    ROUNDINGS = 8,      /* how many an output is taken to have gone through */
+    MARGIN = 4,         /* of an error over the doubts about it */
     /* Quantised values tie at any point, so chance has more ways to look like a slope. */
     SECOND_OPINIONS_IF_QUANTIZED = 3,
 };
 
 /* Frameworks differ on whether a scale that is computed from the data has a gradient. */
 static const double QUANTIZED_TOLERANCE = 2e-2;
+
+/* Of the differences from one step to the next; at the pole of a square root it is 2. */
+static const double GROWTH_AT_POLES = 1.25;
 
 bool oo_is_gradient(const oo_output *output)
 {
@@ -241,13 +246,18 @@ typedef enum {
     DISAGREES
 } verdict;
 
+static double rounding_noise(const surveyor *s, double step)
+{
+    return ROUNDINGS * s->epsilon * sqrt(s->centre.squares) / step;
+}
+
 static verdict follow(const surveyor *s, const double *direction, estimate *last)
 {
     double step = first_step(s);
     double previous = NAN;
     verdict result = UNSETTLED;
     for (int i = 0; i < MOST_STEPS; i++) {
-        double noise = ROUNDINGS * s->epsilon * sqrt(s->centre.squares) / step;
+        double noise = rounding_noise(s, step);
         if (MARGIN * noise > fabs(previous) && i > 1)
             break;
         *last = take_step(s, direction, step);
@@ -322,6 +332,41 @@ static oo_check_finding survey(oo_arena *arena, const surveyor *s)
     return worst;
 }
 
+static int64_t count_not_finite(const oo_tensor *tensor)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < tensor->count; i++)
+        count += !isfinite(oo_tensor_double(tensor, i));
+    return count;
+}
+
+/* Moves the elements whose gradient is not finite. Such a gradient may be right only where the
+ * differences are not finite either, or grow as the step shrinks. */
+static oo_check_finding survey_not_finite(oo_arena *arena, const surveyor *s)
+{
+    double *direction = OO_NEW_ARRAY(arena, double, s->point->count);
+    choose_direction(s, 1, direction);
+    for (int64_t i = 0; i < s->point->count; i++)
+        if (isfinite(oo_tensor_double(s->gradient, i)))
+            direction[i] = 0;
+    double step = first_step(s) * STEP_RATIO;
+    double previous = NAN, steepest = NAN;
+    estimate last = {0};
+    for (int i = 0; i < STEPS_AT_POLES && isfinite(s->centre.value); i++) {
+        last = take_step(s, direction, step /= STEP_RATIO);
+        previous = steepest;
+        steepest = fabs(last.measured) + last.bend / 2;
+    }
+    if (!isfinite(steepest) || steepest > GROWTH_AT_POLES * previous + rounding_noise(s, step))
+        return finding_of(arena, s, UNSETTLED, last);
+    return (oo_check_finding){.is_not_finite = true,
+                              .text = oo_format(arena,
+                                                "it is NaN or infinite in %" PRId64 " of %" PRId64
+                                                " elements, where finite differences give %s",
+                                                count_not_finite(s->gradient), s->gradient->count,
+                                                short_number(arena, last.measured))};
+}
+
 /* Many ties at once, as among the zeros that a Relu gives a MaxPool, can look like a smooth slope.
  * There are none at a random point nearby. */
 static void survey_nearby(oo_arena *arena, surveyor s, int output, int number,
@@ -380,9 +425,12 @@ static oo_check_finding check_gradient(oo_arena *arena, surveyor s, int output, 
     if (s.gradient->dtype != s.point->dtype ||
         !oo_ints_equal(oo_tensor_dims(s.gradient), oo_tensor_dims(s.point)))
         return (oo_check_finding){.text = "it does not have its input's shape and type"};
-    if (!sampled)
+    bool is_finite = !count_not_finite(s.gradient);
+    if (!sampled && is_finite)
         return (oo_check_finding){.passes = true};
     s.point = oo_tensor_load(arena, s.point);
+    if (!is_finite) /* a right gradient nearby would not make up for it */
+        return survey_not_finite(arena, &s);
     oo_check_finding finding = survey(arena, &s);
     int opinions = s.programs.quantizes ? SECOND_OPINIONS_IF_QUANTIZED : 1;
     for (int i = 0; i < opinions && !finding.passes; i++)

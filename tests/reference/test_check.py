@@ -273,6 +273,33 @@ def test_a_wrong_gradient_is_found_in_any_place(write, body):
     assert 'Tanh" of pass joint' in refusal(model, "joint", "--check", "--rules", rules)
 
 
+@pytest.mark.parametrize("pipeline", ["joint", "joint(detach=b)"])
+@pytest.mark.parametrize("flaw", ["nan", "inf"])
+def test_a_gradient_that_is_not_finite_fails(write, flaw, pipeline):
+    rules = write("my.rules", f"grad y = Tanh(x) {{ x: d(y) * {flaw} }}")
+    error = refusal(HEAD + LAYERS, pipeline, "--check", "--rules", rules)
+    assert 'Tanh" of pass joint gives a wrong gradient for' in error
+    assert "NaN or infinite in 6 of 6 elements" in error
+
+
+@pytest.mark.parametrize("pipeline", ["joint(wrt=x)", "joint(wrt=x, detach=c)"])
+def test_a_nan_at_the_given_point_fails_though_no_rule_is_wrong(tmp_path, pipeline):
+    model = """g (float[3] x) => (float[3] y) {
+        s = Mul (x, x)  f = Mul (s, s)  r = Sqrt (f)  c = Cos (x)  y = Add (r, c)
+    }"""
+    np.savez(tmp_path / "a.npz", x=np.float32([1, 0, -2]))
+    error = refusal(HEAD + model, pipeline, "--check", "--check-inputs", tmp_path / "a.npz")
+    assert "NaN or infinite in 1 of 3 elements" in error
+
+
+@pytest.mark.parametrize("body", ["y = Sqrt (x)", "a = Abs (x)  y = Sqrt (a)", "y = Log (x)"])
+def test_a_true_pole_is_not_settled(tmp_path, findings, body):
+    np.savez(tmp_path / "a.npz", x=np.float32([1, 0, 2]))
+    model = f"g (float[3] x) => (float[3] y) {{ {body} }}"
+    found = findings(model, "joint(wrt=x)", "--check-inputs", tmp_path / "a.npz")
+    assert [entry["compared"] for entry in found if entry["output"] == "x.grad"] == [False]
+
+
 def test_a_wrong_backward_function_is_named():
     def model(factor):
         proto = as_model(f"""<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
