@@ -3,7 +3,7 @@
 #include "ir/facts.h"
 #include "ir/idioms.h"
 #include "ir/operand.h"
-#include "passes/autodiff/tape.h"
+#include "passes/autodiff/records.h"
 #include "patterns/helpers/indexing.h"
 
 #include <math.h>
@@ -81,11 +81,6 @@ bool oo_is_guarded_whole(const oo_node *node)
 }
 
 /* Hazards. */
-
-static oo_hazard worse(oo_hazard a, oo_hazard b)
-{
-    return a > b ? a : b;
-}
 
 static bool holds_only(oo_ctx *ctx, const oo_tensor *tensor, bool (*test)(double))
 {
@@ -186,10 +181,17 @@ static const oo_tensor *elements_of(const oo_value *value)
     return value->initializer ? value->initializer : oo_constant(value);
 }
 
+bool oo_is_fed_input(const oo_value *value)
+{
+    return value->input && !value->graph->owner && !value->initializer;
+}
+
 oo_hazard oo_hazard_of_value(const oo_value *value)
 {
     if (!oo_dtype_is_differentiable(oo_dtype_of(value)))
         return OO_HAZARD_NONE;
+    if (oo_is_fed_input(value))
+        return OO_HAZARD_POSSIBLE | OO_HAZARD_PADDING;
     OO_FOR_EACH_USE (use, value)
         if (use->node && (use->node->op == OO_OP_IsNaN || use->node->op == OO_OP_IsInf))
             return OO_HAZARD_POSSIBLE;
@@ -203,17 +205,47 @@ oo_hazard oo_hazard_of_value(const oo_value *value)
     return is_sound ? OO_HAZARD_NONE : OO_HAZARD_POSSIBLE;
 }
 
-oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard worst_operand, bool varies)
+static bool tests_for_infinity(const oo_node *test)
+{
+    double number = 0;
+    return test &&
+           (test->op == OO_OP_IsInf ||
+            (test->op == OO_OP_Equal && oo_operand_number(test, 1, &number) && isinf(number)));
+}
+
+static oo_hazard hazard_of_choice(const oo_node *where, oo_hazard choices, bool steered)
+{
+    /* These are the ways in which a model deals with rows that see no key. */
+    if (tests_for_infinity(unwrapped(oo_input(where, 0))->producer) ||
+        oo_produced_by(unwrapped(oo_input(where, 1)), OO_OP_Softmax) ||
+        oo_produced_by(unwrapped(oo_input(where, 2)), OO_OP_Softmax))
+        return choices & OO_HAZARD_POSSIBLE;
+    return (choices & ~(oo_hazard)OO_HAZARD_POLE) | (choices && steered ? OO_HAZARD_PADDING : 0);
+}
+
+oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard operands, bool varies, bool steered)
 {
     if (mixes_elements(node)) /* or every layer behind an input would be guarded */
-        return worst_operand == OO_HAZARD_POLE ? OO_HAZARD_POSSIBLE : OO_HAZARD_NONE;
+        return (operands & OO_HAZARD_NAN_ROWS) |
+               (operands & (OO_HAZARD_POLE | OO_HAZARD_NAN_ROWS) ? OO_HAZARD_POSSIBLE : 0);
     if (has_pole(node)) /* a root is finite at its pole */
-        return worse(worst_operand,
-                     varies && node->op != OO_OP_Sqrt ? OO_HAZARD_POLE : OO_HAZARD_POSSIBLE);
-    if (node->op == OO_OP_Exp || node->op == OO_OP_Cosh || node->op == OO_OP_Sinh)
-        return worse(worst_operand, OO_HAZARD_POSSIBLE);
-    bool repairs = node->op == OO_OP_Where || node->op == OO_OP_Clip;
-    return repairs && worst_operand ? OO_HAZARD_POSSIBLE : worst_operand;
+        return operands | OO_HAZARD_POSSIBLE |
+               (varies && node->op != OO_OP_Sqrt ? OO_HAZARD_POLE : 0) |
+               (steered && node->op == OO_OP_Log ? OO_HAZARD_PADDING : 0);
+    switch (node->op) {
+    case OO_OP_Cosh:
+    case OO_OP_Exp:
+    case OO_OP_Sinh:
+        return operands | OO_HAZARD_POSSIBLE;
+    case OO_OP_Clip:
+        return operands & (OO_HAZARD_POSSIBLE | OO_HAZARD_NAN_ROWS);
+    case OO_OP_Where:
+        return hazard_of_choice(node, operands, steered);
+    case OO_OP_Softmax:
+        return operands | (operands & OO_HAZARD_PADDING ? OO_HAZARD_NAN_ROWS : 0);
+    default:
+        return operands;
+    }
 }
 
 /* Masks. */
@@ -247,12 +279,16 @@ oo_mask oo_mask_of_parts(oo_mask first, oo_mask second)
                      .may_be_infinite = first.may_be_infinite || second.may_be_infinite};
 }
 
+/* Softmax makes whole rows NaN, so a test for that masks whole rows. */
+static bool masks_nan_rows(const oo_node *node, oo_mask mask)
+{
+    const oo_node *test = oo_produced_by(mask.condition, OO_OP_IsNaN);
+    return is_softmax(node) && test && oo_input(test, 0) == oo_result(node, 0);
+}
+
 oo_mask oo_mask_within(const oo_node *node, oo_mask arriving)
 {
-    /* Softmax makes whole rows NaN, so a test for that masks whole rows. */
-    const oo_node *test = oo_produced_by(arriving.condition, OO_OP_IsNaN);
-    bool masks_rows = is_softmax(node) && test && oo_input(test, 0) == oo_result(node, 0);
-    if (!masks_rows && !oo_op_is_elementwise(node->op))
+    if (!masks_nan_rows(node, arriving) && !oo_op_is_elementwise(node->op))
         arriving.condition = NULL;
     if (node->op == OO_OP_NegativeLogLikelihoodLoss || node->op == OO_OP_SoftmaxCrossEntropyLoss)
         arriving.masks |= oo_find_attr(node, "ignore_index") != NULL;
@@ -279,7 +315,8 @@ oo_mask oo_mask_of_operand(const oo_backward *step, oo_mask within, int operand,
     mask.selects |= selects_elements(node->op) || multiplies_by_mask(node, operand);
     mask.may_be_infinite |= has_pole(node);
     if (mixes_elements(node))
-        return (oo_mask){.masks = mask.masks && hazard, .selects = has_zeros(mask)};
+        return (oo_mask){.masks = mask.masks && hazard,
+                         .selects = has_zeros(mask) || hazard & OO_HAZARD_NAN_ROWS};
     return mask;
 }
 
@@ -290,24 +327,26 @@ static oo_hazard hazard_of_slopes(const oo_backward *step, const oo_hazard *haza
 {
     const oo_node *node = step->node;
     if (has_pole(node))
-        return OO_HAZARD_POLE;
+        return OO_HAZARD_POSSIBLE | OO_HAZARD_POLE | hazards[step->operand_count];
     if (node->op == OO_OP_Mul || (node->op == OO_OP_Div && !step->wanted[1]))
-        return worse(step->wanted[0] ? hazards[1] : OO_HAZARD_NONE,
-                     step->wanted[1] ? hazards[0] : OO_HAZARD_NONE);
+        return (step->wanted[0] ? hazards[1] : 0) | (step->wanted[1] ? hazards[0] : 0);
     if (node->op == OO_OP_MatMul || node->op == OO_OP_Gemm)
-        return step->wanted[1] ? hazards[0] : OO_HAZARD_NONE;
-    oo_hazard worst = OO_HAZARD_NONE;
+        return (step->wanted[1] ? hazards[0] : 0) |
+               (step->wanted[0] ? hazards[1] & OO_HAZARD_NAN_ROWS : 0);
+    oo_hazard all = OO_HAZARD_NONE;
     for (int i = 0; i <= step->operand_count; i++)
-        worst = worse(worst, hazards[i]);
-    return worst;
+        all |= hazards[i];
+    return all;
 }
 
 bool oo_needs_guard(const oo_backward *step, oo_mask *within, const oo_hazard *hazards)
 {
-    if (!has_zeros(*within))
-        return false;
     oo_hazard hazard = hazard_of_slopes(step, hazards);
-    if (within->selects && hazard == OO_HAZARD_POLE) {
+    /* Rows of NaN are of no use, so something ignores them, if only the caller's seed. A Softmax
+     * at the end of a model is no attention, though. */
+    bool meets_nan_rows = hazard & OO_HAZARD_NAN_ROWS && !masks_nan_rows(step->node, *within) &&
+                          (has_zeros(*within) || !is_softmax(step->node));
+    if (meets_nan_rows || (within->selects && hazard & OO_HAZARD_POLE)) {
         within->condition = NULL;
         return true;
     }
@@ -335,23 +374,34 @@ oo_value *oo_build_guard(oo_builder *b, oo_mask mask, oo_value *arriving, oo_val
     return guarded;
 }
 
+/* `factor`, with zeros for what is not finite and meets only gradients of total size 0. */
+static oo_value *cleared(oo_builder *b, oo_value *factor, oo_value *sizes)
+{
+    oo_value *kept =
+        OO_EMIT(b, Or, oo_build_cast(b, sizes, OO_BOOL), oo_build_is_finite(b, factor));
+    return OO_EMIT(b, Where, kept, factor, oo_build_scalar_like(b, 0, factor));
+}
+
 bool oo_differentiate_guarded_product(oo_backward *step)
 {
     oo_builder *b = step->b;
     const oo_node *node = step->node;
-    oo_value *left = step->operands[0];
+    oo_value *left = step->operands[0], *right = step->operands[1];
     if ((node->op != OO_OP_MatMul && node->op != OO_OP_Gemm) || oo_get_int(node, "transA", 0) ||
-        oo_rank(left) < 2 || oo_rank(step->operands[1]) < 1)
+        oo_rank(left) < 2 || oo_rank(right) < 1)
         return false;
     oo_value *sizes = OO_EMIT(b, Abs, step->incoming[0]);
-    sizes = oo_rank(step->operands[1]) == 1
-                ? oo_build_unsqueeze(b, sizes, OO_INTS(oo_rank(left) - 1))
-                : oo_build_sum(b, sizes, OO_INTS(-1), true);
-    oo_value *kept = OO_EMIT(b, Or, oo_build_cast(b, sizes, OO_BOOL), oo_build_is_finite(b, left));
+    oo_value *of_rows = oo_rank(right) == 1
+                            ? oo_build_unsqueeze(b, sizes, OO_INTS(oo_rank(left) - 1))
+                            : oo_build_sum(b, sizes, OO_INTS(-1), true);
+    /* A sample that is all padding has NaN for keys and values in the next layer. */
+    bool clears_columns = step->wanted[0] && oo_rank(right) > 2 &&
+                          oo_hazard_of(step->tape, right) & OO_HAZARD_NAN_ROWS;
+    oo_value *of_columns = clears_columns ? oo_build_sum(b, sizes, OO_INTS(-2), true) : NULL;
     oo_substitute substitute = oo_substitute_begin(step);
-    oo_value *product =
-        oo_build_value(b, node->op, (oo_attrs){node->attrs, node->attr_count},
-                       OO_OPERANDS(OO_EMIT(b, Where, kept, left, oo_build_scalar_like(b, 0, left)),
-                                   step->operands[1], oo_input(node, 2)));
+    left = cleared(b, left, of_rows);
+    right = clears_columns ? cleared(b, right, of_columns) : right;
+    oo_value *product = oo_build_value(b, node->op, (oo_attrs){node->attrs, node->attr_count},
+                                       OO_OPERANDS(left, right, oo_input(node, 2)));
     return oo_substitute_end(step, substitute, &product);
 }

@@ -5,12 +5,16 @@
 
 #include "patterns/rule.h"
 
-/* What the graph shows of a forward value, or of a node's slope. */
-typedef enum {
-    OO_HAZARD_NONE,
-    OO_HAZARD_POSSIBLE, /* it may be infinite or NaN, as an input or an exponential may */
-    OO_HAZARD_POLE,     /* an ordinary number, such as 0, can make it so */
-} oo_hazard;
+/* What the graph shows of a forward value, or of a node's slope: a set of these. Each of the later
+ * ones comes with OO_HAZARD_POSSIBLE. */
+typedef unsigned oo_hazard;
+enum {
+    OO_HAZARD_NONE = 0,
+    OO_HAZARD_POSSIBLE = 1, /* it may be infinite or NaN, as an input or an exponential may */
+    OO_HAZARD_POLE = 2,     /* an ordinary number, such as 0, can make it so */
+    OO_HAZARD_PADDING = 4,  /* the model's inputs say where, so whole rows may be minus infinity */
+    OO_HAZARD_NAN_ROWS = 8, /* Softmax has met such rows, and nothing has repaired them */
+};
 
 /* What the graph shows of a gradient. */
 typedef struct {
@@ -22,9 +26,13 @@ typedef struct {
     bool may_be_infinite;
 } oo_mask;
 
+/* An input of the model that the caller must give. */
+bool oo_is_fed_input(const oo_value *value);
 /* What the value itself shows: it is an input or a constant, or the model tests it. */
 oo_hazard oo_hazard_of_value(const oo_value *value);
-oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard worst_operand, bool varies);
+/* `operands` is the union of theirs. `steered`: the elements of an input reach the first operand.
+ */
+oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard operands, bool varies, bool steered);
 
 /* The mask of a sum of gradients. */
 oo_mask oo_mask_of_sum(oo_mask left, oo_mask right);
@@ -44,5 +52,7 @@ bool oo_is_guarded_whole(const oo_node *node);
 /* `term`, a multiple of `arriving`, with zeros where the mask has made it NaN. */
 oo_value *oo_build_guard(oo_builder *b, oo_mask mask, oo_value *arriving, oo_value *term);
 /* A rule for a matrix product that needs a guard. The gradient of its right factor sums over the
- * rows of the left one, so the masked rows are cleared beforehand. */
+ * rows of the left one, so the masked rows are cleared beforehand; likewise the right one's
+ * columns.
+ */
 bool oo_differentiate_guarded_product(oo_backward *step);

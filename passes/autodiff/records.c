@@ -141,13 +141,24 @@ static void spread_activity(oo_tape *tape, oo_node *node, int lowerings)
     }
 }
 
+/* On the tape that made the value, which may be captured. */
+static oo_record *first_record_of(oo_tape *tape, const oo_value *value)
+{
+    while (tape->outer && value->graph != tape->b->graph)
+        tape = tape->outer;
+    return oo_record_of(tape, value);
+}
+
+static bool is_fed(oo_tape *tape, const oo_value *value)
+{
+    return value && (oo_is_fed_input(value) || first_record_of(tape, value)->is_fed);
+}
+
 oo_hazard oo_hazard_of(oo_tape *tape, const oo_value *value)
 {
     if (!value)
         return OO_HAZARD_NONE;
-    while (tape->outer && value->graph != tape->b->graph)
-        tape = tape->outer;
-    oo_record *own = oo_record_of(tape, value);
+    oo_record *own = first_record_of(tape, value);
     if (!own->knows_hazard && !own->hazard)
         own->hazard = oo_hazard_of_value(value);
     own->knows_hazard = true;
@@ -176,14 +187,22 @@ void oo_step_forward(oo_tape *tape, oo_node *node, int lowerings)
         state_ranks(tape, node, lowerings);
     if (node->stale)
         oo_infer_node(node);
-    oo_hazard worst = OO_HAZARD_NONE;
-    for (int i = 0; i < node->input_count; i++)
-        if (oo_hazard_of(tape, oo_input(node, i)) > worst && !oo_op_ignores_elements(node->op, i))
-            worst = oo_hazard_of(tape, oo_input(node, i));
+    oo_hazard operands = OO_HAZARD_NONE;
+    bool fed = false;
+    for (int i = 0; i < node->input_count; i++) {
+        if (oo_op_ignores_elements(node->op, i))
+            continue;
+        operands |= oo_hazard_of(tape, oo_input(node, i));
+        fed = fed || is_fed(tape, oo_input(node, i));
+    }
     for (int i = 0; i < node->output_count; i++) {
         const oo_value *output = node->outputs[i];
-        if (output && oo_carries_gradient(output))
-            oo_record_of(tape, output)->hazard =
-                oo_hazard_of_results(node, worst, oo_tape_varies(tape, output));
+        if (!output)
+            continue;
+        oo_record *own = oo_record_of(tape, output);
+        own->is_fed = fed;
+        if (oo_carries_gradient(output))
+            own->hazard = oo_hazard_of_results(node, operands, oo_tape_varies(tape, output),
+                                               is_fed(tape, oo_input(node, 0)));
     }
 }

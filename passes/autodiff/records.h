@@ -12,6 +12,7 @@ typedef struct {
     oo_mask mask; /* of the gradient */
     oo_hazard hazard;
     bool knows_hazard;
+    bool is_fed;   /* it depends on the elements of an input of the model */
     int lowerings; /* how many decompositions deep it was made */
 } oo_record;
 

@@ -117,6 +117,99 @@ def test_attention_with_a_masked_row(mask: str, before: str) -> None:
     check_gradients(optimize(text, f"{before}joint(wrt=q, wrt=k, wrt=v)"), feeds)
 
 
+def attention_layers(hiding: str, tail: str, layers: int) -> str:
+    """`hiding` makes h# of the scores s#, and `tail` makes y of the last layer's o."""
+    layer = f"""q# = MatMul (x#, w) k# = Transpose <perm = [0, 2, 1]> (x#) s# = MatMul (q#, k#)
+      {hiding} p# = Softmax (h#) a# = MatMul (p#, x#) r# = Add (a#, x#)
+      n# = LayerNormalization (r#, g) m# = MatMul (n#, w) x@ = Tanh (m#) """
+    body = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(layers))
+    inputs = """float[2,3,3] x0, float[3,3] w, float[3] g, int64[2,3] t, bool[2,3,3] hide,
+      float[2,3,3] bias, float[2,3,3] keep"""
+    constants = ", float low = {-inf}, int64[1] last = {-1}"
+    return model(inputs, f"{body} o = MatMul (x{layers}, w) {tail}", constants)
+
+
+HIDINGS = [
+    "h# = Where (hide, low, s#)",
+    "b# = Where (hide, low, zero) h# = Add (s#, b#)",
+    "h# = Add (s#, bias)",
+    "b# = Log (keep) h# = Add (s#, b#)",
+]
+IGNORING = """c = Transpose <perm = [0, 2, 1]> (o)
+  y = SoftmaxCrossEntropyLoss <ignore_index = -100> (c, t)"""
+
+
+def assert_padding_has_no_effect(text: str, before: str, padded: Any) -> None:
+    """The gradients are those that the model has if each padded place sees itself."""
+    rng = np.random.default_rng(0)
+    feeds = floats(x0=rng.random((2, 3, 3)), w=rng.normal(size=(3, 3)), g=[1, -2, 0.5])
+    feeds["t"] = np.where(padded, -100, 1)
+
+    def hiding(hide: Any) -> Values:
+        return feeds | {"hide": hide} | floats(bias=np.where(hide, -INF, 0), keep=~hide)
+
+    hide = np.triu(np.ones((3, 3), bool), 1) | np.array(padded, bool)[:, None]
+    joint = optimize(text, f"{before}joint(wrt=x0, wrt=w, wrt=g)")
+    sighted = hiding(hide & ~np.eye(3, dtype=bool))
+    check_gradients(joint, sighted)
+    for name, value in run(joint, hiding(hide)).items():
+        assert np.isfinite(value).all(), name
+        assert_close(value, run(joint, sighted)[name])
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize("hiding", HIDINGS)
+@pytest.mark.parametrize("tail", [IGNORING, "y = Gather <axis = 1> (o, last)"])
+def test_left_padding_under_a_causal_mask(hiding: str, tail: str, before: str) -> None:
+    assert_padding_has_no_effect(attention_layers(hiding, tail, 1), before, [[1, 0, 0], [1, 1, 0]])
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize("hiding", HIDINGS)
+def test_a_sample_that_is_all_padding(hiding: str, before: str) -> None:
+    text = attention_layers(hiding, IGNORING, 3)
+    assert_padding_has_no_effect(text, before, [[1, 1, 1], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        "z# = Shape (s#) f# = Expand (low, z#) b# = Trilu (f#, last) h# = Add (s#, b#)",
+        "b# = Where (hide, two, zero) h# = Sub (s#, b#)",
+    ],
+    ids=["mask of sizes alone", "finite mask"],
+)
+def test_attention_that_cannot_lose_its_keys_gets_no_guards(hiding: str, before: str) -> None:
+    joint = optimize(attention_layers(hiding, IGNORING, 2), f"{before}joint(wrt=g)")
+    assert not op_counts(joint)["IsNaN"]
+
+
+@pytest.mark.parametrize("before", BEFORE)
+@pytest.mark.parametrize(
+    ("body", "slopes"),
+    [
+        ("s = Mul (x, x) m = ReduceSum (s, last) y = Sqrt (m)", [0.6, -0.8]),
+        ("m = ReduceSumSquare (x, last) y = Sqrt (m)", [0.6, -0.8]),
+        ("s = Mul (x, x) m = ReduceMean (s, last) v = Mul (m, two) y = Sqrt (v)", [0.6, -0.8]),
+        ("s = Pow (x, two) m = ReduceSum (s, last) y = Pow (m, half)", [0.6, -0.8]),
+        (
+            "a = Abs (x) s = Pow (a, three) m = ReduceSum (s, last) y = Pow (m, half)",
+            [13.5 / 91**0.5, -24 / 91**0.5],
+        ),
+        ("s = Mul (x, x) c = Max (s, zero) y = Sqrt (c)", [1, -1]),
+        ("s = Mul (x, x) c = Clip (s, zero) y = Sqrt (c)", [1, -1]),
+    ],
+)
+def test_a_norm_that_is_written_out_is_flat_at_zero(body: str, slopes: Any, before: str) -> None:
+    constants = ", int64[1] last = {-1}, float half = {0.5}, float three = {3}"
+    text = model("float[3,2] x", body, constants)
+    joint = optimize(text, f"{before}joint(wrt=x)")
+    gradient = run(joint, floats(x=[[0, 0], [3, -4], [NAN, NAN]]))["x.grad"]
+    assert_close(gradient[:2], np.float32([[0, 0], slopes]))
+    assert np.isnan(gradient[2]).all()
+
+
 @pytest.mark.parametrize("before", BEFORE)
 @pytest.mark.parametrize("row", [[-INF, -INF], [INF, 0], [NAN, 1]])
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    if not dropout_p:
+    # The exporter gives zeros for a query that sees no key only if the mask is boolean.
+    if not dropout_p and (attn_mask is None or attn_mask.dtype == torch.bool):
         return original(
             query, key, value, attn_mask, 0.0, is_causal, scale=scale, enable_gqa=enable_gqa
         )
@@ -76,7 +77,7 @@ def _attention(
         scores = scores.masked_fill(~attn_mask, -math.inf) if boolean else scores + attn_mask
         blind = (scores == -math.inf).all(-1, keepdim=True)  # such a row gives zeros
         weights = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
-    return torch.dropout(weights, dropout_p, True) @ value
+    return (torch.dropout(weights, dropout_p, True) if dropout_p else weights) @ value
 
 
 def _embedding(
