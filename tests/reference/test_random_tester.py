@@ -91,6 +91,41 @@ def test_an_unstable_element_excuses_itself_alone(judge):
         judge(original, floor([0.0, 1.1, -2e-7]), "simplify")
 
 
+def test_a_number_in_place_of_nan_is_reported(judge):
+    with pytest.raises(checks.Fault, match="other results"):
+        judge(model_of("y = Sqrt (x)"), model_of("a = Abs (x)  y = Sqrt (a)"), "simplify")
+
+
+def nudged(first, factor):
+    return model_of(f"{first}  c = Constant <value_float = {factor}> ()  y = Mul (v, c)")
+
+
+def test_an_exact_pass_may_move_the_last_bits_of_a_kernel_alone(judge):
+    exp = "v = Exp (x)"
+    assert "depend on a kernel" in judge(nudged(exp, 1.0), nudged(exp, 1.0000001), "dce")
+    with pytest.raises(checks.Fault, match="other results"):
+        judge(nudged(exp, 1.0), nudged(exp, 1.00001), "dce")
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["n = Neg (x)  p = Less (x, n)  v = Where (p, n, x)", "unread = Exp (x)  v = Neg (x)"],
+    ids=["Where", "a kernel elsewhere"],
+)
+def test_an_exact_pass_may_not_move_other_bits(judge, first):
+    with pytest.raises(checks.Fault, match="other results"):
+        judge(nudged(first, 1.0), nudged(first, 1.0000001), "dce")
+
+
+def test_the_sign_of_a_zero_is_excused_only_where_the_reference_keeps_it(judge):
+    choice = model_of("n = Neg (x)  p = Equal (x, x)  y = Where (p, n, x)")
+    zeros = np.zeros_like(X)
+    assert "depend on a kernel" in judge(choice, model_of("y = Neg (x)"), "dce", zeros)
+    difference = model_of("z = Constant <value_float = 0.0> ()  t = Tanh (x)  y = Sub (z, t)")
+    with pytest.raises(checks.Fault, match="other results"):
+        judge(model_of("t = Tanh (x)  y = Neg (t)"), difference, "dce", zeros)
+
+
 def test_a_joint_that_fails_is_reported(judge):
     model = model_of("y = Relu (x)")
     foreign = as_model("""<ir_version: 10, opset_import: ["" : 18, "acme" : 1]>
@@ -124,6 +159,17 @@ def test_a_wrong_gradient_is_reported(judge, wrong):
 def test_a_kink_is_excused_where_the_gradient_is_right_nearby(judge):
     model = model_of("y = Relu (x)")
     assert "kink" in judge(model, model, "joint", np.zeros_like(X))
+
+
+def test_the_reference_stacks_the_rows_of_a_loop():
+    model = model_of(
+        """n = Constant <value_int = 2> ()  yes = Constant <value = bool {1}> ()
+        last, y = Loop (n, yes, x) <body = b (int64 i, bool c, float[?,3] h)
+          => (bool d, float[?,3] next, float[?,3] row)
+          { d = Identity (c)  next = Add (h, h)  row = Neg (h) }>""",
+        output="float[?,?,?] y",
+    )
+    assert not differs(Reference(model)({"x": X})["y"], np.stack([-X, -2 * X]), 0)
 
 
 def named_sizes(model, feeds):

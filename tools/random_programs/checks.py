@@ -10,7 +10,14 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from .compare import HALF_TOLERANCE, TOLERANCE, differs, rounding_explains, runtime_misjudges
+from .compare import (
+    HALF_TOLERANCE,
+    TOLERANCE,
+    differs,
+    kernels_explain,
+    rounding_explains,
+    runtime_misjudges,
+)
 from .operators import FLOATS, HALF, Array, all_nodes, schema_of
 from .reference import NoVerdict, Reference
 from .runtime import PassRefusal, RuntimeRefusal, Session, Values, has_empty, optimize
@@ -18,12 +25,6 @@ from .slopes import Slope, WrongSlope, judge_slope
 
 PROMISE = "assume(equal=*,nonzero=*),"
 
-# Operators whose last bit depends on the kernel, which folding or another layout may change.
-# onnxruntime's Where turns a -0 of its first choice into 0.
-_KERNEL_ROUNDED = """Acos Acosh Asin Asinh Atan Atanh Cos Cosh CumSum Einsum Elu Celu Selu Erf Exp
-    Gelu Gemm Log MatMul Mean Mish Pow ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean
-    ReduceProd ReduceSum ReduceSumSquare Sigmoid Sin Sinh Softplus Softsign Sum Swish Tan Tanh
-    Where"""
 _ROUNDING_PASSES = ("simplify", "canonicalize", "fuse", "decompose", "convert-opset", "partition")
 _MAY_NEED_OTHER_KERNELS = ("convert-opset", "decompose", "joint")
 
@@ -185,30 +186,31 @@ def _difference(actual: Array, expected: Array, feeds: Values) -> str:
     return f"has {'; '.join(wrong[:6])}, for {shown}"
 
 
-def _excuse_for_difference(case: Case, name: str, actual: Array, *, rounds: bool) -> str | None:
-    """None if no excuse is needed."""
+def _excuse_for_difference(
+    case: Case, name: str, actual: Array, exact: Subject | None
+) -> str | None:
+    """None if no excuse is needed. `exact` is the stage's result, if it must keep every bit."""
     before, expected = case.before, case.expected[name]
-    if not differs(actual, expected, 0):
+    if not differs(actual, expected, 0 if exact else before.tolerance):
         return None
-    evidence = (before.model, case.feeds, name, actual, expected, before.tolerance)
-    by_kernel = any(node.op_type in _KERNEL_ROUNDED.split() for node in before.nodes)
-    if rounds or by_kernel or before.has_halves:
-        if not differs(actual, expected, before.tolerance):
-            return None if rounds else "outputs of exact passes whose last bits depend on a kernel"
-        if not differs(actual, expected, before.tolerance, finite_only=rounds):
-            return "outputs that differ only where the original's are not finite"
-        if rounding_explains(*evidence):
-            return "outputs that rounding moves as far on onnx.reference"
-    if runtime_misjudges(*evidence):
+    evidence = (case.feeds, name, actual, expected, before.tolerance)
+    if exact:
+        comparable = (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        models = (before.model, exact.model)
+        if comparable and kernels_explain(models, *evidence):
+            return "outputs of exact passes whose bits depend on a kernel, as onnx.reference shows"
+    elif rounding_explains(before.model, *evidence):
+        return "outputs that rounding moves as far on onnx.reference"
+    if runtime_misjudges(before.model, *evidence):
         return "outputs of an original that onnxruntime gets wrong, where onnx.reference gives ours"
     raise Fault("other results", f"{name} {_difference(actual, expected, case.feeds)}")
 
 
-def _compare(case: Case, actual: Values, *, rounds: bool) -> None:
+def _compare(case: Case, actual: Values, exact: Subject | None = None) -> None:
     if missing := set(case.expected) - set(actual):
         raise Fault("other outputs", missing)
     for name in case.expected:
-        if excuse := _excuse_for_difference(case, name, actual[name], rounds=rounds):
+        if excuse := _excuse_for_difference(case, name, actual[name], exact):
             case.notes[excuse] += 1
 
 
@@ -217,7 +219,7 @@ def _check_rewrite(case: Case, after: Subject, stage: str) -> tuple[Values, Valu
     if set(results) != set(case.expected):
         raise Fault("other outputs", list(results))
     rounds = "exact=true" not in stage and any(name in stage for name in _ROUNDING_PASSES)
-    _compare(case, results, rounds=rounds)
+    _compare(case, results, None if rounds else after)
     return case.feeds, results
 
 
@@ -242,7 +244,7 @@ def _check_joint(case: Case, joint: Subject) -> tuple[Values, Values]:
     }
     feeds = case.feeds | {seeds[of]: array for of, array in seeded.items()}
     results = case.run(joint, feeds)
-    _compare(case, results, rounds=True)
+    _compare(case, results)
     defaults = {t.name: onnx.numpy_helper.to_array(t) for t in before.model.graph.initializer}
     inputs = _float_names(list(before.model.graph.input))
     point = {name: defaults[name] for name in inputs if name in defaults} | case.feeds
@@ -272,7 +274,7 @@ def _check_halves(case: Case, backward: Subject) -> tuple[Values, Values]:
     forward = _rewritten(case.before, "partition", "partition(part=forward)")
     saved = case.run(forward, case.feeds)
     results = case.run(backward, case.feeds | saved)
-    _compare(case, saved | results, rounds=True)
+    _compare(case, saved | results)
     return case.feeds | saved, results
 
 

@@ -1,9 +1,13 @@
 """onnx.reference, the second oracle, without which no difference is excused."""
 
+from typing import Any
+from unittest import mock
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops import op_loop
 from onnx.reference.ops.op_batch_normalization import BatchNormalization_14
 
 from .operators import DOUBLE, FLOAT, all_nodes, subgraphs
@@ -20,6 +24,27 @@ class BatchNormalization(BatchNormalization_14):
     op_domain = ""
 
 
+class Loop(op_loop.Loop):
+    """onnx.reference joins the rows of a scan output along their first axis, if they have two."""
+
+    op_domain = ""
+    _run_body: Any
+
+    def _run(self, *inputs: Any, **options: Any) -> Any:
+        rows: list[Any] = []
+        run_body = self._run_body
+
+        def recording(*arguments: Any, **keywords: Any) -> Any:
+            rows.append(run_body(*arguments, **keywords))
+            return rows[-1]
+
+        with mock.patch.object(self, "_run_body", recording):
+            results = list(super()._run(*inputs, **options))  # type: ignore[no-untyped-call]
+        for index in range(self.N, len(results) if rows else 0):
+            results[index] = np.stack([row[index + 1] for row in rows])
+        return tuple(results)
+
+
 class Reference:
     """Called as a Session is."""
 
@@ -30,7 +55,9 @@ class Reference:
         graph = self._model.graph
         own = {value.name: feeds[value.name] for value in graph.input if value.name in feeds}
         try:
-            results = ReferenceEvaluator(self._model, new_ops=[BatchNormalization]).run(None, own)
+            results = ReferenceEvaluator(self._model, new_ops=[BatchNormalization, Loop]).run(
+                None, own
+            )
             return {v.name: np.asarray(item) for v, item in zip(graph.output, results, strict=True)}
         except Exception as error:  # it raises whatever numpy does
             raise NoVerdict(str(error)) from error
