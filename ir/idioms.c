@@ -69,8 +69,22 @@ oo_value *oo_build_count(oo_builder *b, oo_value *x, oo_ints axes)
     return oo_build_cast_like(b, count, x);
 }
 
+/* What x was widened from, if that is a float of this type; or NULL. */
+static oo_value *before_widening(const oo_value *x, oo_dtype dtype)
+{
+    const oo_node *cast = oo_produced_by(x, OO_OP_Cast);
+    bool is_wider = (oo_dtype_of(x) == OO_DOUBLE || oo_dtype_of(x) == OO_FLOAT) &&
+                    oo_dtype_is_differentiable(dtype) &&
+                    oo_dtype_bits(oo_dtype_of(x)) > oo_dtype_bits(dtype);
+    return cast && is_wider && oo_dtype_of(oo_input(cast, 0)) == dtype ? oo_input(cast, 0) : NULL;
+}
+
 oo_value *oo_build_cast(oo_builder *b, oo_value *x, oo_dtype dtype)
 {
+    /* onnxruntime drops such a round trip too, and then loses the value if a subgraph reads it. */
+    oo_value *narrow = before_widening(x, dtype);
+    if (narrow)
+        return narrow;
     return oo_dtype_of(x) == dtype ? x
                                    : OO_EMIT_WITH(b, Cast, OO_ATTRS(oo_attr_int("to", dtype)), x);
 }

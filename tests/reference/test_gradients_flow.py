@@ -48,6 +48,17 @@ def test_if(opset):
     check(text, FLAGS, opset)
 
 
+def test_a_branch_gets_its_gradient_through_a_round_trip_of_casts():
+    text = """(float[2] x, bool c) => (float[2] y) {
+      i = If (c) <then_branch = a () => (float[2] s) { s = Sin (x) },
+                  else_branch = b () => (float[2] r) { r = Cos (x) }>
+      d = Cast <to = 11> (i) y = Cast <to = 1> (d) }"""
+    x, seed = np.float32([0.5, 2]), np.float32([1, 2])
+    feeds = {"x": x, "c": np.array(True), "y.grad": seed}
+    gradient = run(optimize(model(text), "joint(wrt=x)"), feeds)["x.grad"]
+    np.testing.assert_allclose(gradient, seed * np.cos(x), rtol=1e-5)
+
+
 def test_if_whose_branches_differ_in_shape():
     text = """(bool c, float[N,2] x, float[2] w) => (float[?,?] y) {
       v = If (c) <
