@@ -108,3 +108,19 @@ def test_a_fused_row_of_the_lowest_float_still_averages(masking):
     mask = fused.graph.node[-1].input[3]
     fused.graph.output.append(helper.make_empty_tensor_value_info(mask))
     assert run(fused, feeds)[mask].min() > LOWEST
+
+
+def test_fusing_changes_only_the_nan_of_a_query_that_sees_no_key():
+    text = """<ir_version: 11, opset_import: ["" : 23]>
+      g (float[1,1,3,2] q, float[1,1,2,4] k, float[1,1,4,2] v, float[3,4] mask)
+      => (float[1,1,3,2] y)
+      { s = MatMul (q, k) a = Add (s, mask) p = Softmax (a) y = MatMul (p, v) }"""
+    rng = np.random.default_rng(0)
+    shapes = {"q": (1, 1, 3, 2), "k": (1, 1, 2, 4), "v": (1, 1, 4, 2)}
+    feeds = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    feeds["mask"] = MASKS["infinite"]
+    original, fused = run(as_model(text), feeds)["y"], optimize(text, "simplify")
+    assert op_counts(fused)["Attention"] == 1
+    assert np.isnan(original[0, 0]).any(axis=1).tolist() == [True, False, False]
+    as_specified = run(optimize(fused, "decompose"), feeds)
+    assert_same_outputs(as_specified, {"y": np.nan_to_num(original)})
