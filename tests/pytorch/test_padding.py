@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from exporting import EXPORTERS, assert_gradients_match, export
 from torch import nn
 from torch.nn import functional
+
+from exporting import EXPORTERS, assert_gradients_match, export
 from wrapping import assert_same_call, pair
 
 IDS = torch.tensor([[0, 1, 2], [3, 4, 5]])

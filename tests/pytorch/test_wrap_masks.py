@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from onnxopt import testing
+from onnxopt import Error, testing
 from wrapping import Custom, pair
 
 UNUSED = {
@@ -24,3 +24,21 @@ def test_an_unused_output_with_an_infinite_slope(name):
     for module in modules:
         module(x)[0].sum().backward()
     testing.assert_gradients_close(*modules)
+
+
+@pytest.mark.parametrize("detached", [False, True])
+def test_an_unused_output_whose_nan_would_leak_is_refused(detached):
+    def forward(module, x):
+        h = module.a(x)
+        unused = module.b(module.b(module.b(h.log()).tanh()).tanh())
+        return module.b(h), unused.detach() if detached else unused
+
+    wrapped, plain = pair(Custom(forward))
+    x = torch.randn(3, 4)
+    if not detached:
+        with pytest.raises(Error, match="loss does not use"):
+            wrapped(x)[0].sum().backward()
+        return
+    for module in (wrapped, plain):
+        module(x)[0].sum().backward()
+    testing.assert_gradients_close(wrapped, plain)

@@ -127,6 +127,7 @@ class Program:
         pairs = zip(results, export.plan.reach, strict=True)
         ctx.mark_non_differentiable(*(result for result, reach in pairs if not reach))
         ctx.set_materialize_grads(False)
+        ctx.totals = {name: _total(values[name]) for name in self._seeds if len(self._seeds) > 1}
         return tuple(results)
 
     def backward(self, ctx: Any, arriving: tuple[Any, ...]) -> list[torch.Tensor | None]:
@@ -143,7 +144,20 @@ class Program:
                 reached |= reach
         names = {index: self._gradients[export.inputs[index]] for index in reached}
         results = self._backward.run(feeds, {n: ctx.devices[i] for i, n in names.items()})
+        unused = {n for n, seed in zip(export.outputs, arriving, strict=True) if seed is None}
+        broken = {name for name, total in ctx.totals.items() if not total.isfinite()}
+        if broken and broken <= unused and any(results[n].isnan().any() for n in names.values()):
+            raise Error(
+                "the gradients are NaN, and an output that the loss does not use is not finite",
+                why="the backward graph runs through that output too, with a gradient of zeros",
+                hint="detach it in forward",
+            )
         return [results[names[i]] if i in names else None for i in range(len(export.inputs))]
+
+
+def _total(tensor: torch.Tensor) -> torch.Tensor:
+    """Tells later whether the tensor was finite, without keeping it alive."""
+    return tensor.sum(dtype=torch.promote_types(tensor.dtype, torch.float32))
 
 
 def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
