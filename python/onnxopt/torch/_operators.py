@@ -75,7 +75,8 @@ def _attention(
     else:
         boolean = attn_mask.dtype == torch.bool
         scores = scores.masked_fill(~attn_mask, -math.inf) if boolean else scores + attn_mask
-        blind = (scores == -math.inf).all(-1, keepdim=True)  # such a row gives zeros
+        hidden = ~attn_mask if boolean else attn_mask == -math.inf
+        blind = hidden.all(-1, keepdim=True)  # such a row gives zeros
         weights = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
     return (torch.dropout(weights, dropout_p, True) if dropout_p else weights) @ value
 
