@@ -3,8 +3,13 @@
 #include "ir/facts.h"
 #include "ir/operand.h"
 
+#include <math.h>
+#include <string.h>
+
 enum {
-    MOST_NODES_VISITED = 512
+    MOST_NODES_VISITED = 1 << 16,
+    LONGEST_PATH = 512,
+    LARGEST_TABLE = 1 << 20,
 };
 
 /* Also of a node that takes an attribute from its caller. */
@@ -82,118 +87,262 @@ static bool is_final_activation(const oo_node *node)
            op == OO_OP_LogSoftmax || oo_spelled_sigmoid(node) || oo_spelled_softmax(node, &sum);
 }
 
-/* The calls that led into a function's body. */
-typedef struct call_stack {
+/* What a value holds. Weighted with fractions or shares, probabilities stay probabilities. */
+typedef enum {
+    ANYTHING,
+    FRACTIONS, /* constants from 0 to 1 */
+    SHARES,    /* what a sum may be weighted with or divided by: masks, counts, parts of a whole */
+    PROBABILITIES,
+} contents;
+
+typedef struct {
+    contents holds;
+    const oo_node *source; /* of the probabilities */
+} finding;
+
+/* The main graph, or one call of a function. */
+typedef struct frame {
     const oo_node *call;
-    const struct call_stack *outer;
-} call_stack;
+    struct frame *outer;
+    oo_map findings; /* by value */
+    int *budget;
+} frame;
 
-static const oo_node *source_of(const oo_value *value, const call_stack *calls, int *budget);
+/* Where the search stands. */
+typedef struct {
+    frame *frame;
+    int depth;
+} place;
 
-static const oo_node *source_of_any(const oo_node *node, int first, const call_stack *calls,
-                                    int *budget)
+static finding examine(const oo_value *value, place at);
+
+static bool adds_up_to_one(const oo_tensor *table, int axis)
 {
-    const oo_node *found = NULL;
-    for (int i = first; !found && i < node->input_count; i++)
-        found = source_of(oo_input(node, i), calls, budget);
-    return found;
-}
-
-/* A constant of this kind keeps probabilities between 0 and 1. */
-static bool keeps_range(const oo_node *node, int index)
-{
-    double number = 0;
-    if (!oo_constant_number(oo_input(node, index), &number))
-        return false;
-    return op_of(node) == OO_OP_Div ? index == 1 && number >= 1 : number >= 0 && number <= 1;
-}
-
-static const oo_node *source_of_all(const oo_node *node, const call_stack *calls, int *budget)
-{
-    const oo_node *found = NULL;
-    for (int i = 0; i < node->input_count; i++) {
-        if (keeps_range(node, i))
-            continue;
-        found = source_of(oo_input(node, i), calls, budget);
-        if (!found)
-            break;
+    int64_t length = table->dims[axis], stride = 1;
+    for (int i = axis + 1; i < table->rank; i++)
+        stride *= table->dims[i];
+    for (int64_t line = 0; line < table->count / length; line++) {
+        double sum = 0;
+        for (int64_t i = 0; i < length; i++)
+            sum += oo_tensor_double(table, (line / stride * length + i) * stride + line % stride);
+        if (fabs(sum - 1) > 0.01)
+            return false;
     }
-    return found;
+    return true;
 }
 
-static const oo_node *source_in_graph(const oo_graph *graph, int output, const call_stack *calls,
-                                      int *budget)
+static contents contents_of_constant(const oo_value *value)
 {
-    return output < graph->outputs.count
-               ? source_of(graph->outputs.items[output]->use.value, calls, budget)
-               : NULL;
+    const oo_tensor *table = oo_small_constant(value, LARGEST_TABLE);
+    if (!table || !table->count)
+        return ANYTHING;
+    for (int64_t i = 0; i < table->count; i++)
+        if (!(oo_tensor_double(table, i) >= 0 && oo_tensor_double(table, i) <= 1))
+            return ANYTHING;
+    for (int axis = 0; axis < table->rank; axis++)
+        if (adds_up_to_one(table, axis))
+            return SHARES;
+    return table->count == 1 || table->dtype == OO_BOOL ? SHARES : FRACTIONS;
 }
 
-static const oo_node *source_of_argument(const oo_value *value, const call_stack *calls,
-                                         int *budget)
+static bool fills_with_fraction(const oo_node *node)
 {
-    for (int i = 0; calls && value->graph->function && i < value->graph->inputs.count; i++)
+    const oo_attr *attr = oo_find_attr(node, "value");
+    if (!attr)
+        return true;
+    oo_ctx *ctx = oo_node_ctx(node);
+    if (attr->kind != OO_ATTR_TENSOR || !attr->tensor || attr->tensor->count != 1 ||
+        !oo_dtype_is_float(attr->tensor->dtype) || !oo_tensor_available(ctx, attr->tensor))
+        return false;
+    double number = oo_tensor_double(oo_tensor_load(ctx->arena, attr->tensor), 0);
+    return number >= 0 && number <= 1;
+}
+
+/* Narrower integers are quantised values. Only its name tells a float mask from features. */
+static bool is_mask_or_count(const oo_value *value)
+{
+    const oo_node *node = value->producer;
+    oo_dtype dtype = oo_dtype_of(value);
+    if (!dtype && node && node->schema) /* a function's body has no types */
+        dtype = oo_formal_fixed_dtype(oo_schema_output(node->schema, value->index));
+    if (value->input && (dtype == OO_INT32 || (value->name && strstr(value->name, "mask"))))
+        return true;
+    return dtype == OO_BOOL || dtype == OO_INT64 || op_of(node) == OO_OP_OneHot;
+}
+
+static finding better(finding a, finding b)
+{
+    return b.holds > a.holds ? b : a;
+}
+
+/* For a node that sets its operands side by side. */
+static finding examine_any(const oo_node *node, int first, place at)
+{
+    finding found = {ANYTHING, NULL};
+    bool all_weigh = true;
+    for (int i = first; !found.source && i < node->input_count; i++) {
+        finding operand = examine(oo_input(node, i), at);
+        all_weigh &= operand.holds != ANYTHING;
+        found = better(found, operand);
+    }
+    return found.source || all_weigh ? found : (finding){ANYTHING, NULL};
+}
+
+/* For a node that combines its operands, each of which must hold `least` or more. */
+static finding examine_all(const oo_node *node, contents least, place at)
+{
+    finding found = {ANYTHING, NULL};
+    contents weakest = PROBABILITIES;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!oo_input(node, i))
+            continue;
+        finding operand = examine(oo_input(node, i), at);
+        if (operand.holds < least)
+            return (finding){ANYTHING, NULL};
+        weakest = operand.holds < weakest ? operand.holds : weakest;
+        found = better(found, operand);
+    }
+    return found.source ? found : (finding){weakest, NULL};
+}
+
+static finding examine_quotient(const oo_node *node, place at)
+{
+    double divisor = 0;
+    if (oo_constant_number(oo_input(node, 1), &divisor))
+        return divisor >= 1 ? examine(oo_input(node, 0), at) : (finding){ANYTHING, NULL};
+    return examine_all(node, FRACTIONS, at);
+}
+
+static finding examine_output(const oo_graph *graph, int index, place at)
+{
+    return examine(
+        graph && index < graph->outputs.count ? graph->outputs.items[index]->use.value : NULL, at);
+}
+
+static finding examine_argument(const oo_value *value, place at)
+{
+    const oo_node *call = at.frame->call;
+    for (int i = 0; call && value->graph->function && i < value->graph->inputs.count; i++)
         if (value->graph->inputs.items[i] == value)
-            return source_of(oo_input(calls->call, i), calls->outer, budget);
-    return NULL;
+            return examine(oo_input(call, i), (place){at.frame->outer, at.depth});
+    return (finding){ANYTHING, NULL};
 }
 
-static const oo_node *source_of(const oo_value *value, const call_stack *calls, int *budget)
+static finding examine_call(const oo_node *call, int index, place at)
 {
-    if (!value || --*budget < 0)
-        return NULL;
-    const oo_node *node = value->producer, *found = NULL;
-    if (!node)
-        return source_of_argument(value, calls, budget);
+    frame inner = {call, at.frame, {.arena = at.frame->findings.arena}, at.frame->budget};
+    return examine_output(oo_callee(call)->body, index, (place){&inner, at.depth});
+}
+
+static finding examine_result(const oo_node *node, int index, place at)
+{
+    finding found = {ANYTHING, NULL};
     if (oo_callee(node))
-        return source_in_graph(oo_callee(node)->body, value->index, &(call_stack){node, calls},
-                               budget);
+        return examine_call(node, index, at);
     if (is_final_activation(node))
-        return node;
+        return (finding){PROBABILITIES, node};
     switch (op_of(node)) {
     case OO_OP_If:
         OO_FOR_EACH_SUBGRAPH (branch, node)
-            found = found ? found : source_in_graph(branch, value->index, calls, budget);
+            found = better(found, examine_output(branch, index, at));
         return found;
+    case OO_OP_Loop:
+    case OO_OP_Scan:
+        return examine_output(oo_get_graph(node, "body"), index + (op_of(node) == OO_OP_Loop), at);
     case OO_OP_Concat:
-        return source_of_any(node, 0, calls, budget);
+    case OO_OP_SequenceConstruct:
+    case OO_OP_SequenceInsert:
+        return examine_any(node, 0, at);
     case OO_OP_Where:
-        return source_of_any(node, 1, calls, budget);
+        return examine_any(node, 1, at);
     case OO_OP_Add:
-    case OO_OP_Div:
     case OO_OP_Max:
     case OO_OP_Mean:
     case OO_OP_Min:
     case OO_OP_Mul:
     case OO_OP_Sub:
     case OO_OP_Sum:
-        return source_of_all(node, calls, budget);
+        return examine_all(node, FRACTIONS, at);
+    case OO_OP_Div:
+        return examine_quotient(node, at);
+    case OO_OP_Einsum:
+    case OO_OP_Gemm:
+    case OO_OP_MatMul: /* a linear layer's weights may be fractions, but are no shares */
+        return examine_all(node, SHARES, at);
+    case OO_OP_Scatter:
+    case OO_OP_ScatterElements:
+    case OO_OP_ScatterND:
+        found = examine(oo_input(node, 2), at);
+        return found.source ? found : examine(oo_input(node, 0), at);
+    case OO_OP_ConstantOfShape:
+        return fills_with_fraction(node) ? (finding){SHARES, NULL} : found;
+    case OO_OP_DequantizeLinear:
+    case OO_OP_Exp:
+    case OO_OP_Log:
+    case OO_OP_QuantizeLinear:
+        found = examine(oo_input(node, 0), at);
+        return found.source ? found : (finding){ANYTHING, NULL};
+    case OO_OP_Abs:
     case OO_OP_AveragePool:
     case OO_OP_Clip:
-    case OO_OP_DequantizeLinear:
+    case OO_OP_Compress:
+    case OO_OP_ConcatFromSequence:
+    case OO_OP_CumProd:
+    case OO_OP_CumSum:
     case OO_OP_Dropout:
-    case OO_OP_Exp:
     case OO_OP_GlobalAveragePool:
     case OO_OP_GlobalMaxPool:
-    case OO_OP_Log:
+    case OO_OP_GridSample:
+    case OO_OP_LpNormalization:
     case OO_OP_MaxPool:
     case OO_OP_Pad:
-    case OO_OP_QuantizeLinear:
+    case OO_OP_Pow:
+    case OO_OP_Reciprocal:
+    case OO_OP_ReduceL1:
+    case OO_OP_ReduceL2:
     case OO_OP_ReduceMax:
     case OO_OP_ReduceMean:
+    case OO_OP_ReduceMin:
+    case OO_OP_ReduceProd:
+    case OO_OP_ReduceSum:
+    case OO_OP_ReduceSumSquare:
+    case OO_OP_Relu:
     case OO_OP_Resize:
+    case OO_OP_SequenceAt:
+    case OO_OP_SplitToSequence:
+    case OO_OP_Sqrt:
+    case OO_OP_TopK:
+    case OO_OP_Trilu:
     case OO_OP_Upsample:
-        return source_of(oo_input(node, 0), calls, budget);
+        return examine(oo_input(node, 0), at);
     default:
-        return oo_copies_first_operand(op_of(node)) ? source_of(oo_input(node, 0), calls, budget)
-                                                    : NULL;
+        return oo_copies_first_operand(op_of(node)) ? examine(oo_input(node, 0), at) : found;
     }
 }
 
-const oo_node *oo_source_of_probabilities(const oo_value *value)
+static finding examine(const oo_value *value, place at)
+{
+    const finding *known = value ? oo_map_get_pointer(&at.frame->findings, value) : NULL;
+    if (known)
+        return *known;
+    if (!value || --*at.frame->budget < 0 || ++at.depth > LONGEST_PATH)
+        return (finding){ANYTHING, NULL};
+    finding found = value->producer ? examine_result(value->producer, value->index, at)
+                                    : examine_argument(value, at);
+    if (!found.source && oo_constant(value))
+        found.holds = contents_of_constant(value);
+    else if (!found.source && is_mask_or_count(value))
+        found = (finding){SHARES, NULL};
+    *oo_map_pointer_slot(&at.frame->findings, value) =
+        oo_memdup(at.frame->findings.arena, &found, sizeof found);
+    return found;
+}
+
+const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *value)
 {
     int budget = MOST_NODES_VISITED;
-    return source_of(value, NULL, &budget);
+    frame top = {.findings = {.arena = scratch}, .budget = &budget};
+    return examine(value, (place){&top, 0}).source;
 }
 
 bool oo_copies_first_operand(oo_op op)

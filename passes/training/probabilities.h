@@ -11,6 +11,6 @@ oo_value *oo_spelled_sigmoid(const oo_node *node);
 /* Each element of its results is one of its first operand's, perhaps rounded. */
 bool oo_copies_first_operand(oo_op op);
 
-/* The node whose probabilities the value holds, if they were since only moved, bounded, averaged or
- * the like; else NULL. It looks into functions and branches. */
-const oo_node *oo_source_of_probabilities(const oo_value *value);
+/* The node whose probabilities the value holds, if they were since only moved, bounded, masked,
+ * mixed or the like; else NULL. It looks into functions and subgraphs. */
+const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *value);

@@ -178,6 +178,86 @@ def test_probabilities_without_such_logits_are_refused(text, kind, words):
     assert words in refusal(text, f"loss(kind={kind})")
 
 
+def mixed(body, activation):
+    """`p` holds three experts' probabilities, and `gate` their weights."""
+    return model(
+        f"""u = Unsqueeze (z, one) v = Unsqueeze (x, two) all = Mul (u, v) p = {activation} (all)
+            g = Softmax (x) gate = Unsqueeze (g, two) row = Unsqueeze (g, one)
+            q = {activation} (z) big = Greater (x, half) mask = Cast <to = 1> (big) {body}""",
+        weights=f"""{AXIS}, {HALF}, int64[1] two = {{2}}, int64[1] three = {{3}},
+            float unit = {{1}},
+            float[3] parts = {{0.2, 0.3, 0.5}}, float[3,1] column = {{0.2, 0.3, 0.9}},
+            float[3,3] groups = {{1, 0, 0, 1, 0, 0, 0, 1, 0}}, float[3] bias = {{0, 0, 0}},
+            float[3,3] dense = {{1, -2, 3, 0, 1, 2, -1, 0, 1}},
+            float[3,3] small = {{0.1, 0.2, 0.3, 0.1, 0.2, 0.1, 0, 0.3, 0.2}}""",
+    )
+
+
+SUMMED = "y = ReduceSum <keepdims = 0> (m, one)"
+MIXTURES = {
+    "sum": f"m = Identity (p) {SUMMED}",
+    "gated sum": f"m = Mul (gate, p) {SUMMED}",
+    "fixed weights": f"m = Mul (p, column) {SUMMED}",
+    "product": "m = MatMul (row, p) y = Squeeze (m, one)",
+    "fixed product": "y = MatMul (parts, p)",
+    "grouped classes": "y = Gemm (q, groups)",
+    "einsum": 'y = Einsum <equation = "ne,nec->nc"> (g, p)',
+    "mask": "y = Mul (q, mask)",
+    "inverted mask": "k = Sub (unit, mask) y = Mul (k, q)",
+    "masked mean": f"""k = Unsqueeze (mask, two) m = Mul (p, k) {SUMMED.replace("y =", "s =")}
+        n = ReduceSum (mask, one) c = Clip (n, half) y = Div (s, c)""",
+    "normalised": "s = ReduceSum (q, one) y = Div (q, s)",
+    "normalised with a margin": "s = ReduceSum (q, one) t = Add (s, half) y = Div (q, t)",
+    "by a reciprocal": "s = ReduceSum (q, one) r = Reciprocal (s) y = Mul (q, r)",
+    "norm": "y = LpNormalization <p = 1> (q)",
+    "noisy or": "n = Sub (unit, p) a = ReduceProd <keepdims = 0> (n, one) y = Sub (unit, a)",
+    "best experts": """t, i = TopK (g, three) s = Shape (g) e = ConstantOfShape (s)
+        k = ScatterElements <axis = 1> (e, i, t) y = Einsum <equation = "ne,nec->nc"> (k, p)""",
+    "scan": """y = Scan <num_scan_inputs = 1,
+        body = b (float[3] a) => (float[3] o) { o = Sigmoid (a) }> (z)""",
+    "many experts": "s0 = Identity (q) "
+    + " ".join(
+        f"a{i} = Mul (q, g) b{i} = Mul (a{i}, half) s{i + 1} = Add (s{i}, b{i})" for i in range(200)
+    )
+    + " y = Identity (s200)",
+}
+LOGITS = {
+    "attention": "m = MatMul (row, all) y = Squeeze (m, one)",
+    "attention and a layer": "m = MatMul (row, p) s = Squeeze (m, one) y = MatMul (s, dense)",
+    "mixed logits": f"m = Mul (gate, all) {SUMMED}",
+    "mixed logits by einsum": 'y = Einsum <equation = "ne,nec->nc"> (g, all)',
+    "layer": "y = Gemm (q, dense, bias)",
+    "layer of small weights": "m = MatMul (q, small) y = Add (m, bias)",
+    "summed SiLU": f"m = Mul (p, all) {SUMMED}",
+    "gated unit": "t = Tanh (x) y = Mul (q, t)",
+    "gated input": "y = Mul (q, x)",
+    "masked logits": "y = Mul (z, mask)",
+    "temperature": "y = Div (q, half)",
+}
+KINDS = [("Sigmoid", "bce"), ("Softmax", "cross-entropy, soft=true")]
+
+
+@pytest.mark.parametrize(("activation", "kind"), KINDS)
+@pytest.mark.parametrize("name", MIXTURES)
+def test_mixed_probabilities_are_refused(name, activation, kind):
+    assert "from=probabilities" in refusal(mixed(MIXTURES[name], activation), f"loss(kind={kind})")
+
+
+@pytest.mark.parametrize("mask", ["bool[N,3] m", "int64[N,3] m", "float[N,3] mask"])
+def test_a_mask_may_be_an_input(mask):
+    text = model(f"p = Sigmoid (z) k = Cast <to = 1> ({mask.split()[1]}) y = Mul (p, k)")
+    assert "by way of Mul" in refusal(text.replace("] x)", f"] x, {mask})"), "loss(kind=bce)")
+
+
+@pytest.mark.parametrize("activation", ["Sigmoid", "Softmax"])
+@pytest.mark.parametrize("name", LOGITS)
+def test_values_that_probabilities_weight_are_logits(name, activation):
+    step, target = optimize(mixed(LOGITS[name], activation), "loss(kind=bce)"), np.abs(X) / 3
+    results = run(step, {"x": X, "target": target})
+    y = results["y"].astype(np.float64)
+    assert results["loss"] == pytest.approx(np.mean(np.logaddexp(0, y) - y * target), rel=1e-5)
+
+
 def test_the_user_may_say_what_the_output_holds():
     p = (np.exp(log_softmax(2 * X)) + np.exp(log_softmax(X))) / 2
     labels, soft = np.array([0, 2, 1, 1]), np.abs(X) / 3
