@@ -1,4 +1,4 @@
-/* Making a run fail on inputs that a loss would otherwise take for something else.
+/* Making a run fail on inputs that a training step would otherwise take for something else.
  *
  * ONNX has no assertion, so a guard is a Gather whose index is out of range after a mistake. Its
  * result is an int64 one, which the loss must be divided by: then no pass can drop the guard, and a

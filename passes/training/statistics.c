@@ -5,14 +5,13 @@
 #include "ir/infer.h"
 #include "ir/operand.h"
 #include "ir/signature.h"
+#include "ir/verify.h"
 #include "ir/words.h"
 #include "passes/autodiff/interface.h"
 #include "passes/layout.h"
+#include "passes/training/guard.h"
 #include "passes/training/lowered_statistics.h"
 #include "passes/training/ports.h"
-
-/* The metadata key that marks the biasing of a running variance, for `mode` to take away again. */
-#define BIASED_KEY "onnxopt.biased_variance"
 
 bool oo_uses_batch_statistics(const oo_node *layer)
 {
@@ -103,17 +102,39 @@ static void **latest_value(tracker *t, oo_value *buffer)
     return slot;
 }
 
-/* (n - 1) / n, where a channel has n elements in the batch. */
-static oo_value *bias_of_variance(oo_builder *b, oo_value *x, oo_value *variance)
+/* How many elements a channel has in the batch. */
+static oo_value *channel_size(oo_builder *b, oo_value *x, oo_value *variance)
 {
-    oo_value *n = NULL;
-    if (oo_rank(x) >= 2) {
-        oo_ints axes = oo_joined(b, OO_INTS(0), oo_spatial_axes(b, x));
-        n = OO_EMIT_WITH(b, ReduceProd, OO_ATTRS(oo_attr_int("keepdims", 0)),
-                         oo_build_dims(b, x, axes));
-    } else {
-        n = OO_EMIT(b, Div, OO_EMIT(b, Size, x), OO_EMIT(b, Size, variance));
-    }
+    if (oo_rank(x) < 2)
+        return OO_EMIT(b, Div, OO_EMIT(b, Size, x), OO_EMIT(b, Size, variance));
+    oo_ints axes = oo_joined(b, OO_INTS(0), oo_spatial_axes(b, x));
+    return OO_EMIT_WITH(b, ReduceProd, OO_ATTRS(oo_attr_int("keepdims", 0)),
+                        oo_build_dims(b, x, axes));
+}
+
+/* Fewer than two elements have no unbiased variance. PyTorch fails on one too. */
+static oo_value *require_two(const oo_run *run, oo_builder *b, const oo_node *layer, oo_value *n)
+{
+    double known = 0;
+    if (oo_constant_number(n, &known) && known < 2)
+        oo_refuse_training(
+            run,
+            oo_format(b->scratch,
+                      "%s needs two elements a channel for a batch's variance, but its input is %s",
+                      oo_node_label(b->scratch, layer),
+                      oo_type_text(b->scratch, oo_input(layer, 0)->type)),
+            "put set-shapes before mode, to allow a larger batch; or train with mode(train=false)");
+    oo_value *too_few = OO_EMIT(b, Less, n, oo_build_scalar_like(b, 2, n));
+    return OO_EMIT(
+        b, Div, n,
+        oo_build_assertion(b, too_few, "BatchNormalization needs two elements a channel to train"));
+}
+
+/* (n - 1) / n, where a channel has n elements in the batch. */
+static oo_value *bias_of_variance(const oo_run *run, oo_builder *b, const oo_node *layer,
+                                  oo_value *variance)
+{
+    oo_value *n = require_two(run, b, layer, channel_size(b, oo_input(layer, 0), variance));
     n = oo_build_cast(b, n, oo_dtype_of(variance) == OO_DOUBLE ? OO_DOUBLE : OO_FLOAT);
     oo_value *fewer = OO_EMIT(b, Sub, n, oo_build_scalar_like(b, 1, n));
     return oo_build_cast_like(b, OO_EMIT(b, Div, fewer, n), variance);
@@ -142,9 +163,9 @@ static void track(tracker *t, oo_node *layer, oo_value *mean, oo_value *variance
     if (earlier && oo_input(earlier, OO_BN_MEAN) == mean)
         *latest_mean = shield_mean(t, earlier);
     oo_builder b = oo_builder_new(t->run->scratch, layer->graph, layer);
-    oo_value *bias = bias_of_variance(&b, oo_input(layer, 0), variance);
+    oo_value *bias = bias_of_variance(t->run, &b, layer, variance);
     oo_set_input(layer, OO_BN_MEAN, *latest_mean);
-    b.notes = oo_notes_with(b.ctx, NULL, BIASED_KEY, "1");
+    b.notes = oo_notes_with(b.ctx, NULL, OO_BIASED_KEY, "1");
     oo_set_input(layer, OO_BN_VARIANCE,
                  oo_build_node(&b, OO_OP_Mul, OO_NO_ATTRS, OO_OPERANDS(*latest_variance, bias), 1)
                      ->outputs[0]);
@@ -247,7 +268,7 @@ static void remove_corrections(oo_node *layer)
         unbias = NULL;
     /* The way out is gone if a pass such as `extract` dropped the new statistics. */
     if (!variance ||
-        (!unbias && !oo_notes_get(oo_input(layer, OO_BN_VARIANCE)->producer->notes, BIASED_KEY)))
+        (!unbias && !oo_notes_get(oo_input(layer, OO_BN_VARIANCE)->producer->notes, OO_BIASED_KEY)))
         return;
     unwrap(layer, OO_BN_VARIANCE, variance, unbias);
     const oo_node *shield = oo_produced_by(oo_input(layer, OO_BN_MEAN), OO_OP_Neg);

@@ -4,6 +4,9 @@
 
 #include "passes/pass.h"
 
+/* The metadata key that marks the biasing of a running variance, for `mode` to take away again. */
+#define OO_BIASED_KEY "onnxopt.biased_variance"
+
 /* BatchNormalization's inputs and outputs. */
 enum {
     OO_BN_SCALE = 1,

@@ -252,6 +252,21 @@ def test_statistics_in_other_float_types(element, tolerance):
     assert_trains_statistics(training, X.astype(element), tolerance)
 
 
+@pytest.mark.parametrize("after", ["", ",simplify", ",decompose,simplify"])
+@pytest.mark.parametrize("count", [0, 1])
+def test_too_few_elements_for_a_variance_fail_the_run(count, after):
+    training = optimize(normalized(), f"mode(train=true){after}")
+    assert_trains_statistics(training, X[:2])
+    with pytest.raises(Exception, match="needs two elements" if count else "ONNXRuntimeError"):
+        run(training, {"x": X[:count]})
+
+
+def test_a_constant_batch_of_one_has_no_variance():
+    assert "put set-shapes before mode" in refusal(normalized(), "set-shapes(N=1),mode(train=true)")
+    with pytest.raises(Exception, match="needs two elements"):
+        run(optimize(normalized(), "mode(train=true),set-shapes(N=1),simplify"), {"x": X[:1]})
+
+
 def test_statistics_of_a_weightless_model():
     weights = {t.name: numpy_helper.to_array(t) for t in as_model(normalized()).graph.initializer}
     assert_trains_statistics(optimize(normalized(), "strip-weights,mode(train=true)"), X, **weights)
