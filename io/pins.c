@@ -50,3 +50,14 @@ void oo_pin_named_values(oo_model *model)
         oo_visit_model(model, pin_in_graph, &found);
     oo_arena_close(found.arena);
 }
+
+bool oo_has_training_info(const oo_model *model)
+{
+    if (!model->notes || !model->notes->opaque.size)
+        return false;
+    oo_arena *arena = oo_arena_open(model->ctx);
+    bool found = oo_opaque_has_field(arena, &onnx__model_proto__descriptor, model->notes->opaque,
+                                     PB_MODEL_TRAINING_INFO);
+    oo_arena_close(arena);
+    return found;
+}

@@ -456,6 +456,17 @@ oo_bytes oo_opaque_fields(oo_arena *arena, const ProtobufCMessage *message)
     return (oo_bytes){oo_buffer_text(&opaque), opaque.size};
 }
 
+bool oo_opaque_has_field(oo_arena *arena, const ProtobufCMessageDescriptor *type, oo_bytes opaque,
+                         uint32_t number)
+{
+    oo_walker walker = {.arena = arena, .size = opaque.size};
+    walker.source = oo_memory_source(arena, opaque.data);
+    field at = {0};
+    for (oo_span rest = {0, opaque.size}; rest.begin < rest.end && at.number != number;)
+        take_field(&walker, type, &at, &rest);
+    return at.number == number;
+}
+
 void oo_opaque_strings(oo_arena *arena, const ProtobufCMessageDescriptor *type, oo_bytes opaque,
                        oo_strings *strings)
 {

@@ -51,6 +51,9 @@ void *oo_unpack_without(oo_walker *walker, oo_arena *arena, const ProtobufCMessa
 oo_bytes oo_peek(oo_walker *walker, oo_span span);
 /* The fields of an unpacked message that the IR does not model, exactly as in the file. */
 oo_bytes oo_opaque_fields(oo_arena *arena, const ProtobufCMessage *message);
+/* Whether such fields include one of that number. */
+bool oo_opaque_has_field(oo_arena *arena, const ProtobufCMessageDescriptor *type, oo_bytes opaque,
+                         uint32_t number);
 /* Appends every string inside such fields of a message of that type. */
 void oo_opaque_strings(oo_arena *arena, const ProtobufCMessageDescriptor *type, oo_bytes opaque,
                        oo_strings *strings);

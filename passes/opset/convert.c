@@ -2,6 +2,7 @@
  * taken leaves a valid node of the version reached, which is then built from other operators. */
 #include "passes/opset/convert.h"
 
+#include "io/pins.h"
 #include "ir/infer.h"
 #include "ir/verify.h"
 #include "passes/decompose.h"
@@ -229,10 +230,27 @@ static void resolve_newcomers(oo_graph *graph, void *unused)
             oo_node_resolve(node);
 }
 
+static _Noreturn void refuse_training_info(const oo_model *model, int64_t to)
+{
+    oo_raise(
+        model->ctx,
+        (oo_diagnostic){
+            .status = OO_ERROR_PASS,
+            .message = oo_format(model->ctx->arena,
+                                 "cannot move a model with training_info from opset %" PRId64
+                                 " to %" PRId64,
+                                 oo_graph_opset(model->graph), to),
+            .why = "the graphs in training_info share the model's opset, and cannot be converted",
+            .hint = "remove it first, in Python with model.ClearField(\"training_info\")",
+        });
+}
+
 static void convert_model(converter state)
 {
     oo_model *model = state.model;
     if (oo_graph_opset(model->graph) != state.to) {
+        if (oo_has_training_info(model))
+            refuse_training_info(model, state.to);
         oo_raise_ir_version(model, oo_ir_version_for_opset(state.to));
         model->edits++;
     }

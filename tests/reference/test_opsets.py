@@ -309,3 +309,17 @@ def test_targets_out_of_range(to):
     assert "from 7" in refusal(
         small(13, f"{X} {{ y = Neg (x) }}"), f"convert-opset(to={to})", status=2
     )
+
+
+@pytest.mark.parametrize(
+    "pipeline", ["convert-opset(to=13)", "convert-opset(to=9)", "mode(train=true)"]
+)
+def test_training_info_holds_the_opset(pipeline):
+    model = as_model("""<ir_version: 8, opset_import: ["" : 11]>
+        g (float[2] x) => (float[2] y) { y = Dropout (x) }""")
+    model.configuration.add(name="pair", num_devices=2)  # another field that is not modelled
+    assert opset_of(optimize(model, pipeline)) != 11
+    squeeze = onnx.helper.make_node("Squeeze", ["y"], ["z"], axes=[0])
+    model.training_info.add().algorithm.node.append(squeeze)
+    assert 'ClearField("training_info")' in refusal(model, pipeline)
+    assert convert(model, 11).training_info == model.training_info
