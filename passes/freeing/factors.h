@@ -19,6 +19,13 @@ typedef struct {
 /* From the outermost on. An axis without any has not changed. */
 typedef OO_VEC(oo_factor) oo_factors;
 
+/* The old sizes of the axes that a value was summed or averaged over. */
+typedef struct {
+    oo_factors changed; /* none if it is no such value */
+    double total;       /* the product of all that are constant, changed or not */
+    bool is_mean;
+} oo_count;
+
 typedef struct {
     const oo_type *old;
     const oo_dim *const *old_contents;
@@ -26,6 +33,7 @@ typedef struct {
     bool from_input;  /* computed from the elements of an input that has no default */
     bool reached;     /* computed from the elements of a changed value */
     bool follows;     /* computed from a changed size */
+    oo_count count;
 } oo_trace;
 
 typedef struct {
@@ -57,5 +65,10 @@ void oo_free_flatten(oo_freer *f, oo_node *node);
 /* Edits the operands of any other node. It may become a Reshape. */
 void oo_free_operands(oo_freer *f, oo_node *node);
 
+/* Sets the count of the node's result. Fails if a constant may be one that was computed from it. */
+void oo_require_no_old_count(oo_freer *f, const oo_node *node);
+
+/* NULL unless the value is computed from constants alone, by a few nodes. */
+const oo_tensor *oo_evaluate_unchanged(oo_freer *f, oo_arena *arena, const oo_value *value);
 /* Sets an input, and removes what only the old one kept alive. */
 void oo_free_input(oo_node *node, int index, oo_value *value);

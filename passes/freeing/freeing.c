@@ -107,6 +107,7 @@ static void free_node(oo_freer *f, oo_node *node)
     }
     if (!is_placed)
         oo_require_samples_apart(f, node);
+    oo_require_no_old_count(f, node);
 }
 
 static void free_graph(oo_freer *f, oo_graph *graph)

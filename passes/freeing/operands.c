@@ -39,12 +39,17 @@ static const oo_tensor *evaluate(oo_freer *f, oo_arena *arena, const oo_value *v
     return oo_evaluate(arena, node, inputs, outputs) ? outputs[value->index] : NULL;
 }
 
+const oo_tensor *oo_evaluate_unchanged(oo_freer *f, oo_arena *arena, const oo_value *value)
+{
+    int steps = MOST_STEPS;
+    return evaluate(f, arena, value, &steps);
+}
+
 /* Whether it is a constant that repeats along an axis after so many places. */
 static bool has_period(oo_freer *f, const oo_value *value, int back, int64_t period)
 {
     oo_arena *arena = oo_arena_open(f->ctx);
-    int steps = MOST_STEPS;
-    const oo_tensor *tensor = evaluate(f, arena, value, &steps);
+    const oo_tensor *tensor = oo_evaluate_unchanged(f, arena, value);
     bool equal = tensor && tensor->count > 0 && oo_dtype_bits(tensor->dtype) >= 8;
     size_t slice = equal ? oo_payload_size(tensor->dtype, 1) : 0;
     for (int axis = back + 1; equal && axis < 0; axis++)
@@ -322,8 +327,7 @@ static void free_slice(oo_freer *f, oo_node *node)
 static bool takes_all_in_order(oo_freer *f, const oo_node *node, int first, int depth)
 {
     oo_arena *arena = oo_arena_open(f->ctx);
-    int steps = MOST_STEPS;
-    const oo_tensor *indices = evaluate(f, arena, oo_input(node, 1), &steps);
+    const oo_tensor *indices = oo_evaluate_unchanged(f, arena, oo_input(node, 1));
     bool ordered = indices && indices->rank > (node->op == OO_OP_GatherND);
     int64_t count = ordered ? indices->count / depth : 0, places = 1;
     for (int k = depth - 1; ordered && k >= 0; k--) {

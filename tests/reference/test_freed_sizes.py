@@ -134,3 +134,76 @@ def test_refusals_name_the_node(batch, rank, body, constants, words):
     error = refusal(model([batch, 3, 4], rank, body, *constants), "set-shapes(x=[N,3,4])")
     assert 'node "n"' in error
     assert words in error
+
+
+def scaled(body: str, k: float, batch: int = 5, rank: int = 2) -> str:
+    return model([batch, 3, 4], rank, body, f"float k = {{{k}}}", ints("z", 0), ints("one", 1))
+
+
+SUM = "s = ReduceSum <keepdims = 0> (x, z)"
+MEAN = "s = ReduceMean <keepdims = 0> (x, z)"
+ROWS = "r = ReduceMax <keepdims = 0> (x, one)"
+
+
+@pytest.mark.parametrize("size", ["N", "7"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        scaled(f"{SUM} [n] y = Div (s, k)", 5),
+        scaled(f"{SUM} [n] y = Div (s, k)", 1, batch=1),
+        scaled(f"{SUM} [n] y = Div (s, k)", 4),
+        scaled(f"{SUM} [n] y = Div (s, k)", 10),
+        scaled(f"{SUM} [n] y = Mul (k, s)", 0.2),
+        scaled(f"{SUM} q = Reciprocal (k) t = Transpose (s) [n] y = Mul (t, q)", 5),
+        scaled("[n] d = Div (x, k) y = ReduceSum <keepdims = 0> (d, z)", 5),
+        scaled("s = ReduceSum <keepdims = 0> (x) [n] y = Div (s, k)", 60, rank=0),
+        scaled("s = ReduceSum <keepdims = 0> (x) [n] y = Div (s, k)", 12, batch=1, rank=0),
+        scaled("s = ReduceL2 <keepdims = 0> (x, z) [n] y = Div (s, k)", 5**0.5),
+        scaled(f"{MEAN} [n] y = Mul (s, k)", 5),
+        scaled(f"{MEAN} [n] y = Mul (s, k)", 1.25),
+        scaled(f"{ROWS} t = Transpose (r) s = MatMul (t, r) [n] y = Div (s, k)", 5),
+        scaled(f"{ROWS} [n] y = Gemm <transA = 1, alpha = 0.2> (r, r)", 0),
+        scaled('s = Einsum <equation = "bij,bik->jk"> (x, x) [n] y = Div (s, k)', 5),
+        scaled("[n] y = ReduceSum <keepdims = 0> (x, z)", 0, batch=1),
+    ],
+)
+def test_a_number_made_from_the_old_count_is_refused(text, size):
+    error = refusal(text, f"set-shapes(x=[{size},3,4])")
+    assert 'node "n"' in error
+    assert "old size" in error
+
+
+@pytest.mark.parametrize(
+    ("body", "k", "expected"),
+    [
+        (f"{SUM} y = Div (s, k)", 3, lambda x: x.sum(0) / 3),
+        (f"{SUM} y = Mul (s, k)", 5, lambda x: x.sum(0) * 5),
+        (f"{MEAN} y = Div (s, k)", 5, lambda x: x.mean(0) / 5),
+        ("s = ReduceSum <keepdims = 0> (x, one) y = Div (s, k)", 5, lambda x: x.sum(1) / 5),
+        (
+            f"{SUM} d = Shape <end = 1> (x) c = Cast <to = 1> (d) y = Div (s, c)",
+            0,
+            lambda x: x.mean(0),
+        ),
+        (
+            f"{MEAN} d = Sub (x, s) m = Mul (d, k) y = ReduceMax <keepdims = 0> (m, one)",
+            5,
+            lambda x: (5 * (x - x.mean(0))).max(1),
+        ),
+    ],
+)
+def test_other_scales_of_a_sum_stay(body, k, expected):
+    freed = optimize(scaled(body, k), "set-shapes(x=[N,3,4])")
+    x = np.random.default_rng(0).normal(size=(7, 3, 4)).astype(np.float32)
+    assert_close(run(freed, {"x": x})["y"], expected(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("between", ["none", "simplify"])
+@pytest.mark.parametrize(
+    ("first", "name"), [("loss(kind=mean),joint", "joint"), ("mode(train=true)", "mode")]
+)
+def test_what_training_made_for_the_old_sizes_is_refused(first, name, between):
+    body = "p = MatMul (x, w)  y = BatchNormalization (p, s, b, m, v)"
+    text = model([5, 3, 4], 3, body, *(f"float[3] {name} = {{1, 2, 3}}" for name in "sbmv"))
+    error = refusal(optimize(text, f"{first},{between}"), "set-shapes(x=[N,3,4])")
+    assert f"put set-shapes before {name}" in error
