@@ -108,11 +108,14 @@ class Step:
     def save_checkpoint(self, state: Arrays, path: FilePath) -> None:
         self.run_with(self.path, state, _only_these(state, path))
 
-    def with_checkpoint(self, state: Arrays, path: FilePath) -> tuple[Step, Arrays]:
+    def with_checkpoint(
+        self, state: Arrays, path: FilePath, rewritten: bool
+    ) -> tuple[Step, Arrays]:
         """A new step, since a checkpoint may hold frozen weights too. `state` fills its gaps."""
         with tempfile.TemporaryDirectory() as folder:
             bound = Path(folder, "bound.onnx")
-            self.run_with(self.path, state, f"bind-weights(file={quoted(path)})", bound)
+            options = f"file={quoted(path)},rewritten={str(rewritten).lower()}"
+            self.run_with(self.path, state, f"bind-weights({options})", bound)
             return Step.make(bound, "none")
 
     def write_inference_graph(self, outputs: list[str], folder: str) -> Path:

@@ -181,11 +181,16 @@ class Trainer:
         with self._lock:
             self._step.save_checkpoint(self.state_dict(), path)
 
-    def load(self, path: FilePath) -> None:
-        """Takes any checkpoint that `bind-weights` does. An error changes nothing."""
+    def load(self, path: FilePath, *, rewritten: bool = False) -> None:
+        """Takes any checkpoint that `bind-weights` does. An error changes nothing.
+
+        `rewritten` is that pass's option: the file was trained from this very step, though it does
+        not record the weights that a pass such as `simplify` had rewritten.
+        """
         with self._lock:
             current = {name: value.numpy() for name, value in self._values.items()}
-            self._adopt(*self._step.with_checkpoint(current | self._unset_masters(), path))
+            state = current | self._unset_masters()
+            self._adopt(*self._step.with_checkpoint(state, path, rewritten))
 
     def export(self, path: FilePath, outputs: Iterable[str] | None = None) -> Path:
         """Writes the inference model with the trained weights. `outputs` defaults to its own."""

@@ -267,6 +267,26 @@ def test_weights_that_simplify_rewrote_train_resume_and_export(tmp_path):
     testing.assert_outputs_close(support.run(exported, {"x": x})["y"], expected)
 
 
+def test_a_checkpoint_without_the_record_of_rewritten_weights_resumes_on_request(tmp_path):
+    first, second = (onnxopt.Trainer(LAYERS, f"simplify,loss(kind=mse),{UPDATE}") for _ in range(2))
+    x, path = np.ones((1, 2, 3), np.float32), tmp_path / "state.safetensors"
+    first.step({"x": x, "target": x})
+    save_file(first.state_dict(), path)
+    with pytest.raises(onnxopt.Error, match="rewritten=true"):
+        second.load(path)
+    second.load(path, rewritten=True)
+    np.testing.assert_equal(second.state_dict(), first.state_dict())
+
+
+def test_a_batch_of_one_is_evaluated_but_not_trained_on():
+    trainer, single = trained(1), {name: array[:1] for name, array in batch(0).items()}
+    before = trainer.state_dict()
+    with pytest.raises(onnxopt.Error, match="needs two elements"):
+        trainer.step(single)
+    np.testing.assert_equal(trainer.state_dict(), before)
+    testing.assert_outputs_close(trainer.evaluate(single)["y"], trainer.evaluate(batch(0))["y"][:1])
+
+
 def test_telemetry_is_off_before_onnxruntime_loads():
     code = """if True:
         import os, sys
