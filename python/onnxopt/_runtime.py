@@ -16,6 +16,7 @@ OrtValue = onnxruntime.OrtValue
 FAULTY_OPTIMIZERS = {
     "EliminateDropout",  # it does so in training mode too
     "FuseFp16InitializerToFp32NodeTransformer",  # crashes on a float16 input with a default
+    "SkipLayerNormFusion",  # leaves the statistics unset, which a forward half saves
 }
 
 

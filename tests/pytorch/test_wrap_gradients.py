@@ -256,3 +256,24 @@ def test_recurrent_layers_work_but_not_dropout_between_them():
     with pytest.raises(onnxopt.Error, match="dropout between"):
         wrapped(x)
     assert_same_call(wrapped.eval(), plain.eval(), x)
+
+
+def test_a_normalised_sum_keeps_its_statistics():
+    """onnxruntime would fuse the two nodes into one that does not give them."""
+
+    def forward(self, x, y):
+        return F.layer_norm(x + y, (4,), self.a.bias, self.b.bias)
+
+    wrapped, plain = pair(Custom(forward))
+    assert_same_call(wrapped, plain, torch.randn(2, 3, 4), torch.randn(2, 3, 4))
+
+
+def test_attention_with_a_learned_bias_may_be_viewed():
+    """As in T5."""
+
+    def forward(self, x):
+        heads = self.a(x).view(2, 4, 2, 2).transpose(1, 2)
+        mixed = F.scaled_dot_product_attention(heads, heads, heads, self.b.weight[None, None])
+        return mixed.transpose(1, 2).contiguous().view(2, 4, 4)
+
+    assert_same_call(*pair(Custom(forward)), torch.randn(2, 4, 4))

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
 from .._errors import Error
@@ -48,6 +49,14 @@ def _instance_norm(original: Original, *args: Any) -> Any:
     return _normalize(list(range(2, args[0].ndim)), *args) if tracks else original(*args)
 
 
+def _with_fixed_strides(x: Tensor) -> Tensor:
+    """The exporter's stages may pick different attention kernels, which order the heads and
+    positions differently in memory. A view that one stage allowed would fail in the next."""
+    if x.ndim == 4 and statically_known_true(x.stride(1) < x.stride(2)):
+        return x.transpose(1, 2).clone(memory_format=torch.contiguous_format).transpose(1, 2)
+    return x.clone(memory_format=torch.contiguous_format)
+
+
 def _attention(
     original: Original,
     query: Tensor,
@@ -62,9 +71,10 @@ def _attention(
 ) -> Any:
     # The exporter gives zeros for a query that sees no key only if the mask is boolean.
     if not dropout_p and (attn_mask is None or attn_mask.dtype == torch.bool):
-        return original(
+        result = original(
             query, key, value, attn_mask, 0.0, is_causal, scale=scale, enable_gqa=enable_gqa
         )
+        return _with_fixed_strides(result)
     if enable_gqa:
         key, value = (t.repeat_interleave(query.shape[-3] // t.shape[-3], -3) for t in (key, value))
     scores = query @ key.transpose(-2, -1) * (query.shape[-1] ** -0.5 if scale is None else scale)
