@@ -109,6 +109,33 @@ def test_what_forward_does_not_read_needs_no_export():
     assert exports(wrapped, plain) == 0
 
 
+def test_a_global_is_not_read_by_an_attribute_of_its_name(monkeypatch):
+    log = []
+    monkeypatch.setitem(globals(), "log", log)
+    plain = Custom(lambda m, x: torch.log(x.abs()))
+    wrapped = onnxopt.torch.wrap(plain)
+    assert exports(wrapped, plain) == 1
+    log.append(1)
+    assert exports(wrapped, plain) == 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: x * globals()["GAIN"],
+        lambda m, x: x * sys.modules[__name__].GAIN,
+        lambda m, x: x * m.home.GAIN,
+    ],
+)
+def test_a_global_may_be_read_indirectly(function, monkeypatch):
+    plain = Custom(function)
+    plain.home = sys.modules[__name__]
+    wrapped = onnxopt.torch.wrap(plain)
+    assert exports(wrapped, plain) == 1
+    monkeypatch.setitem(globals(), "GAIN", 2.0)
+    assert exports(wrapped, plain) == 1
+
+
 def test_an_argument_is_followed_to_any_depth():
     plain, config = Custom(lambda m, x, c: x * c.inner.gain), Config()
     wrapped = onnxopt.torch.wrap(plain)

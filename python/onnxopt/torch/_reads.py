@@ -36,6 +36,7 @@ from ._watch import Watch
 _LIBRARIES = {"torch", "numpy", "sympy", "mpmath", "onnx", "onnx_ir", "onnxscript", "onnxopt"}
 _CLOCKS = {getattr(time, name) for name in dir(time) if not name.startswith(("_", "sleep"))}
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "copy"}
+_REACHES_GLOBALS = {"globals", "eval", "exec", "__globals__", "f_globals", "sys"}
 _IMPORT = dis.opmap["IMPORT_NAME"]
 _COLLECTIONS = (list, dict, set, collections.deque)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
@@ -71,15 +72,19 @@ def _names_in(code: types.CodeType) -> set[str]:
     return {code.co_name, *code.co_names, *strings}
 
 
+def _globals_in(code: types.CodeType) -> set[str]:
+    instructions = dis.get_instructions(code)
+    return {i.argval for i in instructions if "GLOBAL" in i.opname or i.opname == "LOAD_NAME"}
+
+
 @dataclasses.dataclass
 class _Scope:
     """The attributes of an object or class, or the globals of a file."""
 
     store: Any
     label: str
-    is_own: (
-        bool  # of a part of the wrapped module, whose tensors and numbers each call reads anyway
-    )
+    names: set[str]  # those that may be read from it
+    is_own: bool  # of a part of the wrapped module: each call reads its tensors and numbers anyway
     is_data: bool  # reflection may read any of it
     watched: set[str] = dataclasses.field(default_factory=set)
 
@@ -152,7 +157,7 @@ class Reads:
             self._names |= names
             if is_users and _IMPORT in code.co_code[::2]:
                 self._importers.add(code)
-            self._add_scope(frame.f_globals, frame.f_globals, str(module))
+            self._add_globals(frame, str(module))
             for scope in list(self._scopes.values()):
                 self._read(scope)
         self._explore()
@@ -165,14 +170,26 @@ class Reads:
         self._pending += [(sys.modules.get(name), name, True) for name in names]
         self._explore()
 
+    def _add_globals(self, frame: types.FrameType, label: str) -> None:
+        """Only a file's own code reads them by name: torch.log elsewhere is not a script's log."""
+        store = frame.f_globals
+        if not _REACHES_GLOBALS.isdisjoint(frame.f_code.co_names):
+            self._add_scope(store, store, label)
+        elif id(store) not in self._scopes:
+            self._scopes[id(store)] = scope = _Scope(store, label, set(), False, False)
+            self.watch.add_scope(store, scope.names)
+        self._scopes[id(store)].names.update(_globals_in(frame.f_code))
+
     def _add_scope(self, owner: object, store: Any, label: str, is_data: bool = False) -> None:
-        if id(owner) not in self._scopes:
-            self._scopes[id(owner)] = scope = _Scope(store, label, id(owner) in self._own, is_data)
+        fresh = _Scope(store, label, set(), id(owner) in self._own, is_data)
+        scope = self._scopes.setdefault(id(owner), fresh)
+        if scope.names is not self._names:
+            scope.names = self._names
             self.watch.add_scope(store, self._names)
             self._read(scope)
 
     def _read(self, scope: _Scope) -> None:
-        keys = self._names.intersection(scope.store.keys())
+        keys = scope.names.intersection(scope.store.keys())
         if scope.is_data and self._reflects:
             others = set(scope.store.keys()) - BOOKKEEPING
             keys |= {key for key in others if not str(key).startswith("__")}
