@@ -2,6 +2,7 @@
  * a sum. Such a constant may also equal the size by chance, so it is refused and never followed. */
 #include "ir/verify.h"
 #include "passes/freeing/factors.h"
+#include "passes/training/probabilities.h"
 #include "passes/training/statistics.h"
 
 #include <math.h>
@@ -89,6 +90,8 @@ static scale inverse(scale s)
  * perhaps with another divisor merged in, or is divided by the root. */
 static bool comes_from(scale factor, double n, bool is_mean)
 {
+    if (isinf(factor.value))
+        return n == 1; /* divided by n - 1 */
     if (is_mean)
         return n > 1 && (is_near(factor, n) || is_near(factor, n / (n - 1)));
     scale divisor = inverse(factor);
@@ -100,7 +103,7 @@ static bool comes_from(scale factor, double n, bool is_mean)
 
 static void check_scale(oo_freer *f, const oo_node *node, const oo_count *count, scale factor)
 {
-    if (!count->changed.count || !isfinite(factor.value) || factor.value == 0)
+    if (!count->changed.count || isnan(factor.value) || factor.value == 0)
         return;
     bool suspect = comes_from(factor, count->total, count->is_mean);
     for (int i = 0; i < count->changed.count; i++) {
@@ -155,17 +158,24 @@ static void check_terms(oo_freer *f, const oo_node *sum, const oo_count *count)
         check_scale(f, sum, count, (scale){oo_get_float(sum, "alpha", 1), 1e-5});
 }
 
-/* Exporters drop a division by 1, so a sum over one place may have been a mean. */
-static void check_single_term(oo_freer *f, const oo_node *sum, const oo_count *count)
+static bool is_divided(const oo_value *value)
 {
-    if (sum->op != OO_OP_ReduceSum || !oo_dtype_is_float(oo_dtype_of(oo_result(sum, 0))))
-        return;
-    OO_FOR_EACH_USE (use, oo_result(sum, 0))
+    OO_FOR_EACH_USE (use, value)
         if (use->node && use->node->op == OO_OP_Div)
-            return;
-    for (int i = oo_trace_of(f, oo_input(sum, 0))->count.changed.count; i < count->changed.count;
-         i++)
-        if (oo_dim_is(count->changed.items[i].size, 1))
+            return true;
+    return false;
+}
+
+/* Exporters drop a division by 1, so a sum over one place may have been a mean. Attention's is one
+ * already. The changed sizes from `first` on are those that this node sums over. */
+static void check_single_term(oo_freer *f, const oo_node *sum, const oo_count *count, int first)
+{
+    const oo_value *result = oo_result(sum, 0);
+    for (int i = first; i < count->changed.count; i++)
+        if (oo_dim_is(count->changed.items[i].size, 1) && oo_dtype_is_float(oo_dtype_of(result)) &&
+            !is_divided(result) &&
+            (sum->op == OO_OP_ReduceSum ||
+             !oo_source_of_probabilities(f->scratch, oo_input(sum, 0))))
             oo_refuse_to_free(f, sum,
                               "it sums over a changed axis whose old size of 1 does not show "
                               "whether a mean was meant");
@@ -219,13 +229,16 @@ void oo_require_no_old_count(oo_freer *f, const oo_node *node)
     case OO_OP_ReduceSum:
     case OO_OP_ReduceSumSquare:
         *count = count_reduction(f, node);
-        check_single_term(f, node, count);
+        if (node->op == OO_OP_ReduceSum)
+            check_single_term(f, node, count,
+                              oo_trace_of(f, oo_input(node, 0))->count.changed.count);
         check_terms(f, node, count);
         break;
     case OO_OP_Einsum:
     case OO_OP_Gemm:
     case OO_OP_MatMul:
         *count = count_product(f, node);
+        check_single_term(f, node, count, 0);
         check_terms(f, node, count);
         break;
     default:

@@ -165,6 +165,8 @@ ROWS = "r = ReduceMax <keepdims = 0> (x, one)"
         scaled(f"{ROWS} [n] y = Gemm <transA = 1, alpha = 0.2> (r, r)", 0),
         scaled('s = Einsum <equation = "bij,bik->jk"> (x, x) [n] y = Div (s, k)', 5),
         scaled("[n] y = ReduceSum <keepdims = 0> (x, z)", 0, batch=1),
+        scaled(f"{ROWS} t = Transpose (r) [n] y = MatMul (t, r)", 0, batch=1),
+        scaled(f"{MEAN} [n] y = Div (s, k)", 0, batch=1),
     ],
 )
 def test_a_number_made_from_the_old_count_is_refused(text, size):
@@ -196,6 +198,15 @@ def test_other_scales_of_a_sum_stay(body, k, expected):
     freed = optimize(scaled(body, k), "set-shapes(x=[N,3,4])")
     x = np.random.default_rng(0).normal(size=(7, 3, 4)).astype(np.float32)
     assert_close(run(freed, {"x": x})["y"], expected(x), atol=1e-5)
+
+
+def test_attention_over_one_position_is_freed():
+    body = (
+        "k = Transpose <perm = [0, 2, 1]> (x) s = MatMul (x, k) p = Softmax (s) y = MatMul (p, x)"
+    )
+    freed = optimize(model([2, 1, 4], 3, body), "set-shapes(x=[2,S,4])")
+    x = np.random.default_rng(0).normal(size=(2, 5, 4)).astype(np.float32)
+    assert_close(run(freed, {"x": x})["y"], run(model([2, 5, 4], 3, body), {"x": x})["y"])
 
 
 @pytest.mark.parametrize("between", ["none", "simplify"])
