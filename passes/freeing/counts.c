@@ -171,9 +171,9 @@ static bool is_divided(const oo_value *value)
 static void check_single_term(oo_freer *f, const oo_node *sum, const oo_count *count, int first)
 {
     const oo_value *result = oo_result(sum, 0);
-    for (int i = first; i < count->changed.count; i++)
-        if (oo_dim_is(count->changed.items[i].size, 1) && oo_dtype_is_float(oo_dtype_of(result)) &&
-            !is_divided(result) &&
+    for (int i = 0; i < count->changed.count; i++)
+        if (i >= first && oo_dim_is(count->changed.items[i].size, 1) &&
+            oo_dtype_is_float(oo_dtype_of(result)) && !is_divided(result) &&
             (sum->op == OO_OP_ReduceSum ||
              !oo_source_of_probabilities(f->scratch, oo_input(sum, 0))))
             oo_refuse_to_free(f, sum,

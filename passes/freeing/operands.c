@@ -168,7 +168,8 @@ static void fit_broadcast(oo_freer *f, oo_node *node, int index, int back, axis_
     bool was_alike = oo_old_dim(f, operand, back) == oo_old_dim(f, leader.value, leader.back);
     if (own && led && was_alike && !lie_alike(own, led))
         oo_refuse_to_free(f, node, "its inputs hold the changed sizes in different orders");
-    if (!lags_behind(f, (axis_of){operand, back}, leader) || oo_static_dim(operand, back) == 1)
+    if (!led || !lags_behind(f, (axis_of){operand, back}, leader) ||
+        oo_static_dim(operand, back) == 1)
         return;
     if (!was_alike)
         refuse_operand(f, node, index, back);
