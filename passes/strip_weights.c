@@ -119,9 +119,11 @@ static void save(const stripper *state, const char *path, bool was_stripped)
         require_nothing_lost(state, path, "this model has no weights to strip");
     else if (oo_find_input(ctx, path, OO_FILE_WEIGHTS))
         require_nothing_lost(state, path, "this run reads that file");
-    static const char key[] = OO_REWRITTEN_KEY;
-    oo_write_safetensors(ctx, path, state->stripped,
-                         (oo_property){key, oo_notes_get(state->run->model->notes, key)});
+    const oo_model *model = state->run->model;
+    const char *record = oo_notes_get(model->notes, OO_REWRITTEN_KEY);
+    if (!record && oo_is_training_graph(model->graph))
+        record = "{}"; /* a step's state without any record is taken on trust */
+    oo_write_safetensors(ctx, path, state->stripped, (oo_property){OO_REWRITTEN_KEY, record});
 }
 
 static void report(const stripper *state)

@@ -37,12 +37,47 @@ static bool changes_nothing(const oo_binder *binder, const oo_offer *offer)
 
 /* By passes. */
 
+/* It has optimizer state, and nothing that this step lacks. */
+static bool is_state_of_this_step(const oo_binder *binder)
+{
+    bool has_state = false;
+    for (int i = 0; i < binder->offers.count; i++) {
+        const oo_slot *slot = oo_map_get_name(&binder->slot_by_name, binder->offers.items[i]->name);
+        if (!slot)
+            return false;
+        has_state |= slot->role == OO_ROLE_OPTIMIZER_STATE;
+    }
+    return has_state;
+}
+
+static const oo_offer *offer_for(const oo_binder *binder, const oo_value *value)
+{
+    return value && value->name ? offer_named(binder, value->name) : NULL;
+}
+
+/* simplify builds a normalization into the layer before it, and may give its name to the new bias.
+ */
+static void list_built_in_normalizations(const oo_binder *binder, oo_listing *names)
+{
+    OO_FOR_EACH_NODE (norm, binder->run->model->graph) {
+        const oo_node *layer =
+            norm->op == OO_OP_BatchNormalization ? oo_input(norm, 0)->producer : NULL;
+        const oo_offer *shift = layer ? offer_for(binder, oo_input(norm, 2)) : NULL;
+        if (shift && oo_role_of_operand(layer, 1) == OO_OPERAND_WEIGHT && !oo_input(layer, 2) &&
+            offer_for(binder, oo_input(layer, 1)) && !offer_for(binder, oo_input(norm, 1)) &&
+            !offer_for(binder, oo_input(norm, 4)))
+            oo_list_name(names, shift->name, "");
+    }
+}
+
 void oo_refuse_rewritten(oo_binder *binder)
 {
     oo_run *run = binder->run;
     if (oo_option_bool(run, "rewritten", false))
         return;
     const char *note = oo_safetensors_note(run->ctx, binder->path, OO_REWRITTEN_KEY);
+    if (!note && is_state_of_this_step(binder))
+        return;
     oo_rewritten in_model = oo_rewritten_in(run->scratch, run->model);
     oo_rewritten in_file = oo_parse_rewritten(run->scratch, note, binder->path);
     oo_listing older = {.text = {.arena = run->scratch}}, newer = older;
@@ -63,6 +98,15 @@ void oo_refuse_rewritten(oo_binder *binder)
         refuse(binder,
                "the file is of a model in which a pass such as simplify had rewritten these",
                &newer, "bind into the model that the file was saved or trained from");
+    if (!note && !oo_option_bool(run, "partial", false))
+        list_built_in_normalizations(binder, &newer);
+    if (newer.count)
+        refuse(binder,
+               "the file has these but not their layers' scales or statistics, as one of a "
+               "simplified model does",
+               &newer,
+               "bind into the simplified model, with rewritten=true; if the scales were frozen, "
+               "say partial=true");
 }
 
 /* By exporters. */

@@ -181,29 +181,35 @@ static bool is_trained_or_updated(oo_weight_kind kind)
     return kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BUFFER;
 }
 
-static void keep_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before)
+static bool keep_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before)
 {
-    if (now && now != before && (is_trained_or_updated(now) || is_trained_or_updated(before)))
+    bool differs =
+        now && now != before && (is_trained_or_updated(now) || is_trained_or_updated(before));
+    if (differs)
         oo_mark_weight(value, mark_for(before));
+    return differs;
 }
 
-static void keep_marks(const oo_weight_watch *watch, const oo_weight_survey *survey, bool may_add)
+static bool keep_marks(const oo_weight_watch *watch, const oo_weight_survey *survey, bool may_add)
 {
+    bool marked = false;
     for (int i = 0; i < survey->stored.count; i++) {
         oo_value *value = survey->stored.items[i];
         const sighting *seen = earlier_self(watch, value);
         if (seen || !may_add)
-            keep_kind(value, survey->kinds[value->id], seen ? seen->kind : OO_WEIGHT_COMPUTED);
+            marked |=
+                keep_kind(value, survey->kinds[value->id], seen ? seen->kind : OO_WEIGHT_COMPUTED);
         if (seen && seen->module_name &&
             !oo_same_text(seen->module_name, module_name_of(survey, value)))
             oo_keep_module_name(value, seen->module_name);
     }
+    return marked;
 }
 
-void oo_record_weight_changes(const oo_weight_watch *watch, bool may_add_parameters)
+bool oo_record_weight_changes(const oo_weight_watch *watch, bool may_add_parameters)
 {
     if (watch->model->edits == watch->edits)
-        return;
+        return false;
     oo_infer_model(watch->model);
     oo_weight_survey survey = oo_survey_weights(watch->arena, watch->model);
     oo_names rewritten = {0};
@@ -218,5 +224,5 @@ void oo_record_weight_changes(const oo_weight_watch *watch, bool may_add_paramet
             OO_PUSH(watch->arena, &rewritten, watch->all.items[i]->name);
     if (rewritten.count)
         add_to_record(watch->arena, watch->model, rewritten);
-    keep_marks(watch, &survey, may_add_parameters);
+    return keep_marks(watch, &survey, may_add_parameters);
 }

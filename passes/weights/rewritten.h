@@ -12,8 +12,9 @@
 typedef struct oo_weight_watch oo_weight_watch;
 
 oo_weight_watch *oo_watch_weights(oo_arena *arena, oo_model *model);
-/* Without `may_add_parameters`, a tensor under a new name does not become one. */
-void oo_record_weight_changes(const oo_weight_watch *watch, bool may_add_parameters);
+/* Without `may_add_parameters`, a tensor under a new name does not become one. Returns whether
+ * any tensor's kind had to be marked. */
+bool oo_record_weight_changes(const oo_weight_watch *watch, bool may_add_parameters);
 
 typedef struct {
     const char *name; /* as JSON spells it */

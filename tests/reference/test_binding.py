@@ -98,6 +98,14 @@ def test_rewritten_weights_fit_their_own_model_alone(case, bind, tmp_path):
     np.testing.assert_equal(stored(optimize(small, bind(trained, ",rewritten=true"))), trained)
 
 
+def test_weights_trained_after_simplify_do_not_bind_into_the_original(bind):
+    body = "a = Conv (x, w) y = BatchNormalization (a, scale, shift, mean, variance)"
+    model = model_of(body, weights(0, w=(3, 3, 1), **NORM), "1,3,2")
+    trained = stored(optimize(model, "simplify"))
+    assert '"shift"' in refusal(model, bind(trained))
+    assert stored(optimize(model, bind(trained, ",partial=true"))).keys() == stored(model).keys()
+
+
 def test_a_malformed_record_is_an_error(bind):
     model = model_of("y = Mul (x, w)", weights(0, w=(3,)))
     onnx.helper.set_model_props(model, {"onnxopt.rewritten": '{"w": "often"}'})

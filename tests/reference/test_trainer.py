@@ -267,15 +267,33 @@ def test_weights_that_simplify_rewrote_train_resume_and_export(tmp_path):
     testing.assert_outputs_close(support.run(exported, {"x": x})["y"], expected)
 
 
-def test_a_checkpoint_without_the_record_of_rewritten_weights_resumes_on_request(tmp_path):
+def test_a_checkpoint_without_the_record_of_rewritten_weights_resumes(tmp_path):
     first, second = (onnxopt.Trainer(LAYERS, f"simplify,loss(kind=mse),{UPDATE}") for _ in range(2))
     x, path = np.ones((1, 2, 3), np.float32), tmp_path / "state.safetensors"
     first.step({"x": x, "target": x})
     save_file(first.state_dict(), path)
+    second.load(path)
+    np.testing.assert_equal(second.state_dict(), first.state_dict())
+
+    weights = {name: first.state_dict()[name] * 2 for name in ("w", "bias")}
+    save_file(weights, path)  # these could be the original's
     with pytest.raises(onnxopt.Error, match="rewritten=true"):
         second.load(path)
     second.load(path, rewritten=True)
-    np.testing.assert_equal(second.state_dict(), first.state_dict())
+    np.testing.assert_equal(second.state_dict(), first.state_dict() | weights)
+
+
+def test_the_state_of_a_step_that_was_not_simplified_is_refused(tmp_path):
+    model = b"""<ir_version: 10, opset_import: ["" : 18]>
+    g (float[N,3,2] x) => (float[N,3,2] y) <float[2,2] w = {1, 2, 3, 4}>
+    { t = Transpose (w) y = MatMul (x, t) }"""
+    plain, simplified = (
+        onnxopt.Trainer(model, f"{first}loss(kind=mean),{UPDATE}") for first in ("", "simplify,")
+    )
+    plain.step({"x": np.ones((1, 3, 2), np.float32)})
+    plain.save(tmp_path / "state.safetensors")
+    with pytest.raises(onnxopt.Error, match="wrong model"):
+        simplified.load(tmp_path / "state.safetensors")
 
 
 def test_a_batch_of_one_is_evaluated_but_not_trained_on():

@@ -148,10 +148,10 @@ def heavy(s: Session) -> None:
     path.with_suffix(".data").unlink()
     for op in ("Mul", "MatMul"):
         synthetic.write_products(path, op, 5000)
-        done = s.ours(path, "loss(kind=mean),joint(wrt=w),simplify", 3, 0)
-        case = f"5,000 {op}s, `{done.work}`"
-        s.at_most("heavy", case, "seconds", done.seconds, 5)
-        s.at_most("heavy", case, "MiB", done.mib, 1024)
+        ours = s.ours(path, "loss(kind=mean),joint(wrt=w),simplify", 3, 0)
+        case = f"5,000 {op}s, `{ours.work}`"
+        s.at_most("heavy", case, "seconds", ours.seconds, 5)
+        s.at_most("heavy", case, "MiB", ours.mib, 1024)
 
 
 def step_job(s: Session, job: str, name: str, *more: Path) -> Command:
