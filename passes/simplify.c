@@ -118,17 +118,14 @@ static void simplify(oo_run *run)
     parts chosen = choose_parts(run);
     int rounds_left = MAX_ROUNDS;
     for (bool settled = true; settled;) {
-        uint64_t edits = run->model->edits;
         oo_arena *arena = oo_arena_open(run->ctx);
         const oo_weight_watch *watch = oo_watch_weights(arena, run->model);
         settled = run_until_settled(run, chosen, &rounds_left);
-        bool changed = run->model->edits != edits;
-        oo_record_weight_changes(watch, false);
+        bool marked = oo_record_weight_changes(watch, false);
         oo_arena_close(arena);
-        if (!changed)
+        if (settled && !marked)
             return;
-        /* Until it was recorded, a folded constant looked like a parameter, which cse keeps apart.
-         */
+        /* Unmarked, a folded constant looked like a parameter, which cse keeps apart. */
         for (int i = 0; i < chosen.count; i++)
             chosen.items[i].idle &= chosen.items[i].pass != &oo_pass_cse;
     }

@@ -121,8 +121,10 @@ static void save(const stripper *state, const char *path, bool was_stripped)
         require_nothing_lost(state, path, "this run reads that file");
     const oo_model *model = state->run->model;
     const char *record = oo_notes_get(model->notes, OO_REWRITTEN_KEY);
-    if (!record && oo_is_training_graph(model->graph))
-        record = "{}"; /* a step's state without any record is taken on trust */
+    /* Optimizer state without any record is taken on trust, so it gets an empty one. */
+    for (int i = 0; !record && i < model->graph->inputs.count; i++)
+        if (model->graph->inputs.items[i]->input->role == OO_ROLE_OPTIMIZER_STATE)
+            record = "{}";
     oo_write_safetensors(ctx, path, state->stripped, (oo_property){OO_REWRITTEN_KEY, record});
 }
 

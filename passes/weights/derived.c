@@ -98,7 +98,7 @@ void oo_refuse_rewritten(oo_binder *binder)
         refuse(binder,
                "the file is of a model in which a pass such as simplify had rewritten these",
                &newer, "bind into the model that the file was saved or trained from");
-    if (!note && !oo_option_bool(run, "partial", false))
+    if (!note && !oo_option_bool(run, "partial", false) && !oo_is_training_graph(run->model->graph))
         list_built_in_normalizations(binder, &newer);
     if (newer.count)
         refuse(binder,

@@ -279,7 +279,8 @@ def test_a_checkpoint_without_the_record_of_rewritten_weights_resumes(tmp_path):
     save_file(weights, path)  # these could be the original's
     with pytest.raises(onnxopt.Error, match="rewritten=true"):
         second.load(path)
-    second.load(path, rewritten=True)
+    with pytest.warns(onnxopt.ModelWarning, match="w.exp_avg"):
+        second.load(path, rewritten=True)
     np.testing.assert_equal(second.state_dict(), first.state_dict() | weights)
 
 
