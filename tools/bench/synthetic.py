@@ -72,7 +72,9 @@ def write_graph(path: Path, shape: str, nodes: int) -> None:
 def write_stacked(path: Path, layers: int, width: int) -> None:
     """Layers that each take their matrix from one stacked weight, as a scan of them exports."""
     data = path.with_suffix(".data")
-    data.write_bytes(random.Random(0).randbytes(4 * width * width) * layers)
+    matrix = random.Random(0).randbytes(4 * width * width)
+    with data.open("wb") as file:  # piecewise, since children inherit this process's peak memory
+        file.writelines([matrix] * layers)
     indices = ", ".join(f"int64 i{i} = {{{i}}}" for i in range(layers))
     nodes = "".join(
         f"g{i} = Gather (w, i{i})\nt{i} = Transpose (g{i})\nv{i + 1} = MatMul (v{i}, t{i})\n"
