@@ -124,8 +124,8 @@ void oo_clone_body(oo_cloner *cloner, const oo_graph *body, oo_graph *into, oo_n
 /* A copy with its own inputs and outputs, ready to be an attribute of `owner`. */
 static oo_graph *clone_graph(oo_cloner *cloner, const oo_graph *graph, oo_node *owner)
 {
-    int depth = 0;
-    for (const oo_node *outer = owner; outer; outer = outer->graph->owner)
+    int depth = 1;
+    for (const oo_node *outer = owner->graph->owner; outer; outer = outer->graph->owner)
         if (++depth > OO_MAX_NESTING)
             oo_fail_at(owner, OO_ERROR_LIMIT, "graphs would nest deeper than the limit of %d",
                        OO_MAX_NESTING);

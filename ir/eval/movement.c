@@ -226,9 +226,10 @@ static bool split(oo_eval *eval)
     for (int i = 0; i < count; i++) {
         const oo_tensor *piece = eval->outputs[i];
         oo_extent extent = oo_extent_of(piece);
-        if (piece == eval->wanted)
+        bool is_wanted = eval->wanted && piece == eval->wanted;
+        if (is_wanted)
             load_viewed(eval, &extent, &view, piece->count);
-        if (piece->count && (!eval->wanted || (piece == eval->wanted && oo_eval_begin(eval))))
+        if (piece->count && (!eval->wanted || (is_wanted && oo_eval_begin(eval))))
             oo_copy_view(eval->inputs[0], extent, view, eval->payloads[i]);
         view.at += piece->dims[axis] * view.strides[axis];
     }

@@ -330,6 +330,7 @@ static void smooth_node(smoother *s, oo_node *node)
     oo_builder b = oo_builder_new(s->arena, node->graph, node->next);
     s->b = &b;
     smooth_results(s, node, reads_level);
+    s->b = NULL;
 }
 
 static void smooth_graph(smoother *s, oo_graph *graph)

@@ -113,7 +113,7 @@ void oo_refuse_rewritten(oo_binder *binder)
 
 static const oo_value *holder_of(const oo_slot *slot)
 {
-    return slot->value ? slot->value : slot->hidden->stored;
+    return slot->value || !slot->hidden ? slot->value : slot->hidden->stored;
 }
 
 /* The module's tensors that the slot is computed from. */
