@@ -74,8 +74,8 @@ oo_value *oo_build_zero_gradient(oo_builder *b, oo_value *value)
 {
     if (!oo_has_level_type(value) || !oo_dtype_of(value))
         return combine(b, value, NULL);
-    oo_value *zeros =
-        oo_build_filled(b, 0, oo_build_scalar(b, OO_FLOAT, 0), oo_build_shape(b, value));
+    oo_value *shape = oo_build_shape(b, value);
+    oo_value *zeros = oo_build_filled(b, 0, oo_build_scalar(b, OO_FLOAT, 0), shape);
     oo_assume_shape(zeros, value);
     /* The gradient of one of the model's own inputs has its type, as oo_tape_gradient's has. */
     return value->input && !b->graph->owner && b->graph == value->graph &&

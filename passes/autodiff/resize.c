@@ -214,8 +214,8 @@ static oo_value *multiply_by_matrix(const oo_backward *step, const oo_resize *r,
     if (!step->may_be_infinite)
         return multiply_along(b, matrix, axis, gradient);
     oo_finite_part part = oo_build_finite_part(b, gradient, oo_dtype_of(gradient));
-    return oo_build_spoiled(b, multiply_along(b, matrix, axis, part.values),
-                            multiply_along(b, OO_EMIT(b, Abs, matrix), axis, part.flaws));
+    oo_value *sums = multiply_along(b, matrix, axis, part.values);
+    return oo_build_spoiled(b, sums, multiply_along(b, OO_EMIT(b, Abs, matrix), axis, part.flaws));
 }
 
 /* The same without the square matrix. Each result reads a few neighbours, and so one tooth at most

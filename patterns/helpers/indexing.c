@@ -143,8 +143,8 @@ static oo_value *add_by_sorting(oo_builder *b, oo_value *g, int axis, oo_value *
     oo_value *sorted = pad_by(b, gather(b, g, axis, sort->outputs[1]), axis, 1, 0);
     oo_finite_part part = oo_build_finite_part(b, sorted, OO_INT32);
     oo_value *sums = sums_between(b, oo_build_cast(b, part.values, OO_DOUBLE), axis, starts, ends);
-    sums = oo_build_spoiled(b, oo_build_cast_like(b, sums, g),
-                            sums_between(b, part.flaws, axis, starts, ends));
+    sums = oo_build_cast_like(b, sums, g);
+    sums = oo_build_spoiled(b, sums, sums_between(b, part.flaws, axis, starts, ends));
     return oo_build_put_along(b, sums, axis, runs->outputs[0], size);
 }
 
