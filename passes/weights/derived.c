@@ -10,9 +10,11 @@
 
 #include <string.h>
 
-static _Noreturn void refuse(const oo_binder *binder, const char *why, oo_listing *names,
-                             const char *hint)
+static void refuse_any(const oo_binder *binder, const char *why, oo_listing *names,
+                       const char *hint)
 {
+    if (!names->count)
+        return;
     oo_arena *arena = binder->run->scratch;
     oo_raise(binder->run->ctx,
              (oo_diagnostic){
@@ -88,20 +90,17 @@ void oo_refuse_rewritten(oo_binder *binder)
         if (ahead && !changes_nothing(binder, offer))
             oo_list_name(ahead > 0 ? &older : &newer, offer->name, "");
     }
-    if (older.count)
-        refuse(binder,
+    refuse_any(binder,
                "a pass such as simplify has scaled, transposed or folded these in the model",
                &older,
                "bind into the original model, and simplify afterwards; if the file was trained "
                "from this very model, say rewritten=true");
-    if (newer.count)
-        refuse(binder,
+    refuse_any(binder,
                "the file is of a model in which a pass such as simplify had rewritten these",
                &newer, "bind into the model that the file was saved or trained from");
     if (!note && !oo_option_bool(run, "partial", false) && !oo_is_training_graph(run->model->graph))
         list_built_in_normalizations(binder, &newer);
-    if (newer.count)
-        refuse(binder,
+    refuse_any(binder,
                "the file has these but not their layers' scales or statistics, as one of a "
                "simplified model does",
                &newer,
@@ -313,21 +312,18 @@ void oo_refuse_folded(oo_binder *binder)
     if (binder->survey.module.is_listed) {
         if (!binder->has_made_up_names)
             list_folded(binder, &names);
-        if (names.count)
-            refuse(binder, "the exporter has folded these into other weights", &names,
+        refuse_any(binder, "the exporter has folded these into other weights", &names,
                    "export again from the checkpoint, or with optimize=False");
         if (!oo_option_bool(binder->run, "partial", false))
             list_absent(binder, &names);
-        if (names.count)
-            refuse(binder, "the exporter seems to have optimised these away", &names,
+        refuse_any(binder, "the exporter seems to have optimised these away", &names,
                    "export again from the checkpoint, or with optimize=False; if the model does "
                    "not use them, say partial=true");
         return;
     }
     if (!oo_option_bool(binder->run, "partial", false))
         list_suspects(binder, &names);
-    if (names.count)
-        refuse(binder, "the exporter seems to have folded some of these into other weights", &names,
+    refuse_any(binder, "the exporter seems to have folded some of these into other weights", &names,
                "export again from the checkpoint, or with do_constant_folding=False; if they are "
                "of layers that the model lacks, say partial=true");
 }

@@ -98,14 +98,21 @@ void oo_set_folded_from(oo_value *value, const char *name)
                       oo_format(oo_graph_ctx(value->graph)->arena, "['%s']", name));
 }
 
-/* A call reads: %linear : ... = call_function[target=torch.ops.aten.linear.default](args = (%x,
- * %p_fc_weight), kwargs = {}) */
+/* Moves `*at` to the next name in a call, or to NULL, and returns its length. A call reads:
+ * %linear : ... = call_function[target=torch.ops.aten.linear.default](args = (%x, %p_fc_weight)) */
+static size_t next_in_call(const char **at)
+{
+    const char *mark = *at ? strchr(*at, '%') : NULL;
+    *at = mark ? mark + 1 : NULL;
+    return mark ? strcspn(*at, " ,)]}") : 0;
+}
+
 oo_call oo_call_of(oo_arena *arena, const oo_node *node)
 {
     oo_call call = {0};
-    for (const char *at = oo_notes_get(node->notes, CALL_KEY); at && (at = strchr(at, '%'));) {
-        at++;
-        const char *name = oo_memdup(arena, at, strcspn(at, " ,)]}"));
+    const char *at = oo_notes_get(node->notes, CALL_KEY);
+    for (size_t length = next_in_call(&at); at; length = next_in_call(&at)) {
+        const char *name = oo_memdup(arena, at, length);
         if (call.name)
             OO_PUSH(arena, &call.arguments, name);
         else
@@ -117,10 +124,9 @@ oo_call oo_call_of(oo_arena *arena, const oo_node *node)
 oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node)
 {
     oo_module_tensors arguments = {0};
-    for (const char *at = oo_notes_get(node->notes, CALL_KEY); at && (at = strchr(at, '%'));) {
-        at++;
-        const oo_module_tensor *tensor =
-            oo_map_get(&module->by_placeholder, at, strcspn(at, " ,)]}"));
+    const char *at = oo_notes_get(node->notes, CALL_KEY);
+    for (size_t length = next_in_call(&at); at; length = next_in_call(&at)) {
+        const oo_module_tensor *tensor = oo_map_get(&module->by_placeholder, at, length);
         if (tensor)
             OO_PUSH(module->arena, &arguments, tensor);
     }
