@@ -31,7 +31,8 @@ endif()
 
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ir/*.c io/*.c patterns/*.c passes/*.c api/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
+     base/*.c ir/*.c io/*.c patterns/*.c targets/*.c passes/*.c inspect/*.c runtime/*.c api/*.c)
 add_library(onnxopt_objects OBJECT ${library_sources})
 target_include_directories(onnxopt_objects PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
 target_include_directories(onnxopt_objects SYSTEM PRIVATE "${UTHASH_INCLUDE_DIR}")
@@ -56,7 +57,7 @@ onnxopt_embed(page.inc io/picture/*.html)
 onnxopt_embed(rules.inc patterns/rules/*.rules)
 
 enable_testing()
-include(io/protobuf.cmake)
+include(io/binary/protobuf.cmake)
 include(third_party/json.cmake)
 include(tools/program.cmake)
 if(SKBUILD)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "include/onnxopt.h"
-#include "passes/session.h"
+#include "passes/manager/session.h"
 
 struct onnxopt_context {
     oo_ctx *ctx;

@@ -1,11 +1,11 @@
 /* Building nodes and editing graphs. Arguments are checked here, since passes trust theirs. */
 #include "api/api.h"
-#include "ir/builder.h"
-#include "ir/edit.h"
-#include "ir/facts.h"
-#include "ir/infer.h"
-#include "ir/verify.h"
-#include "ir/words.h"
+#include "base/strings.h"
+#include "ir/build/builder.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/value_queries.h"
+#include "ir/graph/verify.h"
+#include "ir/infer/infer.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Writing files, one at a time or together. */
 #include "api/api.h"
-#include "io/transaction.h"
+#include "io/files/transaction.h"
 
 static void require_no_failure(const onnxopt_context *context)
 {

@@ -1,7 +1,7 @@
 /* Reading graphs, nodes and values. */
 #include "api/api.h"
-#include "ir/facts.h"
-#include "ir/operand.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
 
 #include <limits.h>
 #include <string.h>

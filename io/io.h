@@ -1,7 +1,7 @@
 /* Loading and saving models. */
 #pragma once
 
-#include "ir/model.h"
+#include "ir/graph/model.h"
 
 /* Binary or text, told apart by content; "-" is standard input. Large payloads stay in the file.
  * The model comes back sorted, resolved and verified, with its signature read. */

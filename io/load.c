@@ -1,13 +1,13 @@
-#include "io/binary.h"
+#include "base/strings.h"
+#include "io/binary/binary.h"
 #include "io/detect.h"
-#include "io/file_source.h"
-#include "io/path.h"
-#include "io/pins.h"
-#include "io/text.h"
-#include "ir/edit.h"
-#include "ir/signature.h"
-#include "ir/verify.h"
-#include "ir/words.h"
+#include "io/files/file_source.h"
+#include "io/files/path.h"
+#include "io/text/text.h"
+#include "io/unmodelled_fields.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/signature.h"
+#include "ir/graph/verify.h"
 
 #include <inttypes.h>
 #include <string.h>

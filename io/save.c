@@ -1,9 +1,9 @@
-#include "io/binary.h"
-#include "io/path.h"
+#include "base/strings.h"
+#include "io/binary/binary.h"
+#include "io/files/path.h"
 #include "io/picture/picture.h"
-#include "ir/edit.h"
-#include "ir/signature.h"
-#include "ir/words.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/signature.h"
 
 static void write_text(oo_model *model, oo_sink sink)
 {

@@ -1,6 +1,6 @@
 /* Trying one rule on one node, as a rewrite or as a gradient. */
-#include "ir/facts.h"
-#include "ir/words.h"
+#include "base/strings.h"
+#include "ir/graph/value_queries.h"
 #include "patterns/attempt.h"
 
 #include <string.h>

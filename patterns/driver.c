@@ -1,9 +1,9 @@
 #include "patterns/driver.h"
 
-#include "ir/edit.h"
-#include "ir/infer.h"
-#include "ir/verify.h"
-#include "ir/words.h"
+#include "base/strings.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/verify.h"
+#include "ir/infer/infer.h"
 
 /* Rewrites allowed for each node that the driver meets; and how many rules an error recalls. */
 enum {

@@ -1,5 +1,5 @@
 /* Turning a rule's terms into a node's inputs and attributes. */
-#include "ir/facts.h"
+#include "ir/graph/value_queries.h"
 #include "patterns/attempt.h"
 
 #include <string.h>

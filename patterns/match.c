@@ -1,8 +1,8 @@
 /* Matching by backtracking. What remains to be matched is a list of goals on the C stack. */
-#include "ir/facts.h"
-#include "ir/operand.h"
-#include "ir/verify.h"
-#include "ir/words.h"
+#include "base/strings.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
+#include "ir/graph/verify.h"
 #include "patterns/attempt.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "ir/words.h"
+#include "base/strings.h"
 #include "patterns/syntax.h"
 
 #include <string.h>

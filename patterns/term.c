@@ -1,7 +1,7 @@
 #include "patterns/term.h"
 
-#include "ir/facts.h"
-#include "ir/idioms.h"
+#include "ir/build/common_graphs.h"
+#include "ir/graph/value_queries.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* What rules compute with while rewriting, and the C helpers that they call. */
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 typedef enum {
     OO_TERM_NONE,

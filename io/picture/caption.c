@@ -1,7 +1,7 @@
 #include "io/picture/caption.h"
 
-#include "ir/number.h"
-#include "ir/words.h"
+#include "base/number.h"
+#include "base/strings.h"
 
 enum {
     LONGEST_CAPTION = 400,

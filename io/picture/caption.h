@@ -1,7 +1,7 @@
 /* Short text about the parts of a graph. No weight is read for it. */
 #pragma once
 
-#include "ir/model.h"
+#include "ir/graph/model.h"
 
 /* Valid UTF-8 of bounded length, with control characters spelled out. */
 const char *oo_caption(oo_arena *arena, const char *text);

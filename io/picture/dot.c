@@ -2,7 +2,7 @@
  */
 #include "io/picture/caption.h"
 #include "io/picture/picture.h"
-#include "ir/infer.h"
+#include "ir/infer/infer.h"
 
 #include <string.h>
 

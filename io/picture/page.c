@@ -2,11 +2,11 @@
  *
  * A stage is a list of rows, and a row refers to values. Both are kept once, in tables, however
  * many stages they last through. */
+#include "base/json.h"
 #include "io/picture/caption.h"
 #include "io/picture/picture.h"
-#include "ir/infer.h"
-#include "ir/json.h"
-#include "ir/signature.h"
+#include "ir/graph/signature.h"
+#include "ir/infer/infer.h"
 
 #include <string.h>
 

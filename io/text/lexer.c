@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "io/text/syntax.h"
-#include "ir/words.h"
 
 enum {
     MAX_QUOTED_TOKEN = 40,

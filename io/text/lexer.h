@@ -1,7 +1,7 @@
 /* Tokens of ONNX text. Annotations are read as part of the text, and other comments skipped. */
 #pragma once
 
-#include "ir/buffer.h"
+#include "base/buffer.h"
 
 typedef enum {
     OO_TOKEN_END,

@@ -1,8 +1,8 @@
 /* The parts of the parser. What they return lives in the context. */
 #pragma once
 
-#include "io/external.h"
-#include "io/scope.h"
+#include "io/binary/external_data.h"
+#include "io/name_scope.h"
 #include "io/text/lexer.h"
 
 typedef struct {

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/number.h"
+#include "io/binary/wire.h"
 #include "io/text/parse.h"
-#include "io/wire.h"
-#include "ir/model.h"
-#include "ir/number.h"
+#include "ir/graph/model.h"
 
 void oo_check_nesting(oo_parser *p, int depth, const char *what)
 {

@@ -1,7 +1,7 @@
 /* Parsing graphs, functions and the model. */
-#include "io/text.h"
+#include "base/strings.h"
 #include "io/text/parse.h"
-#include "ir/words.h"
+#include "io/text/text.h"
 
 /* Declarations. */
 

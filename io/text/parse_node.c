@@ -1,7 +1,7 @@
 /* Parsing attributes and nodes. */
+#include "base/strings.h"
 #include "io/text/parse.h"
 #include "io/text/syntax.h"
-#include "ir/words.h"
 
 /* Attributes. */
 

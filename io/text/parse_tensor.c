@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/number.h"
+#include "base/strings.h"
 #include "io/text/parse.h"
 #include "io/text/syntax.h"
-#include "ir/number.h"
-#include "ir/words.h"
 
 static const char *label(oo_parser *p, const char *name)
 {

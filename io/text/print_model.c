@@ -1,8 +1,8 @@
 /* Printing graphs, functions and the model. */
 #include "io/text/print.h"
 #include "io/value_info.h"
-#include "ir/edit.h"
-#include "ir/signature.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/signature.h"
 
 /* More items than this never fit on a line, so there is no need to try. */
 enum {

@@ -1,6 +1,6 @@
 #include "io/text/syntax.h"
 
-#include "ir/words.h"
+#include "base/strings.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What the printer and the parser must agree on. */
 #pragma once
 
-#include "ir/attr.h"
+#include "ir/types/attr.h"
 
 /* Comments that we read: one adds its words to the text, the other replaces its line. */
 #define OO_TEXT_ADDS "#@ "

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "io/text/syntax.h"
-#include "ir/number.h"
 
 enum {
     FLUSH_SIZE = 1 << 16,

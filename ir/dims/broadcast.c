@@ -1,6 +1,6 @@
 /* What broadcasting proves about sizes. Only a size of 1 stretches, so it all comes down to when a
  * size can be 1. */
-#include "ir/dims/internal.h"
+#include "ir/dims/representation.h"
 
 enum {
     MAX_OPERANDS = 16

@@ -1,6 +1,6 @@
 /* Quotients and remainders. Division by zero fails at run time, so a divisor is taken to be
  * nonzero. */
-#include "ir/dims/internal.h"
+#include "ir/dims/representation.h"
 
 /* For a positive divisor. */
 static int64_t floor_quotient(int64_t a, int64_t b)

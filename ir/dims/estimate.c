@@ -1,7 +1,7 @@
 /* The value of a dimension at given sizes. */
 #include <math.h>
 
-#include "ir/dim.h"
+#include "ir/dims/dim.h"
 
 double oo_dim_estimate(const oo_dim *dim, double (*size_of)(void *user, const oo_dim *symbol),
                        void *user)

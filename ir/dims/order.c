@@ -1,5 +1,5 @@
 /* Proving inequalities, and the minima and maxima that remain where that fails. */
-#include "ir/dims/internal.h"
+#include "ir/dims/representation.h"
 
 enum {
     PROOF_STEPS = 48

@@ -1,5 +1,5 @@
 /* Sums and products of dimensions, in normal form. */
-#include "ir/dims/internal.h"
+#include "ir/dims/representation.h"
 
 #include <string.h>
 

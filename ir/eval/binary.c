@@ -3,7 +3,7 @@
  * Floats are computed as doubles. Those have over twice the digits of any narrower type, so a sum,
  * product or quotient that is rounded again is the one that the narrow type would give. */
 #include "ir/eval/elementary.h"
-#include "ir/eval/walk.h"
+#include "ir/eval/strides.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Cast and CastLike. Conversions that the standard leaves undefined are declined. */
-#include "ir/eval/walk.h"
+#include "ir/eval/strides.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Finds a node's kernel, and runs it now or wraps it in a recipe. */
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 
 #include "ir/eval/kernel.h"
-#include "ir/facts.h"
+#include "ir/graph/value_queries.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
  * after that may it touch payloads, so that a weight need not be read to know that it will fold. */
 #pragma once
 
-#include "ir/operand.h"
+#include "ir/graph/operand.h"
 
 enum {
     OO_EVAL_MAX_RANK = 12

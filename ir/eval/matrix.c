@@ -1,5 +1,5 @@
 /* Small matrix products. */
-#include "ir/eval/walk.h"
+#include "ir/eval/strides.h"
 
 enum {
     MAX_MULTIPLICATIONS = 1 << 24

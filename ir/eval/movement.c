@@ -1,5 +1,5 @@
 /* Operators that rearrange elements, whatever their type. */
-#include "ir/eval/walk.h"
+#include "ir/eval/strides.h"
 
 #include <string.h>
 

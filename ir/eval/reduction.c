@@ -1,6 +1,6 @@
 /* Reductions and running totals. Floats accumulate as doubles, in the order of their elements. */
 #include "ir/eval/elementary.h"
-#include "ir/eval/walk.h"
+#include "ir/eval/strides.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Elementwise operators of one operand. */
 #include "ir/eval/elementary.h"
-#include "ir/eval/walk.h"
+#include "ir/eval/strides.h"
 
 #include <math.h>
 

@@ -2,10 +2,10 @@
  * present exactly when the optional is. */
 #include "passes/autodiff/cotangent.h"
 
-#include "ir/facts.h"
-#include "ir/idioms.h"
-#include "passes/autodiff/levels.h"
-#include "passes/flow.h"
+#include "ir/build/branches_and_loops.h"
+#include "ir/build/common_graphs.h"
+#include "ir/graph/value_queries.h"
+#include "passes/autodiff/quantized_levels.h"
 
 enum {
     LONGEST_UNROLLED = 8

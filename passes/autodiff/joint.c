@@ -1,16 +1,16 @@
 /* Adds the backward pass, so that one graph returns the loss and every gradient. */
-#include "ir/edit.h"
-#include "ir/facts.h"
-#include "ir/infer.h"
-#include "ir/words.h"
+#include "base/strings.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
+#include "passes/analysis/interface.h"
 #include "passes/autodiff/cotangent.h"
-#include "passes/autodiff/interface.h"
+#include "passes/autodiff/joint_options.h"
+#include "passes/autodiff/joint_wrt.h"
 #include "passes/autodiff/tape.h"
-#include "passes/autodiff/targets.h"
-#include "passes/autodiff/wrt.h"
-#include "passes/decompose.h"
-#include "passes/inline.h"
-#include "passes/opset/convert.h"
+#include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/decompose/decompose.h"
+#include "passes/lower/inline.h"
 
 extern const oo_pass oo_pass_fold;
 

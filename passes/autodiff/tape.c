@@ -1,14 +1,14 @@
 #include "passes/autodiff/tape.h"
 
-#include "ir/facts.h"
-#include "ir/idioms.h"
-#include "ir/verify.h"
-#include "ir/words.h"
-#include "passes/autodiff/levels.h"
-#include "passes/autodiff/records.h"
-#include "passes/decompose.h"
-#include "passes/explain.h"
-#include "passes/rules.h"
+#include "base/strings.h"
+#include "ir/build/common_graphs.h"
+#include "ir/graph/value_queries.h"
+#include "ir/graph/verify.h"
+#include "passes/autodiff/quantized_levels.h"
+#include "passes/autodiff/tape_records.h"
+#include "passes/lower/decompose/decompose.h"
+#include "passes/manager/explain.h"
+#include "passes/manager/rule_groups.h"
 
 /* Decompositions of one node, within decompositions, before they are taken to be circular. */
 enum {

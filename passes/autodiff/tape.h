@@ -2,7 +2,7 @@
  * subgraph and runs a tape of its own there. */
 #pragma once
 
-#include "passes/pass.h"
+#include "passes/manager/pass.h"
 #include "patterns/rule.h"
 
 /* The metadata key of an Identity that no gradient passes. Unlike a list of values, it survives

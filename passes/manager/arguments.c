@@ -1,8 +1,8 @@
 /* How a pass reads its arguments. */
 #include <string.h>
 
-#include "ir/words.h"
-#include "passes/pass.h"
+#include "base/strings.h"
+#include "passes/manager/pass.h"
 
 const oo_argument *oo_argument_at(const oo_run *run, const char *key, int index)
 {

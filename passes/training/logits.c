@@ -2,14 +2,14 @@
  * elements. Those nodes are then repeated on the activation's operand. */
 #include "passes/training/logits.h"
 
-#include "ir/clone.h"
-#include "ir/facts.h"
-#include "ir/idioms.h"
-#include "ir/infer.h"
-#include "ir/operand.h"
-#include "ir/words.h"
-#include "passes/inline.h"
-#include "passes/training/ports.h"
+#include "base/strings.h"
+#include "ir/build/common_graphs.h"
+#include "ir/graph/clone.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
+#include "passes/lower/inline.h"
+#include "passes/training/graph_ports.h"
 #include "passes/training/probabilities.h"
 
 typedef struct {

@@ -1,8 +1,8 @@
 /* Finding the logits of a model that ends in its Sigmoid or Softmax. */
 #pragma once
 
-#include "ir/builder.h"
-#include "passes/pass.h"
+#include "ir/build/builder.h"
+#include "passes/manager/pass.h"
 
 enum {
     OO_NO_CLASSES = -1

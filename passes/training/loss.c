@@ -1,18 +1,18 @@
 /* Appends a loss, with PyTorch's definitions, in operators that every runtime has. Its float
  * constants all have rank 0, so `joint` takes none for a parameter. */
-#include "ir/edit.h"
-#include "ir/facts.h"
-#include "ir/infer.h"
-#include "ir/operand.h"
-#include "ir/precision.h"
-#include "ir/signature.h"
-#include "ir/words.h"
-#include "passes/autodiff/interface.h"
-#include "passes/decompose.h"
-#include "passes/layout.h"
-#include "passes/training/guard.h"
+#include "base/strings.h"
+#include "ir/build/channel_layout.h"
+#include "ir/build/widening.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/signature.h"
+#include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
+#include "passes/analysis/interface.h"
+#include "passes/lower/decompose/decompose.h"
+#include "passes/training/graph_ports.h"
+#include "passes/training/input_guard.h"
 #include "passes/training/logits.h"
-#include "passes/training/ports.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,13 +1,13 @@
 #include "passes/training/lowered_statistics.h"
 
-#include "ir/edit.h"
-#include "ir/facts.h"
-#include "ir/idioms.h"
-#include "ir/verify.h"
-#include "ir/words.h"
-#include "passes/layout.h"
-#include "passes/training/ports.h"
-#include "passes/training/statistics.h"
+#include "base/strings.h"
+#include "ir/build/channel_layout.h"
+#include "ir/build/common_graphs.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/value_queries.h"
+#include "ir/graph/verify.h"
+#include "passes/training/batch_statistics.h"
+#include "passes/training/graph_ports.h"
 
 /* Each holds a weight's name, or nothing if the statistic is computed. */
 #define MEAN_KEY "onnxopt.running_mean"

@@ -2,7 +2,7 @@
  * running statistics in its metadata, which the nodes of its decomposition inherit. */
 #pragma once
 
-#include "passes/pass.h"
+#include "passes/manager/pass.h"
 
 /* `notes` with those names added, for a layer that uses batch statistics. */
 const oo_notes *oo_with_statistics_named(const oo_node *layer, const oo_notes *notes);

@@ -1,14 +1,14 @@
 /* Switches Dropout and BatchNormalization between training and evaluation. */
-#include "ir/edit.h"
-#include "ir/infer.h"
-#include "ir/signature.h"
-#include "passes/autodiff/interface.h"
-#include "passes/decompose.h"
-#include "passes/inline.h"
-#include "passes/opset/convert.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/signature.h"
+#include "ir/infer/infer.h"
+#include "passes/analysis/interface.h"
+#include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/decompose/decompose.h"
+#include "passes/lower/inline.h"
+#include "passes/training/batch_statistics.h"
+#include "passes/training/graph_ports.h"
 #include "passes/training/lowered_statistics.h"
-#include "passes/training/ports.h"
-#include "passes/training/statistics.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* Declares that an output is the new value of a buffer or an input, which ONNX cannot say. */
-#include "ir/edit.h"
-#include "ir/signature.h"
-#include "ir/words.h"
-#include "passes/autodiff/interface.h"
-#include "passes/parameters.h"
-#include "passes/training/ports.h"
+#include "base/strings.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/signature.h"
+#include "passes/analysis/interface.h"
+#include "passes/analysis/parameters.h"
+#include "passes/training/graph_ports.h"
 
 static void check_output(const oo_run *run, const oo_output *output, const oo_value *target)
 {

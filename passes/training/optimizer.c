@@ -1,11 +1,11 @@
 /* Turns a joint graph into a training step: its gradients go into an update, not to the caller. */
-#include "ir/edit.h"
-#include "ir/facts.h"
-#include "ir/words.h"
-#include "passes/autodiff/interface.h"
+#include "base/strings.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/value_queries.h"
+#include "passes/analysis/interface.h"
+#include "passes/training/graph_ports.h"
 #include "passes/training/lowered_statistics.h"
-#include "passes/training/ports.h"
-#include "passes/training/update.h"
+#include "passes/training/optimizer_update.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "passes/training/probabilities.h"
 
-#include "ir/facts.h"
-#include "ir/operand.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Telling probabilities from logits, by the operators that made them. */
 #pragma once
 
-#include "ir/model.h"
+#include "ir/graph/model.h"
 
 /* The z of exp(z) / sum(exp(z)) or of z - log(sum(exp(z))), and that sum; NULL for other nodes. */
 oo_value *oo_spelled_softmax(const oo_node *node, const oo_node **sum);

@@ -1,7 +1,7 @@
 /* Helpers that ask what is known about a value. */
-#include "ir/facts.h"
-#include "ir/operand.h"
-#include "ir/sizes.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
+#include "ir/infer/sizes.h"
 #include "patterns/term.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Helpers that merge axes, and bring back those that a reduction dropped. */
-#include "ir/facts.h"
-#include "ir/idioms.h"
-#include "ir/operand.h"
+#include "ir/build/common_graphs.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
 #include "patterns/term.h"
 
 static oo_term call_merge_axes(oo_builder *b, const oo_term *arguments)

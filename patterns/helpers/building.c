@@ -1,5 +1,5 @@
 /* The builder's idioms, as helpers. */
-#include "ir/idioms.h"
+#include "ir/build/common_graphs.h"
 #include "patterns/term.h"
 
 static OO_HELPER(shape_of)

@@ -1,6 +1,6 @@
 /* Helpers over lists and numbers. */
-#include "ir/number.h"
-#include "ir/operand.h"
+#include "base/number.h"
+#include "ir/graph/operand.h"
 #include "patterns/attempt.h"
 
 #include <float.h>

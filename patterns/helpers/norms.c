@@ -1,6 +1,6 @@
 /* Recognises what exporters put under the root of a norm, a distance or a standard deviation. */
-#include "ir/facts.h"
-#include "ir/operand.h"
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
 #include "patterns/term.h"
 
 #include <math.h>

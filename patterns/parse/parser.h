@@ -1,7 +1,7 @@
 /* What the parsers of items, patterns and expressions share. */
 #pragma once
 
-#include "patterns/parse/lexer.h"
+#include "patterns/parse/rule_lexer.h"
 #include "patterns/syntax.h"
 
 typedef struct {

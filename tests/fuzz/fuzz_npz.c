@@ -1,6 +1,6 @@
 /* The input is a NumPy archive. Every element that it claims to hold is read. */
-#include "io/npz.h"
-#include "passes/inspect/compare.h"
+#include "inspect/compare.h"
+#include "io/weights/npz.h"
 #include "tests/fuzz/harness.h"
 
 void fuzz_one(oo_session *session, oo_bytes input)

@@ -1,6 +1,6 @@
 /* The input is a line with a pipeline, then a rule file, a NUL and a model for the rules. */
-#include "passes/explain.h"
-#include "passes/rules.h"
+#include "passes/manager/explain.h"
+#include "passes/manager/rule_groups.h"
 #include "tests/fuzz/harness.h"
 
 void fuzz_one(oo_session *session, oo_bytes input)

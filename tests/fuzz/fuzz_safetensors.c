@@ -1,5 +1,5 @@
 /* The input is a weight file, which is compared with a model's weights and then bound. */
-#include "passes/inspect/compare.h"
+#include "inspect/compare.h"
 #include "tests/fuzz/harness.h"
 
 void fuzz_one(oo_session *session, oo_bytes input)

@@ -1,8 +1,8 @@
 #include "tests/fuzz/harness.h"
 
-#include "ir/buffer.h"
-#include "passes/rules.h"
-#include "passes/summary.h"
+#include "base/buffer.h"
+#include "inspect/summary.h"
+#include "passes/manager/rule_groups.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/io.h"
-#include "passes/pipeline.h"
+#include "passes/manager/pipeline.h"
 
 /* Runs in an empty temporary folder, with a cap on memory. It may fail through the context. */
 void fuzz_one(oo_session *session, oo_bytes input);

@@ -148,7 +148,7 @@ def test_goldens_fire_every_rule(tmp_path):
     rules = set()
     for path in (support.ROOT / "patterns/rules/canonicalize").iterdir():
         rules.update(re.findall(r"^rule (\w+)", path.read_text(), re.MULTILINE))
-    for path in (support.ROOT / "passes/canonicalize").iterdir():
+    for path in (support.ROOT / "passes/simplify/canonicalize").iterdir():
         rules.update(re.findall(r'"(\w+)", "canonicalize"', path.read_text()))
     for path in (support.ROOT / "tests/golden/canonicalize").iterdir():
         pipeline = "assume(equal=*,nonzero=*)," * ("assume(" in path.read_text()) + "canonicalize"

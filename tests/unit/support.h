@@ -4,7 +4,7 @@
 #include <check.h>
 #include <string.h>
 
-#include "ir/arena.h"
+#include "base/arena.h"
 
 Suite *test_suite(void);
 

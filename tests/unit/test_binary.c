@@ -1,5 +1,5 @@
-#include "io/file_source.h"
-#include "io/transaction.h"
+#include "io/files/file_source.h"
+#include "io/files/transaction.h"
 #include "tests/unit/support.h"
 
 #include <stdlib.h>

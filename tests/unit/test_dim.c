@@ -1,4 +1,4 @@
-#include "ir/dim.h"
+#include "ir/dims/dim.h"
 #include "tests/unit/support.h"
 
 static const oo_dim *dim(const char *text)

@@ -1,6 +1,6 @@
 /* How much work the rule driver does, counted in attempts. */
 #include "io/io.h"
-#include "ir/infer.h"
+#include "ir/infer/infer.h"
 #include "patterns/driver.h"
 #include "tests/unit/support.h"
 

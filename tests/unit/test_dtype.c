@@ -1,7 +1,7 @@
 /* Every bit pattern of every narrow float format, and every boundary between two of them. */
-#include "ir/dtype.h"
 #include "ir/eval/kernel.h"
-#include "passes/casts/holds.h"
+#include "ir/types/dtype.h"
+#include "passes/simplify/eliminate_casts/lossless_types.h"
 #include "tests/unit/support.h"
 
 #include <math.h>

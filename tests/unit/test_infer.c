@@ -1,7 +1,7 @@
 #include "io/io.h"
-#include "ir/facts.h"
-#include "ir/infer.h"
-#include "ir/sizes.h"
+#include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
+#include "ir/infer/sizes.h"
 #include "tests/unit/support.h"
 
 static oo_model *inferred(const char *graph)

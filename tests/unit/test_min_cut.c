@@ -1,4 +1,4 @@
-#include "passes/partition/min_cut.h"
+#include "passes/autodiff/partition/min_cut.h"
 #include "tests/unit/support.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "ir/number.h"
+#include "base/number.h"
 #include "tests/unit/support.h"
 
 static const char *float_text(float value)

@@ -1,5 +1,5 @@
 /* The pipeline syntax, and what the manager does around a pass. */
-#include "passes/pipeline.h"
+#include "passes/manager/pipeline.h"
 #include "tests/unit/support.h"
 
 static int runs, edits_left, warnings;

@@ -1,7 +1,7 @@
 /* The rule language and its engine, on graphs small enough to read. */
 #include "io/io.h"
-#include "ir/infer.h"
-#include "ir/verify.h"
+#include "ir/graph/verify.h"
+#include "ir/infer/infer.h"
 #include "patterns/driver.h"
 #include "tests/unit/support.h"
 

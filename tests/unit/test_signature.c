@@ -1,4 +1,4 @@
-#include "ir/signature.h"
+#include "ir/graph/signature.h"
 #include "tests/unit/support.h"
 
 /* Inputs w and x, and w again as the output. */

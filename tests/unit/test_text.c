@@ -1,5 +1,5 @@
 #include "io/io.h"
-#include "io/text.h"
+#include "io/text/text.h"
 #include "tests/unit/support.h"
 
 #define HEADER "<ir_version: 10, opset_import: [\"\" : 21]>\n"

@@ -1,4 +1,4 @@
-#include "ir/words.h"
+#include "base/strings.h"
 #include "tests/unit/support.h"
 
 PROTECTED_TEST(characters_are_sized_and_judged)

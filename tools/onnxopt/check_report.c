@@ -1,6 +1,6 @@
 #include "tools/onnxopt/check_report.h"
 
-#include "ir/words.h"
+#include "base/strings.h"
 
 enum {
     MOST_LINES = 12

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "passes/check/check.h"
+#include "runtime/check/check.h"
 
 /* A line for each output, or where there are many, for the worst. */
 void print_check(FILE *stream, oo_arena *arena, const oo_check *check);

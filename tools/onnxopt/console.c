@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/transaction.h"
-#include "ir/clock.h"
+#include "base/clock.h"
+#include "io/files/transaction.h"
 #include "tools/onnxopt/display.h"
 
 static const double PROGRESS_DELAY = 0.5, PROGRESS_INTERVAL = 0.1;

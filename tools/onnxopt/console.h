@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "io/io.h"
-#include "ir/json.h"
 
 enum {
     EXIT_DONE,

@@ -1,6 +1,6 @@
 /* onnxopt diff: what differs between two models, or two sets of weights. */
-#include "passes/inspect/compare.h"
-#include "passes/summary.h"
+#include "inspect/compare.h"
+#include "inspect/summary.h"
 #include "tools/onnxopt/commands.h"
 #include "tools/onnxopt/display.h"
 #include "tools/onnxopt/inspect.h"

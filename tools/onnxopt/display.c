@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ir/words.h"
+#include "base/strings.h"
 
 enum {
     ESCAPE_WIDTH = 4,  /* \xNN */

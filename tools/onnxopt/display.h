@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "ir/words.h"
+#include "base/strings.h"
 
 /* Control characters, line breaks among them, and bytes that are not UTF-8 become \xNN. */
 void print_safely(FILE *stream, const char *text);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "io/detect.h"
-#include "io/file_source.h"
-#include "io/transaction.h"
+#include "io/files/file_source.h"
+#include "io/files/transaction.h"
 
 static const char RUN[] = "# RUN:", EXPECT[] = "# EXPECT:";
 

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "ir/evaluate.h"
-#include "ir/infer.h"
-#include "passes/decompose.h"
-#include "passes/rules.h"
+#include "ir/eval/evaluate.h"
+#include "ir/infer/infer.h"
+#include "passes/lower/decompose/decompose.h"
+#include "passes/manager/rule_groups.h"
 #include "tools/onnxopt/options.h"
 
 enum {

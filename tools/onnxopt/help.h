@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "passes/session.h"
+#include "passes/manager/session.h"
 
 /* `topic` is the name of a pass, or NULL for the program's usage. */
 void print_help(FILE *stream, oo_session *session, const char *topic);

@@ -1,6 +1,6 @@
 /* onnxopt info: what a model or a weight file holds. No weight is read. */
-#include "ir/signature.h"
-#include "passes/inspect/describe.h"
+#include "inspect/describe.h"
+#include "ir/graph/signature.h"
 #include "tools/onnxopt/commands.h"
 #include "tools/onnxopt/display.h"
 #include "tools/onnxopt/inspect.h"

@@ -1,6 +1,6 @@
 #include "tools/onnxopt/inspect.h"
 
-#include "ir/words.h"
+#include "base/strings.h"
 #include "tools/onnxopt/options.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* What info and diff share: their command lines, and files that hold a model or only weights. */
 #pragma once
 
-#include "ir/difference.h"
-#include "passes/inspect/describe.h"
+#include "inspect/describe.h"
+#include "ir/types/tensor_difference.h"
 #include "tools/onnxopt/console.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Comparing two texts line by line. */
 #pragma once
 
-#include "ir/buffer.h"
+#include "base/buffer.h"
 
 typedef OO_VEC(const char *) text_lines;
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "ir/context.h"
+#include "base/context.h"
 #include "tools/onnxopt/commands.h"
 
 static const struct {

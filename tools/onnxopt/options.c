@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "ir/number.h"
-#include "ir/words.h"
+#include "base/number.h"
+#include "base/strings.h"
 
 typedef enum {
     SWITCH,   /* a bool */

@@ -1,7 +1,7 @@
 /* The command line of a pipeline run. */
 #pragma once
 
-#include "ir/difference.h"
+#include "ir/types/tensor_difference.h"
 #include "tools/onnxopt/console.h"
 
 typedef OO_VEC(const char *) string_list;

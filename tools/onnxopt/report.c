@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "passes/inspect/describe.h"
+#include "inspect/describe.h"
 #include "tools/onnxopt/check_report.h"
 #include "tools/onnxopt/display.h"
 

@@ -1,9 +1,9 @@
 /* What a pipeline run tells the user afterwards. */
 #pragma once
 
-#include "passes/check/check.h"
-#include "passes/session.h"
-#include "passes/summary.h"
+#include "inspect/summary.h"
+#include "passes/manager/session.h"
+#include "runtime/check/check.h"
 #include "tools/onnxopt/options.h"
 
 typedef struct {

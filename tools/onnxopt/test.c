@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/path.h"
-#include "ir/words.h"
+#include "base/strings.h"
+#include "io/files/path.h"
 #include "tools/onnxopt/commands.h"
 #include "tools/onnxopt/console.h"
 #include "tools/onnxopt/display.h"

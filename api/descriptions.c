@@ -1,0 +1,67 @@
+/* A model and a run as JSON, for bindings. */
+#include "api/api.h"
+#include "inspect/describe.h"
+
+typedef struct {
+    oo_model *model;
+    oo_summary before;
+    const char *text;
+} request;
+
+static void finish(request *r, oo_json *json)
+{
+    r->text = oo_json_text(r->model->ctx->arena, json, false);
+    oo_json_close(json);
+}
+
+static void describe_model(void *argument)
+{
+    request *r = argument;
+    oo_ctx *ctx = r->model->ctx;
+    oo_api_check_unspoiled(r->model);
+    oo_json json;
+    oo_json_open(&json, ctx);
+    oo_describe_file(&json, r->model, oo_list_weights(ctx->arena, r->model));
+    finish(r, &json);
+}
+
+const char *onnxopt_model_info(onnxopt_model *model)
+{
+    request r = {.model = (oo_model *)model};
+    if (model)
+        oo_api_call(r.model->ctx, describe_model, &r);
+    return r.text;
+}
+
+/* The session counts across runs, and the summary is of one. */
+static void start_summary(void *argument)
+{
+    request *r = argument;
+    oo_ctx *ctx = r->model->ctx;
+    oo_api_check_unspoiled(r->model);
+    oo_session *session = ctx->api->session;
+    session->rule_counts.count = 0;
+    session->rule_count_index = (oo_map){.arena = ctx->arena};
+    session->reports.count = 0;
+    r->before = oo_summarize(ctx->arena, r->model);
+}
+
+static void finish_summary(void *argument)
+{
+    request *r = argument;
+    oo_ctx *ctx = r->model->ctx;
+    oo_summary after = oo_summarize(ctx->arena, r->model);
+    oo_json json;
+    oo_json_open(&json, ctx);
+    oo_describe_run(&json, ctx->api->session, &r->before, &after);
+    finish(r, &json);
+}
+
+const char *onnxopt_run_with_summary(onnxopt_model *model, const char *pipeline)
+{
+    request r = {.model = (oo_model *)model};
+    if (model && oo_api_call(r.model->ctx, start_summary, &r) == ONNXOPT_OK &&
+        onnxopt_run(model, pipeline) == ONNXOPT_OK)
+        oo_api_call(r.model->ctx, finish_summary, &r);
+    return r.text;
+}

@@ -1,0 +1,16 @@
+/* The operands of Resize and Upsample, in any opset. */
+#pragma once
+
+#include "ir/build/builder.h"
+
+typedef struct {
+    const oo_node *node;
+    oo_value *x, *y;
+    oo_value *roi, *scales, *sizes; /* NULL unless they take effect */
+    oo_ints axes;                   /* those that the three describe; not negative */
+    bool modern;                    /* has the inputs of opset 11 */
+    bool keeps_aspect;
+} oo_resize;
+
+/* False if the rank is not known, or the operands do not fit it. */
+bool oo_read_resize(oo_builder *b, const oo_node *node, oo_resize *r);

@@ -1,0 +1,177 @@
+#include "ir/graph/operand.h"
+
+#include "ir/graph/value_queries.h"
+
+#include <string.h>
+
+static const oo_moved_operand moved_operands[] = {
+    {OO_OP_Clip, 11, 1, "min"},          {OO_OP_Clip, 11, 2, "max"},
+    {OO_OP_DFT, 20, 2, "axis"},          {OO_OP_Dropout, 12, 1, "ratio"},
+    {OO_OP_Pad, 11, 1, "pads"},          {OO_OP_Pad, 11, 2, "value"},
+    {OO_OP_ReduceL1, 18, 1, "axes"},     {OO_OP_ReduceL2, 18, 1, "axes"},
+    {OO_OP_ReduceLogSum, 18, 1, "axes"}, {OO_OP_ReduceLogSumExp, 18, 1, "axes"},
+    {OO_OP_ReduceMax, 18, 1, "axes"},    {OO_OP_ReduceMean, 18, 1, "axes"},
+    {OO_OP_ReduceMin, 18, 1, "axes"},    {OO_OP_ReduceProd, 18, 1, "axes"},
+    {OO_OP_ReduceSum, 13, 1, "axes"},    {OO_OP_ReduceSumSquare, 18, 1, "axes"},
+    {OO_OP_Slice, 10, 1, "starts"},      {OO_OP_Slice, 10, 2, "ends"},
+    {OO_OP_Slice, 10, 3, "axes"},        {OO_OP_Split, 13, 1, "split"},
+    {OO_OP_Squeeze, 13, 1, "axes"},      {OO_OP_TopK, 10, 1, "k"},
+    {OO_OP_Unsqueeze, 13, 1, "axes"},    {OO_OP_Upsample, 9, 1, "scales"},
+};
+
+const oo_attr *oo_get_attr(const oo_node *node, const char *name)
+{
+    const oo_attr *attr = oo_find_attr(node, name);
+    if (attr || !node->schema)
+        return attr;
+    const oo_attr_spec *spec = oo_schema_attr(node->schema, name);
+    if (!spec || !spec->has_default)
+        spec = oo_schema_attr(oo_schema_newest(node->schema->op), name);
+    return spec && spec->has_default ? &spec->value : NULL;
+}
+
+static const oo_attr *attr_of_kind(const oo_node *node, const char *name, oo_attr_kind kind)
+{
+    const oo_attr *attr = oo_get_attr(node, name);
+    return attr && attr->kind == kind && !attr->reference ? attr : NULL;
+}
+
+int64_t oo_get_int(const oo_node *node, const char *name, int64_t otherwise)
+{
+    const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_INT);
+    return attr ? attr->i : otherwise;
+}
+
+float oo_get_float(const oo_node *node, const char *name, float otherwise)
+{
+    const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_FLOAT);
+    return attr ? attr->f : otherwise;
+}
+
+const char *oo_get_string(const oo_node *node, const char *name, const char *otherwise)
+{
+    const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_STRING);
+    if (!attr)
+        return otherwise;
+    return attr->s.data ? attr->s.data : "";
+}
+
+bool oo_attr_is(const oo_node *node, const char *name, const char *value)
+{
+    return strcmp(oo_get_string(node, name, ""), value) == 0;
+}
+
+oo_ints oo_get_ints(const oo_node *node, const char *name)
+{
+    const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_INTS);
+    return attr ? (oo_ints){attr->ints, attr->count} : (oo_ints){0};
+}
+
+oo_graph *oo_get_graph(const oo_node *node, const char *name)
+{
+    const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_GRAPH);
+    return attr ? attr->graph : NULL;
+}
+
+const oo_moved_operand *oo_operand_in_attr(const oo_schema *schema, int index)
+{
+    if (!schema || index < schema->input_count)
+        return NULL;
+    for (int i = 0; i < OO_COUNT(moved_operands); i++) {
+        const oo_moved_operand *moved = &moved_operands[i];
+        if (moved->op == schema->op && moved->index == index && schema->since < moved->since)
+            return moved;
+    }
+    return NULL;
+}
+
+/* Defaults count: DFT's axis had another one as an attribute than it has as an input. */
+static const oo_attr *moved_attr(const oo_node *node, int index)
+{
+    const oo_moved_operand *moved = oo_operand_in_attr(node->schema, index);
+    return moved ? oo_get_attr(node, moved->attr) : NULL;
+}
+
+bool oo_has_operand(const oo_node *node, int index)
+{
+    return oo_input(node, index) || moved_attr(node, index);
+}
+
+bool oo_operand_ints(const oo_node *node, int index, oo_ints *values)
+{
+    const oo_attr *attr = moved_attr(node, index);
+    if (!attr)
+        return oo_constant_ints(oo_input(node, index), values);
+    if (attr->kind != OO_ATTR_INT && attr->kind != OO_ATTR_INTS)
+        return false;
+    *values =
+        attr->kind == OO_ATTR_INT ? (oo_ints){&attr->i, 1} : (oo_ints){attr->ints, attr->count};
+    return true;
+}
+
+bool oo_operand_number(const oo_node *node, int index, double *value)
+{
+    const oo_attr *attr = moved_attr(node, index);
+    if (!attr)
+        return oo_constant_number(oo_input(node, index), value);
+    if (attr->kind != OO_ATTR_INT && attr->kind != OO_ATTR_FLOAT)
+        return false;
+    *value = attr->kind == OO_ATTR_INT ? (double)attr->i : attr->f;
+    return true;
+}
+
+bool oo_has_old_meaning(const oo_node *node)
+{
+    if (!node->schema)
+        return false;
+    int since = node->schema->since;
+    int64_t axis = 0;
+    switch (node->schema->op) {
+    case OO_OP_Hardmax:
+    case OO_OP_LogSoftmax:
+    case OO_OP_Softmax: /* worked on all axes from `axis` on */
+        if (since >= 13)
+            return false;
+        axis = oo_get_int(node, "axis", 1);
+        return axis != -1 && (axis < 0 || axis != oo_rank(oo_input(node, 0)) - 1);
+    case OO_OP_BatchNormalization: /* chose its mode by the number of outputs */
+        return since < 14 && (node->output_count > 1 || oo_get_int(node, "spatial", 1) != 1);
+    case OO_OP_GridSample: /* spelled its modes bilinear and bicubic */
+        return since < 20 && strcmp(oo_get_string(node, "mode", ""), "nearest") != 0;
+    case OO_OP_GroupNormalization: /* had one scale and bias for each group */
+        return since < 21;
+    case OO_OP_Resize: /* had other inputs, and other coordinates */
+        return since < 11;
+    case OO_OP_RoiAlign: /* had no half-pixel shift */
+        return since < 16;
+    case OO_OP_Scan: /* had a batch axis */
+        return since < 9;
+    default:
+        return false;
+    }
+}
+
+bool oo_reduced_axes(const oo_node *node, oo_ints *axes)
+{
+    oo_arena *arena = oo_node_ctx(node)->arena;
+    int rank = oo_rank(oo_input(node, 0));
+    oo_ints given = {0};
+    if (rank == OO_UNRANKED)
+        return false;
+    if (oo_has_operand(node, 1) && !oo_operand_ints(node, 1, &given) &&
+        oo_static_count(oo_input(node, 1)) != 0)
+        return false;
+    if (!given.count) {
+        *axes = oo_ints_range(arena, 0, oo_get_int(node, "noop_with_empty_axes", 0) ? 0 : rank);
+        return true;
+    }
+    for (int i = 0; i < given.count; i++)
+        if (given.items[i] < -rank || given.items[i] >= rank)
+            return false;
+    int64_t *sorted = OO_NEW_ARRAY(arena, int64_t, given.count);
+    *axes = (oo_ints){sorted, 0};
+    for (int axis = 0; axis < rank; axis++)
+        if (oo_ints_contain(given, axis) || oo_ints_contain(given, axis - rank))
+            sorted[axes->count++] = axis;
+    return true;
+}

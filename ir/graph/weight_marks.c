@@ -1,0 +1,57 @@
+#include "ir/graph/weight_marks.h"
+
+#include "ir/infer/infer.h"
+
+#include <string.h>
+
+#define KIND_KEY "onnxopt.kind"
+
+static const char *const spellings[] = {
+    [OO_MARK_PARAMETER] = "parameter", [OO_MARK_BUFFER] = "buffer",
+    [OO_MARK_CONSTANT] = "constant",   [OO_MARK_SETTING] = "setting",
+    [OO_MARK_COMPUTED] = "computed",
+};
+
+const char *oo_value_note(const oo_value *value, const char *key)
+{
+    const char *text = value->info ? oo_notes_get(value->info->notes, key) : NULL;
+    return text || !value->input ? text : oo_notes_get(value->input->notes, key);
+}
+
+void oo_set_value_note(oo_value *value, const char *key, const char *text)
+{
+    oo_ctx *ctx = oo_graph_ctx(value->graph);
+    if (!value->info)
+        oo_ensure_info(value)->type = oo_declarable_type(ctx, value->type);
+    value->info->notes = oo_notes_with(ctx, value->info->notes, key, text);
+}
+
+oo_weight_mark oo_mark_of_weight(const oo_value *value)
+{
+    const char *kind = oo_value_note(value, KIND_KEY);
+    for (int mark = OO_MARK_PARAMETER; kind && mark < OO_COUNT(spellings); mark++)
+        if (strcmp(kind, spellings[mark]) == 0)
+            return (oo_weight_mark)mark;
+    return OO_MARK_NONE;
+}
+
+void oo_mark_weight(oo_value *value, oo_weight_mark mark)
+{
+    oo_set_value_note(value, KIND_KEY, spellings[mark]);
+}
+
+/* Where an exporter has decomposed BatchNormalization, the name is all that is left to go by. */
+bool oo_is_statistic_name(const char *name)
+{
+    static const char *const words[] = {"running_mean", "running_var", "moving_mean",
+                                        "moving_variance"};
+    for (int i = 0; name && i < OO_COUNT(words); i++)
+        if (strstr(name, words[i]))
+            return true;
+    return false;
+}
+
+bool oo_is_known_statistic(const oo_value *value)
+{
+    return oo_is_statistic_name(value->name) || oo_mark_of_weight(value) == OO_MARK_BUFFER;
+}

@@ -1,0 +1,24 @@
+/* What a stored tensor is, where its uses no longer show it. */
+#pragma once
+
+#include "ir/graph/graph.h"
+
+typedef enum {
+    OO_MARK_NONE,
+    OO_MARK_PARAMETER,
+    OO_MARK_BUFFER,
+    OO_MARK_CONSTANT,
+    OO_MARK_SETTING,  /* it steered an operator that has since been lowered */
+    OO_MARK_COMPUTED, /* a pass made it, under a name that no parameter had */
+} oo_weight_mark;
+
+/* A metadata entry of the value's value_info, or else of its entry among the inputs; or NULL. */
+const char *oo_value_note(const oo_value *value, const char *key);
+/* In its value_info. Keeps both strings. */
+void oo_set_value_note(oo_value *value, const char *key, const char *text);
+
+oo_weight_mark oo_mark_of_weight(const oo_value *value);
+void oo_mark_weight(oo_value *value, oo_weight_mark mark);
+bool oo_is_statistic_name(const char *name);
+/* By its name or its mark. */
+bool oo_is_known_statistic(const oo_value *value);

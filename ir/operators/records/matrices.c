@@ -1,0 +1,164 @@
+/* Matrix products, and the layers that are made of them. */
+#include "ir/infer/shape_rule.h"
+
+#include <string.h>
+
+static void matmul(oo_site *site)
+{
+    oo_dims a = oo_input_shape(site, 0);
+    oo_dims b = oo_input_shape(site, site->node->op == OO_OP_QLinearMatMul ? 3 : 1);
+    if (a.count < 1 || b.count < 1)
+        return;
+    oo_dims a_batch = {0}, b_batch = {0};
+    oo_dims_append(&a_batch, &a, 0, a.count - 2);
+    oo_dims_append(&b_batch, &b, 0, b.count - 2);
+    oo_dims shape = oo_dims_broadcast(site->ctx, &a_batch, &b_batch);
+    if (a.count > 1)
+        oo_dims_push(&shape, a.at[a.count - 2]);
+    if (b.count > 1)
+        oo_dims_push(&shape, b.at[b.count - 1]);
+    oo_yield(site, 0, &shape);
+}
+
+static void gemm(oo_site *site)
+{
+    const oo_dim *rows = oo_input_dim(site, 0, oo_get_int(site->node, "transA", 0) ? 1 : 0);
+    const oo_dim *columns = oo_input_dim(site, 1, oo_get_int(site->node, "transB", 0) ? 0 : 1);
+    oo_yield(site, 0, OO_DIMS(rows, columns));
+}
+
+static void determinant(oo_site *site)
+{
+    oo_dims shape = oo_input_shape(site, 0);
+    shape.count = shape.count < 2 ? OO_UNRANKED : shape.count - 2;
+    oo_yield(site, 0, &shape);
+}
+
+enum {
+    LETTERS = 'z' - 'A' + 1
+};
+
+/* What the operands of an Einsum say about its labels. */
+typedef struct {
+    const oo_dim *sizes[LETTERS];
+    int uses[LETTERS];
+    oo_dims ellipsis;
+} einsum_labels;
+
+static bool is_letter(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+static bool read_einsum_term(oo_ctx *ctx, const char *term, const char *end, const oo_dims *shape,
+                             einsum_labels *labels)
+{
+    int unlabelled = shape->count, axis = 0;
+    for (const char *at = term; at < end; at++)
+        unlabelled -= is_letter(*at);
+    if (unlabelled < 0)
+        return false;
+    for (const char *at = term; at < end; at++) {
+        if (is_letter(*at)) {
+            int label = *at - 'A';
+            const oo_dim *size = shape->at[axis++];
+            labels->sizes[label] =
+                labels->uses[label]++ ? oo_dim_broadcast(ctx, labels->sizes[label], size) : size;
+        } else if (*at == '.') {
+            oo_dims batch = {0};
+            oo_dims_append(&batch, shape, axis, axis + unlabelled);
+            labels->ellipsis = oo_dims_broadcast(ctx, &labels->ellipsis, &batch);
+            axis += unlabelled;
+            unlabelled = 0;
+        }
+    }
+    return unlabelled == 0;
+}
+
+static void einsum(oo_site *site)
+{
+    const char *at = oo_get_string(site->node, "equation", "");
+    einsum_labels labels = {0};
+    for (int i = 0; i < site->node->input_count; i++) {
+        oo_dims operand = oo_input_shape(site, i);
+        const char *end = at + strcspn(at, ",-");
+        if (!read_einsum_term(site->ctx, at, end, &operand, &labels))
+            return;
+        at = end + (*end == ',');
+    }
+    oo_dims shape = {0};
+    if (*at == '\0') {
+        shape = labels.ellipsis;
+        for (int label = 0; label < LETTERS; label++)
+            if (labels.uses[label] == 1)
+                oo_dims_push(&shape, labels.sizes[label]);
+    }
+    for (; *at; at++) {
+        if (is_letter(*at))
+            oo_dims_push(&shape, labels.sizes[*at - 'A']);
+        else if (*at == '.' && at[1] != '.')
+            oo_dims_append(&shape, &labels.ellipsis, 0, labels.ellipsis.count);
+    }
+    oo_yield(site, 0, &shape);
+}
+
+static void recurrent(oo_site *site)
+{
+    bool batch_first = oo_get_int(site->node, "layout", 0);
+    const oo_dim *steps = oo_input_dim(site, 0, batch_first ? 1 : 0);
+    const oo_dim *batch = oo_input_dim(site, 0, batch_first ? 0 : 1);
+    const oo_dim *hidden =
+        oo_dim_either(oo_attr_dim(site, "hidden_size"), oo_input_dim(site, 2, 2));
+    const oo_dim *directions =
+        oo_dim_constant(site->ctx, oo_attr_is(site->node, "direction", "bidirectional") ? 2 : 1);
+    oo_yield(site, 0,
+             batch_first ? OO_DIMS(batch, steps, directions, hidden)
+                         : OO_DIMS(steps, directions, batch, hidden));
+    for (int i = 1; i < site->node->output_count; i++)
+        oo_yield(site, i,
+                 batch_first ? OO_DIMS(batch, directions, hidden)
+                             : OO_DIMS(directions, batch, hidden));
+}
+
+/* Attention's Q, K or V as [batch, heads, length, head size], in whichever form it is given. */
+static oo_dims split_heads(const oo_site *site, int index, const char *heads_attr)
+{
+    oo_dims shape = oo_input_shape(site, index);
+    if (shape.count != 3)
+        return shape.count == 4 ? shape : oo_dims_unknown(4);
+    const oo_dim *heads = oo_attr_dim(site, heads_attr);
+    return *OO_DIMS(shape.at[0], heads, shape.at[1],
+                    oo_dim_floor_div(site->ctx, shape.at[2], heads));
+}
+
+static void attention(oo_site *site)
+{
+    oo_dims q = split_heads(site, 0, "q_num_heads"), k = split_heads(site, 1, "kv_num_heads");
+    oo_dims v = split_heads(site, 2, "kv_num_heads");
+    const oo_dim *total = k.at[2];
+    if (oo_input(site->node, 4))
+        total = oo_dim_add(site->ctx, total, oo_input_dim(site, 4, 2));
+    int rank = oo_rank(oo_input(site->node, 0));
+    if (rank == 3)
+        oo_yield(site, 0, OO_DIMS(q.at[0], q.at[2], oo_dim_mul(site->ctx, q.at[1], v.at[3])));
+    else if (rank == 4)
+        oo_yield(site, 0, OO_DIMS(q.at[0], q.at[1], q.at[2], v.at[3]));
+    oo_yield(site, 1, OO_DIMS(k.at[0], k.at[1], total, k.at[3]));
+    oo_yield(site, 2, OO_DIMS(v.at[0], v.at[1], total, v.at[3]));
+    oo_yield(site, 3, OO_DIMS(q.at[0], q.at[1], q.at[2], total));
+}
+
+const oo_shape_rule oo_shapes_matrices[] = {
+    {OO_OP_Attention, attention},
+    {OO_OP_Det, determinant},
+    {OO_OP_Einsum, einsum},
+    {OO_OP_GRU, recurrent},
+    {OO_OP_Gemm, gemm},
+    {OO_OP_LSTM, recurrent},
+    {OO_OP_MatMul, matmul},
+    {OO_OP_MatMulInteger, matmul},
+    {OO_OP_QLinearMatMul, matmul},
+    {OO_OP_RNN, recurrent},
+    {OO_OP_RotaryEmbedding, oo_infer_same_shape},
+    {0},
+};

@@ -1,0 +1,253 @@
+#include "passes/analysis/weights/exporter_notes.h"
+
+#include "base/buffer.h"
+#include "base/strings.h"
+#include "ir/graph/weight_marks.h"
+#include "passes/analysis/weights/reached_operands.h"
+
+#include <string.h>
+
+#define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
+#define FOLDED_KEY "pkg.onnxscript.optimizer.folded_from"
+#define RULE_KEY "pkg.onnxscript.rewriter.rule_name"
+#define CALL_KEY "pkg.torch.onnx.fx_node"
+#define NAME_KEY "onnxopt.module_name"
+#define SCOPES_KEY "pkg.torch.onnx.name_scopes"
+
+static bool starts_with(const char *text, const char *start)
+{
+    return text && strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The next text in single quotes, which `*cursor` is moved past; or NULL. */
+static const char *next_quoted(oo_arena *arena, const char **cursor)
+{
+    const char *open = *cursor ? strchr(*cursor, '\'') : NULL;
+    const char *close = open ? strchr(open + 1, '\'') : NULL;
+    if (!close)
+        return NULL;
+    *cursor = close + 1;
+    return oo_memdup(arena, open + 1, (size_t)(close - open - 1));
+}
+
+/* A line reads: p_fc_weight: PARAMETER target='fc.weight' */
+static void read_line(oo_module *module, const char *line)
+{
+    const char *kind = strchr(line, ':'), *cursor = kind;
+    bool is_parameter = starts_with(kind, ": PARAMETER target=");
+    if (!is_parameter && !starts_with(kind, ": BUFFER target="))
+        return;
+    oo_module_tensor *tensor = OO_NEW(module->arena, oo_module_tensor);
+    *tensor = (oo_module_tensor){next_quoted(module->arena, &cursor), is_parameter};
+    if (!tensor->name)
+        return;
+    OO_PUSH(module->arena, &module->tensors, tensor);
+    *oo_map_name_slot(&module->by_name, tensor->name) = tensor;
+    *oo_map_slot(&module->by_placeholder, line, (size_t)(kind - line)) = tensor;
+}
+
+oo_module oo_exported_module(oo_arena *arena, const oo_model *model)
+{
+    const char *text = oo_notes_get(model->graph->notes, SIGNATURE_KEY);
+    oo_module module = {arena, text != NULL, {0}, {.arena = arena}, {.arena = arena}};
+    while (text && *text) {
+        size_t length = strcspn(text, "\n");
+        read_line(&module, oo_memdup(arena, text, length));
+        text += length + (text[length] != 0);
+    }
+    return module;
+}
+
+bool oo_is_folded(const oo_value *value)
+{
+    return oo_value_note(value, FOLDED_KEY) != NULL;
+}
+
+oo_module_tensors oo_folded_from(const oo_module *module, const oo_value *value)
+{
+    oo_module_tensors sources = {0};
+    const char *cursor = oo_value_note(value, FOLDED_KEY);
+    for (const char *name; (name = next_quoted(module->arena, &cursor));) {
+        const oo_module_tensor *tensor = oo_map_get_name(&module->by_name, name);
+        if (tensor)
+            OO_PUSH(module->arena, &sources, tensor);
+    }
+    return sources;
+}
+
+oo_names oo_folded_steps(const oo_module *module, const oo_value *value)
+{
+    oo_names steps = {0};
+    const char *cursor = oo_value_note(value, FOLDED_KEY);
+    if (cursor && value->name)
+        OO_PUSH(module->arena, &steps, value->name);
+    for (const char *name; (name = next_quoted(module->arena, &cursor));)
+        if (!oo_map_get_name(&module->by_name, name))
+            OO_PUSH(module->arena, &steps, name);
+    return steps;
+}
+
+void oo_copy_folded_from(oo_value *value, const oo_value *folded)
+{
+    oo_set_value_note(value, FOLDED_KEY, oo_value_note(folded, FOLDED_KEY));
+}
+
+void oo_set_folded_from(oo_value *value, const char *name)
+{
+    oo_set_value_note(value, FOLDED_KEY,
+                      oo_format(oo_graph_ctx(value->graph)->arena, "['%s']", name));
+}
+
+/* Moves `*at` to the next name in a call, or to NULL, and returns its length. A call reads:
+ * %linear : ... = call_function[target=torch.ops.aten.linear.default](args = (%x, %p_fc_weight)) */
+static size_t next_in_call(const char **at)
+{
+    const char *mark = *at ? strchr(*at, '%') : NULL;
+    *at = mark ? mark + 1 : NULL;
+    return mark ? strcspn(*at, " ,)]}") : 0;
+}
+
+oo_call oo_call_of(oo_arena *arena, const oo_node *node)
+{
+    oo_call call = {0};
+    const char *at = oo_notes_get(node->notes, CALL_KEY);
+    for (size_t length = next_in_call(&at); at; length = next_in_call(&at)) {
+        const char *name = oo_memdup(arena, at, length);
+        if (call.name)
+            OO_PUSH(arena, &call.arguments, name);
+        else
+            call.name = name;
+    }
+    return call;
+}
+
+oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node)
+{
+    oo_module_tensors arguments = {0};
+    const char *at = oo_notes_get(node->notes, CALL_KEY);
+    for (size_t length = next_in_call(&at); at; length = next_in_call(&at)) {
+        const oo_module_tensor *tensor = oo_map_get(&module->by_placeholder, at, length);
+        if (tensor)
+            OO_PUSH(module->arena, &arguments, tensor);
+    }
+    return arguments;
+}
+
+bool oo_is_call_of(const oo_node *node, const char *function)
+{
+    static const char lead[] = "target=torch.ops.aten.";
+    const char *call = oo_notes_get(node->notes, CALL_KEY);
+    const char *target = call ? strstr(call, lead) : NULL;
+    return target && starts_with(target + strlen(lead), function) &&
+           target[strlen(lead) + strlen(function)] == '.';
+}
+
+bool oo_lost_its_bias(const oo_node *node)
+{
+    const char *rules = oo_notes_get(node->notes, RULE_KEY);
+    return rules && strstr(rules, "RemoveOptionalBias");
+}
+
+/* ['', 'encoder', 'encoder.dense', 'linear']: the modules, and then the call. */
+static const char *layer_from_scopes(oo_arena *arena, const char *scopes)
+{
+    const char *layer = NULL, *last = NULL;
+    for (const char *scope; (scope = next_quoted(arena, &scopes));) {
+        layer = last;
+        last = scope;
+    }
+    return layer && *layer ? layer : NULL;
+}
+
+/* In /features/features.1/conv/Conv, an item of a container repeats the container's name. */
+static const char *layer_from_name(oo_arena *arena, const char *name)
+{
+    oo_buffer path = {.arena = arena};
+    const char *previous = NULL;
+    size_t previous_size = 0;
+    name += *name == '/';
+    for (const char *end; (end = strchr(name, '/')); name = end + 1) {
+        bool repeats =
+            previous && strncmp(name, previous, previous_size) == 0 && name[previous_size] == '.';
+        const char *start = repeats ? name + previous_size : name;
+        oo_appendf(&path, "%s%.*s", previous && !repeats ? "." : "", (int)(end - start), start);
+        previous = name;
+        previous_size = (size_t)(end - name);
+    }
+    return path.size ? oo_buffer_text(&path) : NULL;
+}
+
+const char *oo_layer_of(oo_arena *arena, const oo_node *node)
+{
+    const char *scopes = oo_notes_get(node->notes, SCOPES_KEY);
+    if (scopes)
+        return layer_from_scopes(arena, scopes);
+    return node->name ? layer_from_name(arena, node->name) : NULL;
+}
+
+bool oo_has_made_up_name(const oo_value *value)
+{
+    return oo_is_folded(value) || starts_with(value->name, "onnx::") ||
+           starts_with(value->name, "/") || starts_with(value->name, "val_") ||
+           (value->name && !value->name[strspn(value->name, "0123456789_v")]);
+}
+
+/* A node's name lacks the modules that only hold others. The bias that follows it has them all. */
+static const char *name_beside_bias(oo_arena *arena, const oo_node *layer)
+{
+    const oo_value *product = layer->op == OO_OP_MatMul ? oo_result(layer, 0) : NULL;
+    const oo_node *sum = product && product->uses ? product->uses->node : NULL;
+    if (!sum || sum->op != OO_OP_Add ||
+        !oo_same_text(oo_layer_of(arena, sum), oo_layer_of(arena, layer)))
+        return NULL;
+    const oo_value *bias = oo_input(sum, oo_input(sum, 0) == product);
+    if (!bias->name || oo_has_made_up_name(bias) || !oo_glob_matches("*.*bias", bias->name))
+        return NULL;
+    return oo_format(arena, "%.*sweight", (int)(strlen(bias->name) - strlen("bias")), bias->name);
+}
+
+oo_names oo_module_names_of(const oo_module *module, const oo_value *value)
+{
+    oo_names names = {0};
+    oo_module_tensors sources = oo_folded_from(module, value);
+    for (int i = 0; i < sources.count; i++)
+        if (sources.items[i]->is_parameter)
+            OO_PUSH(module->arena, &names, sources.items[i]->name);
+    if (!names.count && oo_value_note(value, NAME_KEY))
+        OO_PUSH(module->arena, &names, oo_value_note(value, NAME_KEY));
+    if (names.count || (value->name && strchr(value->name, '.') && !oo_has_made_up_name(value)))
+        return names;
+    OO_FOR_EACH_USE (direct, value) {
+        if (!direct->node || oo_role_of_use(direct) == OO_OPERAND_UNREAD)
+            continue;
+        const oo_use *use = direct;
+        const char *layer = oo_layer_of(module->arena, use->node);
+        if (!layer && oo_role_of_use(use) == OO_OPERAND_MOVED &&
+            (use = oo_final_use(oo_result(use->node, 0))))
+            layer = oo_layer_of(module->arena, use->node);
+        if (!layer)
+            continue;
+        const char *whole = name_beside_bias(module->arena, use->node);
+        if (whole) {
+            OO_PUSH(module->arena, &names, whole);
+            continue;
+        }
+        bool is_bias = oo_role_of_use(use) == OO_OPERAND_BIAS || use->node->op == OO_OP_Add;
+        OO_PUSH(module->arena, &names,
+                oo_format(module->arena, "%s.%s", layer, is_bias ? "bias" : "weight"));
+    }
+    return names;
+}
+
+void oo_keep_module_name(oo_value *value, const char *name)
+{
+    oo_set_value_note(value, NAME_KEY, oo_strdup(oo_graph_ctx(value->graph)->arena, name));
+}
+
+bool oo_is_merged_alias(const oo_node *node)
+{
+    if (!node || node->op != OO_OP_Identity || !starts_with(node->name, "Identity_"))
+        return false;
+    const oo_value *source = oo_input(node, 0);
+    return source->initializer && !node->graph->owner && !oo_is_graph_output(oo_result(node, 0));
+}

@@ -1,0 +1,147 @@
+#include "passes/autodiff/quantized_levels.h"
+
+#include "ir/build/branches_and_loops.h"
+#include "ir/graph/value_queries.h"
+
+enum {
+    WIDEST_LEVEL = 16,
+    LONGEST_HAND_QUANTIZER = 16 /* nodes between the scaling and the Cast */
+};
+
+/* Text is among them only so that a number which travels as text is noticed. */
+static bool is_level_dtype(oo_dtype dtype)
+{
+    return oo_dtype_is_integer(dtype) || dtype == OO_STRING ||
+           (oo_dtype_is_float(dtype) && !oo_dtype_is_differentiable(dtype));
+}
+
+bool oo_has_level_type(const oo_value *value)
+{
+    return is_level_dtype(oo_dtype_of(value)) || oo_dtype_is_integer(oo_innermost_dtype(value));
+}
+
+const oo_type *oo_straight_through_type(oo_ctx *ctx, const oo_type *type)
+{
+    return type && type->kind == OO_TYPE_TENSOR && is_level_dtype(type->dtype)
+               ? oo_type_with_dtype(ctx, type, OO_FLOAT)
+               : type;
+}
+
+/* A bit for each input that is a zero point. Only the quantised operators have any. */
+static unsigned zero_points_of(oo_op op)
+{
+    switch (op) {
+    case OO_OP_DequantizeLinear:
+    case OO_OP_QuantizeLinear:
+        return 1U << 2;
+    case OO_OP_ConvInteger:
+    case OO_OP_MatMulInteger:
+        return 1U << 2 | 1U << 3;
+    case OO_OP_QLinearConv:
+    case OO_OP_QLinearMatMul:
+        return 1U << 2 | 1U << 5 | 1U << 7;
+    default:
+        return 0;
+    }
+}
+
+static bool feeds_quantized_operator(const oo_value *value, bool as_zero_point)
+{
+    OO_FOR_EACH_USE (use, value) {
+        unsigned zero_points = use->node ? zero_points_of(use->node->op) : 0;
+        if (zero_points && (zero_points >> (use - use->node->inputs) & 1) == as_zero_point)
+            return true;
+    }
+    return false;
+}
+
+/* The operand of a shift or a clamp that is not a constant, or the first. */
+static const oo_value *varying_operand(const oo_node *node)
+{
+    return oo_input(node, node->input_count == 2 && oo_constant(oo_input(node, 0)));
+}
+
+/* Truncation is flat, like Floor. But a float that is scaled, and then rounded or put into a narrow
+ * integer, is being quantised, and so is one that a quantised operator goes on to read. */
+static bool quantizes_by_hand(const oo_node *node)
+{
+    const oo_value *result = oo_result(node, 0);
+    if ((node->op != OO_OP_Cast && node->op != OO_OP_CastLike) ||
+        !oo_dtype_is_integer(oo_dtype_of(result)) ||
+        !oo_dtype_is_differentiable(oo_dtype_of(oo_input(node, 0))))
+        return false;
+    if (feeds_quantized_operator(result, false))
+        return true;
+    bool coarsens = oo_dtype_bits(oo_dtype_of(result)) <= WIDEST_LEVEL;
+    const oo_node *at = oo_input(node, 0)->producer;
+    for (int i = 0; at && i < LONGEST_HAND_QUANTIZER; i++) {
+        switch (at->op) {
+        case OO_OP_Div:
+        case OO_OP_Mul:
+            return coarsens;
+        case OO_OP_Round:
+            coarsens = true;
+            break;
+        case OO_OP_Add:
+        case OO_OP_Cast:
+        case OO_OP_Ceil:
+        case OO_OP_Clip:
+        case OO_OP_Floor:
+        case OO_OP_Identity:
+        case OO_OP_Max:
+        case OO_OP_Min:
+        case OO_OP_Relu:
+        case OO_OP_Sub:
+            break;
+        default:
+            if (!oo_op_only_reshapes(at->op))
+                return false;
+        }
+        at = varying_operand(at)->producer;
+    }
+    return false;
+}
+
+const char *oo_conversion_obstacle(const oo_node *node)
+{
+    if (node->op == OO_OP_BitCast &&
+        oo_dtype_of(oo_input(node, 0)) != oo_dtype_of(oo_result(node, 0)))
+        return "bits that are read as another type bear no smooth relation to their value";
+    if ((node->op == OO_OP_Cast || node->op == OO_OP_CastLike) &&
+        oo_dtype_of(oo_result(node, 0)) == OO_STRING)
+        return "it writes numbers as text";
+    if (quantizes_by_hand(node))
+        return "it quantises by hand, which would stop the gradient; QuantizeLinear passes it on";
+    return NULL;
+}
+
+bool oo_makes_levels(const oo_node *node)
+{
+    return !node->op || node->has_subgraphs || node->op == OO_OP_DynamicQuantizeLinear ||
+           zero_points_of(node->op) || oo_conversion_obstacle(node);
+}
+
+bool oo_ends_levels(const oo_value *result)
+{
+    const oo_node *node = result->producer;
+    const oo_formal *formal = node->op ? oo_schema_output(node->schema, result->index) : NULL;
+    return (formal && oo_formal_fixed_dtype(formal) == OO_INT64) ||
+           (node->op == OO_OP_DynamicQuantizeLinear && result->index == 2) ||
+           feeds_quantized_operator(result, true);
+}
+
+bool oo_is_index_operand(const oo_node *node, int index)
+{
+    const uint32_t index_types = 1U << OO_INT32 | 1U << OO_INT64;
+    if (!node->op || index >= node->input_count || zero_points_of(node->op))
+        return false;
+    const oo_formal *formal = oo_schema_input(node->schema, index);
+    return formal && formal->tensors && !(formal->tensors & ~index_types);
+}
+
+bool oo_is_table_lookup(const oo_node *node)
+{
+    return (node->op == OO_OP_Gather || node->op == OO_OP_GatherElements ||
+            node->op == OO_OP_GatherND) &&
+           oo_has_level_type(oo_input(node, 0));
+}

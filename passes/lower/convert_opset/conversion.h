@@ -1,0 +1,19 @@
+/* Moving a model to another version of the default domain. */
+#pragma once
+
+#include "passes/manager/pass.h"
+
+/* Converts each node from the version of its own `schema`, which may be newer than the model's
+ * opset, in subgraphs and functions too. Raises the IR version as needed and clears needed_opset.
+ * Fails at the first node that `to` cannot express. */
+void oo_convert_opset(oo_model *model, int64_t to);
+/* The same, but such a node is decomposed if it can be. */
+void oo_convert_opset_decomposing(oo_run *run, int64_t to);
+
+/* Some node of a local function can be converted only where its caller is known. */
+bool oo_conversion_needs_inlining(oo_model *model, int64_t to);
+
+/* The IR version that came with an opset, and at least 4. */
+int64_t oo_ir_version_for_opset(int64_t opset);
+/* That, or a later one if the model's types, functions or other domains need it. */
+int64_t oo_oldest_ir_version(oo_model *model);

@@ -1,0 +1,62 @@
+/* convert-opset: a model for a runtime that wants another opset. */
+#include "passes/lower/convert_opset/conversion.h"
+#include "passes/manager/pipeline.h"
+
+#include <inttypes.h>
+
+enum {
+    OLDEST_TARGET = 7
+};
+
+/* A runtime that stops at an opset refuses the IR versions that came later. */
+static void lower_ir_version(oo_run *run, int64_t opset)
+{
+    oo_model *model = run->model;
+    int64_t oldest = oo_oldest_ir_version(model);
+    if (oldest < model->ir_version) {
+        model->ir_version = oldest;
+        model->edits++;
+    }
+    if (model->ir_version > oo_ir_version_for_opset(opset))
+        oo_report(run, "the model needs IR version %" PRId64 ", which is newer than its opset%s",
+                  model->ir_version, model->functions.count ? "; inline may help" : "");
+}
+
+static void convert_opset(oo_run *run)
+{
+    int64_t from = oo_graph_opset(run->model->graph);
+    int64_t to = oo_option_int(run, "to", 0);
+    if (to < OLDEST_TARGET || to > OO_NEWEST_OPSET)
+        oo_fail(run->ctx, OO_ERROR_USAGE, "convert-opset: to= must be from %d to %d", OLDEST_TARGET,
+                OO_NEWEST_OPSET);
+    if (from > OO_NEWEST_OPSET)
+        oo_fail(run->ctx, OO_ERROR_PASS,
+                "cannot convert from opset %" PRId64
+                ": this onnxopt knows what changed up to opset %d",
+                from, OO_NEWEST_OPSET);
+    if (oo_conversion_needs_inlining(run->model, to)) {
+        oo_run_part(run, oo_require_pass(run->session, "inline"), NULL, 0);
+        oo_report(run, "inlined the functions, whose conversion depends on their callers");
+    }
+    oo_convert_opset_decomposing(run, to);
+    if (to <= from)
+        lower_ir_version(run, to);
+}
+
+const oo_pass oo_pass_convert_opset = {
+    .name = "convert-opset",
+    .summary = "move to another opset, up or down",
+    .details =
+        "Operators whose meaning changed keep the meaning they had. What the new opset lacks is "
+        "decomposed, and a node that cannot be expressed is an error that names it.",
+    .options =
+        (const oo_option[]){
+            {.name = "to",
+             .kind = OO_OPTION_INT,
+             .summary = "the opset, 7 or later",
+             .required = true},
+            {0},
+        },
+    .run = convert_opset,
+    .weights = OO_REWRITES_WEIGHTS,
+};

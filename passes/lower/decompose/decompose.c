@@ -1,0 +1,241 @@
+/* Lowers composite operators to the core set, for back ends that implement few. */
+#include "passes/lower/decompose/decompose.h"
+
+#include "ir/graph/verify.h"
+#include "ir/infer/infer.h"
+#include "ir/infer/sizes.h"
+#include "passes/analysis/weights/hidden_weights.h"
+#include "passes/analysis/weights/rewritten_weights.h"
+#include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/inline.h"
+#include "passes/manager/explain.h"
+#include "passes/manager/rule_groups.h"
+
+enum {
+    ANY_RULE = OO_RULE_ROUNDING | OO_RULE_NONZERO,
+    FIRST_MODERN_OPSET = 7
+};
+
+bool oo_op_is_composite(oo_op op)
+{
+    switch (op) {
+    case OO_OP_Clip:
+    case OO_OP_GreaterOrEqual:
+    case OO_OP_LessOrEqual:
+    case OO_OP_LogSoftmax:
+    case OO_OP_Range:
+    case OO_OP_Relu:
+    case OO_OP_Softmax:
+    case OO_OP_Softplus:
+        return false;
+    case OO_OP_BatchNormalization:
+    case OO_OP_Einsum:
+    case OO_OP_Gemm:
+    case OO_OP_GRU:
+    case OO_OP_InstanceNormalization:
+    case OO_OP_LpNormalization:
+    case OO_OP_LRN:
+    case OO_OP_LSTM:
+    case OO_OP_RNN:
+        return true;
+    default:
+        return oo_op_describe(op)->has_function;
+    }
+}
+
+typedef struct {
+    oo_run *run;
+    const char *why_not;
+} single_attempt;
+
+static void note_miss(void *user, const oo_rule *rule, const oo_node *node, const char *why)
+{
+    (void)rule;
+    (void)node;
+    single_attempt *attempt = user;
+    attempt->why_not = oo_strdup(attempt->run->ctx->arena, why);
+}
+
+static void count_attempt(void *user, const oo_rule *rule)
+{
+    oo_count_rule(((single_attempt *)user)->run, rule->name);
+}
+
+bool oo_decompose_into(oo_run *run, oo_node *node, oo_value **results, const char **why_not)
+{
+    single_attempt attempt = {run, *why_not};
+    oo_rewriter rewriter = {.rules = oo_rules_of(run, "decompose"),
+                            .allowed = ANY_RULE,
+                            .lowers = true,
+                            .applied = count_attempt,
+                            .missed = note_miss,
+                            .user = &attempt};
+    bool replaced = oo_rewrite_node(&rewriter, node, results);
+    *why_not = attempt.why_not;
+    return replaced;
+}
+
+bool oo_decompose_node(oo_run *run, oo_node *node)
+{
+    const char *why_not = NULL;
+    return oo_decompose_into(run, node, NULL, &why_not);
+}
+
+void oo_leave_legacy_opset(oo_run *run)
+{
+    int opset = (int)oo_graph_opset(run->model->graph);
+    if (opset < 1 || opset >= FIRST_MODERN_OPSET)
+        return;
+    oo_convert_opset(run->model, FIRST_MODERN_OPSET);
+    oo_infer_model(run->model);
+    oo_warn(run->ctx, "%s raised the opset from %d to %d, the oldest that it works in",
+            run->pass->name, opset, FIRST_MODERN_OPSET);
+}
+
+typedef struct {
+    oo_run *run;
+    bool lowered[OO_OP_COUNT];
+    bool restricted; /* by ops= */
+    bool warned[OO_OP_COUNT];
+    bool has_legacy_node;
+} lowering;
+
+static bool accepts(void *user, const oo_rule *rule, const oo_node *node)
+{
+    const lowering *lower = user;
+    if (!rule->from_user)
+        return lower->lowered[node->op];
+    return !oo_option_names(lower->run, "keep", node->op_type) &&
+           (!lower->restricted || oo_option_names(lower->run, "ops", node->op_type));
+}
+
+static void count_firing(void *user, const oo_rule *rule)
+{
+    oo_count_rule(((lowering *)user)->run, rule->name);
+}
+
+static void explain(void *user, const oo_rule *rule, const oo_node *node, const char *why)
+{
+    oo_explain_miss(((lowering *)user)->run, rule, node, why);
+}
+
+typedef struct {
+    oo_arena *arena;
+    OO_VEC(const char *) names;
+} name_list;
+
+static void add_custom_operators(oo_graph *graph, void *user)
+{
+    name_list *list = user;
+    OO_FOR_EACH_NODE (node, graph)
+        if (!node->schema)
+            OO_PUSH(list->arena, &list->names, node->op_type);
+}
+
+/* So that a mistyped name is an error, whether or not this model has the operator. */
+static void check_names(oo_run *run)
+{
+    name_list list = {.arena = run->scratch};
+    for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
+        OO_PUSH(run->scratch, &list.names, oo_op_name((oo_op)op));
+    for (int i = 0; i < run->model->functions.count; i++) {
+        const oo_function *function = run->model->functions.items[i];
+        OO_PUSH(run->scratch, &list.names, function->name);
+        OO_PUSH(run->scratch, &list.names, oo_function_name(run->scratch, function));
+    }
+    oo_visit_model(run->model, add_custom_operators, &list);
+    bool *chosen = OO_NEW_ARRAY(run->scratch, bool, list.names.count);
+    for (int i = 0; i < run->argument_count; i++) {
+        oo_argument name = run->arguments[i];
+        name.is_integer = false; /* operators have no index */
+        oo_select(run, &name, "operator or function", list.names.items, list.names.count, chosen);
+    }
+}
+
+static void inline_unless_kept(oo_run *run)
+{
+    oo_function_set keep = oo_functions_with_gradients(run);
+    for (int i = 0; i < run->model->functions.count; i++) {
+        oo_function *function = run->model->functions.items[i];
+        if (oo_option_names(run, "keep", function->name) ||
+            oo_option_names(run, "keep", oo_function_name(run->scratch, function)))
+            oo_function_set_add(&keep, function);
+    }
+    oo_inline_functions(run, &keep);
+    oo_infer_model(run->model);
+}
+
+static void find_legacy_nodes(oo_graph *graph, void *user)
+{
+    lowering *lower = user;
+    OO_FOR_EACH_NODE (node, graph)
+        lower->has_legacy_node |= !node->op && node->schema && lower->lowered[node->schema->op];
+}
+
+static void warn_of_leftovers(oo_graph *graph, void *user)
+{
+    lowering *lower = user;
+    oo_run *run = lower->run;
+    OO_FOR_EACH_NODE (node, graph) {
+        oo_op op = node->schema ? node->schema->op : OO_OP_UNKNOWN;
+        const char *why = "it has no decomposition that applies";
+        if (!lower->lowered[op] || lower->warned[op] || oo_decompose_into(run, node, NULL, &why))
+            continue;
+        lower->warned[op] = true;
+        oo_warn(run->ctx, "decompose leaves %s: %s", oo_node_label(run->scratch, node), why);
+    }
+}
+
+static void decompose(oo_run *run)
+{
+    if (run->argument_count)
+        check_names(run);
+    lowering lower = {.run = run, .restricted = oo_argument_at(run, "ops", 0) != NULL};
+    for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++) {
+        const char *name = oo_op_name((oo_op)op);
+        lower.lowered[op] = (lower.restricted ? oo_option_names(run, "ops", name)
+                                              : oo_op_is_composite((oo_op)op)) &&
+                            !oo_option_names(run, "keep", name);
+    }
+    inline_unless_kept(run);
+    oo_visit_graphs(run->model->graph, find_legacy_nodes, &lower);
+    if (lower.has_legacy_node)
+        oo_leave_legacy_opset(run);
+    oo_rewriter rewriter = {.rules = oo_rules_of(run, "decompose"),
+                            .allowed = ANY_RULE,
+                            .lowers = true,
+                            .accept = accepts,
+                            .applied = count_firing,
+                            .missed = run->session->explained_rule ? explain : NULL,
+                            .user = &lower};
+    /* Lowering hides which of several merged weights an operand was, and folds Constant nodes. */
+    oo_reveal_weights(run->model, OO_HIDDEN_MERGED | OO_HIDDEN_IN_NODE);
+    const oo_weight_watch *watch = oo_watch_weights(run->scratch, run->model);
+    oo_rewrite_graph(&rewriter, run->model->graph);
+    oo_visit_graphs(run->model->graph, warn_of_leftovers, &lower);
+    oo_record_weight_changes(watch, false);
+    oo_keep_forced_sizes(run->model); /* the parts may accept more than their operator did */
+}
+
+const oo_pass oo_pass_decompose = {
+    .name = "decompose",
+    .summary = "inline functions, then lower composite operators to the core set",
+    .details =
+        "Composite operators are those that the standard defines by a function, and Gemm, Einsum, "
+        "the\n"
+        "normalisations and the recurrent ones. Softmax, LogSoftmax, Softplus, Relu, Clip, Range,\n"
+        "GreaterOrEqual and LessOrEqual belong to the core set. --rules adds decompositions.",
+    .options =
+        (const oo_option[]){
+            {.name = "keep",
+             .kind = OO_OPTION_NAME,
+             .repeats = true,
+             .summary = "an operator or function to leave as it is"},
+            {.name = "ops",
+             .kind = OO_OPTION_NAME,
+             .repeats = true,
+             .summary = "lower only these operators, which may be core ones"},
+            {0},
+        },
+    .run = decompose,
+};

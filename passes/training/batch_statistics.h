@@ -1,0 +1,28 @@
+/* Switching BatchNormalization between running and batch statistics. `layers` lists the nodes in
+ * the order in which they run. */
+#pragma once
+
+#include "passes/manager/pass.h"
+
+/* The metadata key that marks the biasing of a running variance, for `mode` to take away again. */
+#define OO_BIASED_KEY "onnxopt.biased_variance"
+
+/* BatchNormalization's inputs and outputs. */
+enum {
+    OO_BN_SCALE = 1,
+    OO_BN_BIAS,
+    OO_BN_MEAN,
+    OO_BN_VARIANCE
+};
+enum {
+    OO_BN_NEW_MEAN = 1,
+    OO_BN_NEW_VARIANCE
+};
+
+bool oo_uses_batch_statistics(const oo_node *layer);
+/* For layers that use running statistics, in opset 14 or later. Those statistics become buffers,
+ * with their new values as mutations. */
+void oo_use_batch_statistics(oo_run *run, oo_nodes layers);
+/* Undoes that, and also what an exporter wrote in training mode. The updates of the statistics
+ * named in `lowered`, whose layers are decomposed, go too. */
+void oo_use_running_statistics(oo_run *run, oo_nodes layers, const oo_map *lowered);

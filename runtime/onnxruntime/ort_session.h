@@ -1,0 +1,45 @@
+/* Running models on onnxruntime, with its own rewrites off. Its refusals are OO_ERROR_PASS. */
+#pragma once
+
+#include "ir/graph/model.h"
+
+/* A tensor; or the items of a sequence, a map's keys and values, or none for an empty optional. */
+typedef struct oo_datum {
+    const oo_tensor *tensor;
+    const struct oo_datum *items;
+    int count;
+} oo_datum;
+
+typedef struct {
+    const char *name;
+    oo_datum datum;
+} oo_named_datum;
+typedef OO_VEC(oo_named_datum) oo_data;
+
+typedef struct oo_runtime oo_runtime;
+
+typedef struct {
+    const oo_runtime *runtime;
+    oo_model *model;
+    void *session;
+    double *slowest; /* of its runs so far, in seconds of processor time; negative before one */
+    oo_cleanup cleanup;
+} oo_program;
+
+/* Lives as long as the context. */
+const oo_runtime *oo_runtime_open(oo_ctx *ctx);
+
+/* The model goes through temporary files, so it can have any size. A failure closes the program;
+ * otherwise the caller does. */
+oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model);
+void oo_program_close(oo_program *program);
+/* All the model's outputs, in order. */
+oo_data oo_program_run(oo_arena *arena, const oo_program *program, oo_data feeds);
+/* Fails if that run would end the process or never end, as it may on empty tensors. */
+#define OO_CRASHES "onnxruntime crashes or hangs"
+void oo_program_rehearse(const oo_program *program, oo_data feeds);
+
+/* From each name to its oo_datum. */
+oo_map oo_index_data(oo_arena *arena, oo_data data);
+/* Runs `body`, and returns the message if it fails with OO_ERROR_PASS; NULL if it succeeds. */
+const char *oo_refusal(oo_ctx *ctx, void (*body)(void *argument), void *argument);
