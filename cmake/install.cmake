@@ -11,7 +11,7 @@ configure_file(cmake/onnxopt.pc.in onnxopt.pc @ONLY)
 write_basic_package_version_file(onnxoptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
 install(TARGETS onnxopt onnxopt_shared onnxopt_static)
-install(FILES include/onnxopt.h TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES "${PROJECT_BINARY_DIR}/onnxoptConfig.cmake" "${PROJECT_BINARY_DIR}/onnxoptConfigVersion.cmake"
         DESTINATION "${package_dir}")
 install(FILES "${PROJECT_BINARY_DIR}/onnxopt.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -96,7 +96,7 @@ def test_a_rule_file_has_its_own_golden(use):
 
 
 def test_only_the_header_is_exported(use):
-    header = (ROOT / "include" / "onnxopt.h").read_text()
+    header = "".join(path.read_text() for path in (ROOT / "include").rglob("*.h"))
     declared = set(re.findall(r"^ONNXOPT_API[^(;]*?(onnxopt_\w+)\(", header, re.MULTILINE))
     exported = set(use("nm -D --defined-only --format=just-symbols $LIBDIR/libonnxopt.so").split())
     assert exported == declared - {"onnxopt_plugin_init"}

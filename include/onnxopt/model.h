@@ -1,0 +1,44 @@
+/* Loading a model, running a pipeline on it and saving it. */
+#ifndef ONNXOPT_MODEL_H
+#define ONNXOPT_MODEL_H
+
+#include "context.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct onnxopt_model onnxopt_model;
+
+/* Binary ONNX or ONNX text. Weights stay in the file until they are needed. */
+ONNXOPT_API onnxopt_model *onnxopt_load(onnxopt_context *context, const char *path);
+/* `data` is not copied, and must outlive the context. `folder` holds any external data; with NULL
+ * no file is ever read. */
+ONNXOPT_API onnxopt_model *onnxopt_load_memory(onnxopt_context *context, const void *data,
+                                               size_t size, const char *folder);
+/* A pipeline as on the command line. A malformed one leaves the model as it was. The files that
+ * its passes write appear when the whole pipeline has succeeded. */
+ONNXOPT_API onnxopt_status onnxopt_run(onnxopt_model *model, const char *pipeline);
+/* The same, and gives as JSON what --json says of it: "before", "after", "rules" and "notes". */
+ONNXOPT_API const char *onnxopt_run_with_summary(onnxopt_model *model, const char *pipeline);
+/* As JSON, what `onnxopt info --json` shows. */
+ONNXOPT_API const char *onnxopt_model_info(onnxopt_model *model);
+/* The ending picks the format. After a failure the file is as it was. */
+ONNXOPT_API onnxopt_status onnxopt_save(onnxopt_model *model, const char *path);
+/* Binary ONNX with every weight inside. */
+ONNXOPT_API const void *onnxopt_save_memory(onnxopt_model *model, size_t *size);
+/* Between these two, the files of onnxopt_run and onnxopt_save are held back, and the commit puts
+ * them all in place or none. If any call fails in between, the commit fails too, and the context
+ * saves no more files. Freeing the context discards what it holds. A pass must call neither. */
+ONNXOPT_API onnxopt_status onnxopt_begin_outputs(onnxopt_context *context);
+ONNXOPT_API onnxopt_status onnxopt_commit_outputs(onnxopt_context *context);
+/* Zero if the domain is not imported; "" is the default one. */
+ONNXOPT_API int64_t onnxopt_model_opset(const onnxopt_model *model, const char *domain);
+/* A metadata entry, such as "onnxopt.signature"; NULL if there is none. */
+ONNXOPT_API const char *onnxopt_model_metadata(const onnxopt_model *model, const char *key);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
