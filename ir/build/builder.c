@@ -113,7 +113,51 @@ static oo_node *add_node(oo_builder *b, oo_node *node)
     return node;
 }
 
-static oo_node *spell_in_oldest_version(oo_builder *b, oo_op op, oo_node_request request)
+typedef struct {
+    oo_attrs attrs;
+    oo_value *const *inputs;
+    int input_count, output_count;
+} node_request;
+
+/* The request to the letter, unresolved. */
+static oo_node *spell_literally(oo_builder *b, const char *domain, const char *op_type,
+                                node_request request)
+{
+    oo_node *node =
+        oo_node_new(b->graph, domain, op_type, request.input_count, request.output_count);
+    for (int i = 0; i < request.input_count; i++)
+        oo_set_input(node, i, request.inputs[i]);
+    for (int i = 0; i < request.output_count; i++)
+        oo_ensure_output(node, i);
+    for (int i = 0; i < request.attrs.count; i++)
+        oo_set_attr(node, request.attrs.items[i]);
+    return node;
+}
+
+/* A node in no list yet, or NULL if that version cannot say it. */
+static oo_node *spell(oo_builder *b, const oo_schema *schema, node_request request)
+{
+    const oo_op_info *info = oo_op_describe(schema->op);
+    oo_node *node = spell_literally(b, *info->domain ? info->domain : NULL, info->name, request);
+    node->schema = schema;
+    oo_old_operands needed = oo_ask_for_old_operands(b->scratch, node);
+    for (int i = 0; i < needed.count; i++) {
+        oo_old_operand operand = needed.items[i];
+        oo_set_input(node, operand.index,
+                     operand.tensor ? oo_build_constant(b, operand.tensor)
+                                    : oo_build_scalar_like(b, 0, oo_input(node, 0)));
+    }
+    if (oo_respell(b->scratch, node)) {
+        node->op = schema->op;
+        return node;
+    }
+    OO_FOR_EACH_SUBGRAPH (subgraph, node) /* the next attempt needs them whole */
+        subgraph->owner = NULL;
+    oo_node_remove(node);
+    return NULL;
+}
+
+static oo_node *spell_in_oldest_version(oo_builder *b, oo_op op, node_request request)
 {
     const oo_op_info *info = oo_op_describe(op);
     int64_t opset = *info->domain ? oo_opset_version(oo_graph_opsets(b->graph), info->domain)
@@ -124,7 +168,7 @@ static oo_node *spell_in_oldest_version(oo_builder *b, oo_op op, oo_node_request
          schema < info->versions + info->version_count; schema++) {
         if (schema->since > opset && (b->keep_opset || *info->domain))
             break;
-        oo_node *node = schema->deprecated ? NULL : oo_spell(b, schema, request);
+        oo_node *node = schema->deprecated ? NULL : spell(b, schema, request);
         if (!node)
             continue;
         if (schema->since > oo_graph_opset(b->graph) && !*info->domain &&
@@ -152,10 +196,10 @@ static const char *describe_failure(oo_builder *b, const oo_node *node, oo_op op
 oo_node *oo_build_node(oo_builder *b, oo_op op, oo_attrs attrs, oo_value *const *inputs,
                        int input_count, int output_count)
 {
-    oo_node_request request = {attrs, inputs, input_count, output_count};
+    node_request request = {attrs, inputs, input_count, output_count};
     oo_node *node = spell_in_oldest_version(b, op, request);
     if (!node) { /* a stand-in lets the caller carry on until it checks */
-        node = oo_spell_literally(b, NULL, oo_op_name(op), request);
+        node = spell_literally(b, NULL, oo_op_name(op), request);
         if (!b->failure)
             b->failure = describe_failure(b, node, op);
     }
@@ -167,8 +211,8 @@ oo_node *oo_build_custom(oo_builder *b, const char *domain, const char *op_type,
 {
     if (!oo_opset_version(oo_graph_opsets(b->graph), domain))
         oo_set_opset(b->ctx, oo_graph_opsets(b->graph), domain, 1);
-    oo_node *node = oo_spell_literally(b, domain, op_type,
-                                       (oo_node_request){attrs, inputs, input_count, output_count});
+    oo_node *node = spell_literally(b, domain, op_type,
+                                    (node_request){attrs, inputs, input_count, output_count});
     oo_node_trim(node);
     oo_node_resolve(node);
     return add_node(b, node);

@@ -1,6 +1,7 @@
 #include "ir/build/older_opsets.h"
 
 #include "base/number.h"
+#include "ir/graph/model.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 
@@ -23,20 +24,6 @@ static const struct {
 enum {
     FIRST_NEGATIVE_AXES = 11
 };
-
-oo_node *oo_spell_literally(oo_builder *b, const char *domain, const char *op_type,
-                            oo_node_request request)
-{
-    oo_node *node =
-        oo_node_new(b->graph, domain, op_type, request.input_count, request.output_count);
-    for (int i = 0; i < request.input_count; i++)
-        oo_set_input(node, i, request.inputs[i]);
-    for (int i = 0; i < request.output_count; i++)
-        oo_ensure_output(node, i);
-    for (int i = 0; i < request.attrs.count; i++)
-        oo_set_attr(node, request.attrs.items[i]);
-    return node;
-}
 
 static bool is_default(oo_ctx *ctx, const oo_attr_spec *spec, const oo_attr *attr)
 {
@@ -70,24 +57,44 @@ static bool all_are(const oo_value *value, int64_t wanted)
     return true;
 }
 
-static void spell_pad_axes(oo_builder *b, oo_node *node)
+/* NULL unless they are known. */
+static const oo_tensor *pads_of_all_axes(oo_arena *scratch, const oo_node *node)
 {
     oo_ints axes = {0};
     oo_ints pads = {0};
     int rank = oo_rank(oo_input(node, 0));
     if (rank < 0 || !oo_constant_ints(oo_input(node, 3), &axes) ||
         !oo_constant_ints(oo_input(node, 1), &pads) || pads.count != 2 * axes.count)
-        return;
-    int64_t *all = OO_NEW_ARRAY(b->scratch, int64_t, 2 * (size_t)rank);
+        return NULL;
+    int64_t *all = OO_NEW_ARRAY(scratch, int64_t, 2 * (size_t)rank);
     for (int i = 0; i < axes.count; i++) {
         int64_t axis = axes.items[i];
         if (!oo_normalize_axis(&axis, rank))
-            return;
+            return NULL;
         all[axis] = pads.items[i];
         all[rank + axis] = pads.items[axes.count + i];
     }
-    oo_set_input(node, 1, oo_build_ints(b, (oo_ints){all, 2 * rank}));
-    oo_set_input(node, 3, NULL);
+    return oo_tensor_of_ints(oo_node_ctx(node)->arena, OO_INT64, OO_INTS(2 * (int64_t)rank), all);
+}
+
+oo_old_operands oo_ask_for_old_operands(oo_arena *scratch, oo_node *node)
+{
+    oo_old_operands needed = {0};
+    int since = node->schema->since;
+    oo_op op = node->schema->op;
+    if (op == OO_OP_Gemm && since < 11 && !oo_input(node, 2))
+        OO_PUSH(scratch, &needed, (oo_old_operand){2, NULL});
+    const oo_tensor *pads = op == OO_OP_Pad && since < 18 ? pads_of_all_axes(scratch, node) : NULL;
+    if (pads) {
+        OO_PUSH(scratch, &needed, (oo_old_operand){1, pads});
+        oo_set_input(node, 3, NULL);
+    }
+    for (int i = 1; op == OO_OP_Resize && since == 11 && i <= 2; i++)
+        if (!oo_input(node, i))
+            OO_PUSH(scratch, &needed,
+                    (oo_old_operand){
+                        i, oo_tensor_filled(oo_node_ctx(node)->arena, OO_FLOAT, OO_INTS(0), 0)});
+    return needed;
 }
 
 static void spell_split(oo_node *node)
@@ -102,24 +109,14 @@ static void spell_split(oo_node *node)
         oo_remove_attr(node, "num_outputs");
 }
 
-/* What the newest version makes optional, and what an old one can do without. */
-static void spell_special_cases(oo_builder *b, oo_node *node)
+/* What an old version can do without. */
+static void spell_special_cases(oo_node *node)
 {
-    int since = node->schema->since;
     oo_op op = node->schema->op;
-    if (op == OO_OP_Gemm && since < 11 && !oo_input(node, 2))
-        oo_set_input(node, 2, oo_build_scalar_like(b, 0, oo_input(node, 0)));
-    if (op == OO_OP_Slice && since < 10 && all_are(oo_input(node, 4), 1))
+    if (op == OO_OP_Slice && node->schema->since < 10 && all_are(oo_input(node, 4), 1))
         oo_set_input(node, 4, NULL);
-    if (op == OO_OP_Pad && since < 18)
-        spell_pad_axes(b, node);
     if (op == OO_OP_Split)
         spell_split(node);
-    for (int i = 1; op == OO_OP_Resize && since == 11 && i <= 2; i++)
-        if (!oo_input(node, i))
-            oo_set_input(
-                node, i,
-                oo_build_constant(b, oo_tensor_filled(b->ctx->arena, OO_FLOAT, OO_INTS(0), 0)));
     if (oo_static_count(oo_input(node, 1)) > 0)
         oo_remove_attr(node, "noop_with_empty_axes");
 }
@@ -157,7 +154,7 @@ void oo_set_old_axes(oo_node *node, int64_t *axes, int count)
     oo_set_attr(node, oo_attr_ints("axes", (oo_ints){axes, count}));
 }
 
-static bool count_axes_from_start(oo_builder *b, oo_node *node)
+static bool count_axes_from_start(oo_arena *scratch, oo_node *node)
 {
     int rank = oo_rank(oo_input(node, 0));
     const oo_attr *axis = oo_find_attr(node, "axis");
@@ -169,7 +166,7 @@ static bool count_axes_from_start(oo_builder *b, oo_node *node)
     oo_ints axes = oo_get_ints(node, "axes");
     if (!axes.count)
         return true;
-    int64_t *counted = OO_NEW_ARRAY(b->scratch, int64_t, axes.count);
+    int64_t *counted = OO_NEW_ARRAY(scratch, int64_t, axes.count);
     int span = node->schema->op == OO_OP_Unsqueeze ? rank + axes.count : rank;
     for (int i = 0; i < axes.count; i++) {
         if (axes.items[i] < 0 && rank < 0)
@@ -212,34 +209,19 @@ static bool shapes_fit(const oo_node *node)
     return true;
 }
 
-static bool respell(oo_builder *b, oo_node *node)
+bool oo_respell(oo_arena *scratch, oo_node *node)
 {
     const oo_schema *schema = node->schema;
     respell_defaults(node);
-    spell_special_cases(b, node);
+    spell_special_cases(node);
     for (int i = schema->input_count; i < oo_schema_newest(schema->op)->input_count; i++) {
         const oo_moved_operand *moved = oo_operand_in_attr(schema, i);
         if (moved && !move_to_attr(node, moved))
             return false;
     }
     oo_node_trim(node);
-    if (schema->since < FIRST_NEGATIVE_AXES && !count_axes_from_start(b, node))
+    if (schema->since < FIRST_NEGATIVE_AXES && !count_axes_from_start(scratch, node))
         return false;
-    return !oo_schema_mismatch(b->scratch, node, schema) && values_fit(node) && shapes_fit(node) &&
+    return !oo_schema_mismatch(scratch, node, schema) && values_fit(node) && shapes_fit(node) &&
            !oo_has_old_meaning(node);
-}
-
-oo_node *oo_spell(oo_builder *b, const oo_schema *schema, oo_node_request request)
-{
-    const oo_op_info *info = oo_op_describe(schema->op);
-    oo_node *node = oo_spell_literally(b, *info->domain ? info->domain : NULL, info->name, request);
-    node->schema = schema;
-    if (respell(b, node)) {
-        node->op = schema->op;
-        return node;
-    }
-    OO_FOR_EACH_SUBGRAPH (subgraph, node) /* the next attempt needs them whole */
-        subgraph->owner = NULL;
-    oo_node_remove(node);
-    return NULL;
 }

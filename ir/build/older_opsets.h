@@ -1,18 +1,21 @@
-/* Writing a node, given in the newest opset's terms, in an older version's. For the builder. */
+/* Rewriting a new node, given in the newest opset's terms, in those of the version that its
+ * `schema` names. For the builder. */
 #pragma once
 
-#include "ir/build/builder.h"
+#include "ir/graph/graph.h"
 
+/* An input that the newest version can do without, or spells in another way. */
 typedef struct {
-    oo_attrs attrs;
-    oo_value *const *inputs;
-    int input_count, output_count;
-} oo_node_request;
+    int index;
+    const oo_tensor *tensor; /* NULL for a zero of the first input's type */
+} oo_old_operand;
+typedef OO_VEC(oo_old_operand) oo_old_operands;
 
-/* A node in no list yet, or NULL if that version cannot say it. */
-oo_node *oo_spell(oo_builder *b, const oo_schema *schema, oo_node_request request);
-/* The request to the letter, unresolved. */
-oo_node *oo_spell_literally(oo_builder *b, const char *domain, const char *op_type,
-                            oo_node_request request);
+/* The first step: the constants that the caller must give the node. It loses the inputs that they
+ * make needless. */
+oo_old_operands oo_ask_for_old_operands(oo_arena *scratch, oo_node *node);
+/* The second step. False if that version cannot say it. */
+bool oo_respell(oo_arena *scratch, oo_node *node);
+
 /* Sets the attribute to non-negative axes. Before opset 11, Squeeze needs them in order. */
 void oo_set_old_axes(oo_node *node, int64_t *axes, int count);
