@@ -6,7 +6,7 @@
 #include "ir/graph/verify.h"
 #include "passes/autodiff/quantized_levels.h"
 #include "passes/autodiff/tape_records.h"
-#include "passes/lower/decompose/decompose.h"
+#include "passes/lower/decompose/decompose_node.h"
 #include "passes/manager/explain.h"
 #include "passes/manager/rule_groups.h"
 

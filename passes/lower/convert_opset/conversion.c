@@ -6,7 +6,7 @@
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 #include "passes/lower/convert_opset/steps.h"
-#include "passes/lower/decompose/decompose.h"
+#include "passes/lower/decompose/decompose_node.h"
 
 #include <inttypes.h>
 #include <string.h>
