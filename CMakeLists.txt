@@ -55,6 +55,7 @@ onnxopt_registry(oo_rule passes)
 onnxopt_registry(oo_pass passes)
 onnxopt_embed(page.inc io/picture/*.html)
 onnxopt_embed(rules.inc patterns/rules/*.rules)
+onnxopt_embed(targets.inc targets/*.target)
 
 enable_testing()
 include(io/binary/protobuf.cmake)

@@ -59,6 +59,7 @@ struct oo_ctx {
     void (*on_warning)(void *user, const oo_diagnostic *warning);
     void (*on_progress)(void *user, const char *stage, double fraction);
     void *user;
+    const struct oo_target *target; /* the runtime that models are written for */
     struct oo_dim_pool *dims;
     const struct oo_shape_rule **shape_rules; /* by operator, for those met so far */
     struct oo_kept_payloads *kept_payloads;   /* of weights that are being cut into pieces */

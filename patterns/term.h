@@ -77,7 +77,8 @@ oo_dtype oo_literal_dtype(oo_term term);
 typedef struct {
     const char *name;
     /* A letter for each parameter: v a graph value, i an integer, f a number, L a list of
-     * integers, l any list, s text, a anything. The rule declines if an argument is not that. */
+     * integers, l any list, s text, a anything. The rule declines if an argument is not that.
+     * The first may also be O or Q: the name of an operator or of a quirk, passed as its number. */
     const char *parameters;
     oo_term (*call)(oo_builder *b, const oo_term *arguments);
 } oo_helper;

@@ -81,7 +81,7 @@ static oo_value *before_widening(const oo_value *x, oo_dtype dtype)
 
 oo_value *oo_build_cast(oo_builder *b, oo_value *x, oo_dtype dtype)
 {
-    /* onnxruntime drops such a round trip too, and then loses the value if a subgraph reads it. */
+    /* Such a round trip changes no bit. */
     oo_value *narrow = before_widening(x, dtype);
     if (narrow)
         return narrow;

@@ -3,6 +3,7 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/sizes.h"
+#include "ir/target/target.h"
 
 typedef OO_VEC(int64_t) axis_list;
 
@@ -82,8 +83,7 @@ oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
     if (unsure.count && oo_builder_opset(b) >= 13) {
         oo_value *shape = oo_build_shape(b, operand);
         sum = sum_where_one(b, sum, shape);
-        /* onnxruntime sums an empty tensor over all axes when it is given none. */
-        if (!oo_is_never_empty(operand))
+        if (oo_target_has(b->ctx, OO_QUIRK_empty_sum_ignores_noop) && !oo_is_never_empty(operand))
             sum = OO_EMIT(b, Expand, sum, shape);
     } else {
         sum = oo_build_sum(b, sum, as_ints(stretched), true);

@@ -135,7 +135,7 @@ static int64_t clamp_position(int64_t position, int64_t size, int64_t low, int64
 static bool narrow_axis(int64_t *size, int64_t *stride, int64_t *at, int64_t start, int64_t end,
                         int64_t step)
 {
-    /* onnxruntime reads the largest integers as "to the end" also when stepping backwards. */
+    /* Runtimes disagree on whether the largest integers mean "to the end" when going backwards. */
     if (step == 0 || (step < 0 && (end == INT64_MAX || end == INT32_MAX || start < -*size)))
         return false;
     if (*size == 0)

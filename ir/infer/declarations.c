@@ -81,8 +81,8 @@ static void reconcile_value(oo_ctx *ctx, oo_value *value)
         value->info = NULL;
 }
 
-/* ONNX's inference, and so onnxruntime, refuses a Resize unless it can tell how many sizes there
- * are, and it may lose track of that in a rewritten graph. */
+/* ONNX's own inference, which the checker and loaders run, refuses a Resize unless it can tell how
+ * many sizes there are, and it may lose track of that in a rewritten graph. */
 static void declare_resize_sizes(oo_ctx *ctx, const oo_node *resize)
 {
     oo_value *sizes = oo_input(resize, 3);

@@ -2,6 +2,7 @@
  * two sizes agree, or unless one is not zero, proves that for the whole model. */
 #include "ir/infer/inference.h"
 #include "ir/infer/sizes.h"
+#include "ir/target/target.h"
 
 #include <string.h>
 
@@ -30,7 +31,7 @@ static void force_nonzero(learner *l, const oo_dim *size)
     if (parts->kind == OO_DIM_SYMBOL ||
         (parts->kind == OO_DIM_FLOOR_DIV && oo_dim_nonzero(l->ctx, size) != size))
         settle(l, size, oo_dim_nonzero(l->ctx, size));
-    /* A quotient by a size comes from a -1, which onnxruntime may work out beside a zero. */
+    /* A quotient by a size comes from a -1, which some runtimes work out beside a zero. */
     if (parts->kind == OO_DIM_FLOOR_DIV && !oo_dim_is_constant(parts->right, NULL))
         return;
     if (!parts->left || parts->kind == OO_DIM_ADD || !oo_dim_at_least(l->ctx, parts->left, 0) ||
@@ -59,9 +60,10 @@ static void force_equal(learner *l, const oo_dim *a, const oo_dim *b)
         settle(l, other, simpler);
 }
 
-/* onnxruntime refuses an empty batch, and no queries or keys. */
 static void learn_from_attention(learner *l, const oo_node *node)
 {
+    if (!oo_target_has(l->ctx, OO_QUIRK_attention_refuses_empty_input))
+        return;
     force_nonzero(l, oo_dim_of(oo_input(node, 0), 0));
     force_nonzero(l, oo_dim_of(oo_input(node, 0), -2));
     force_nonzero(l, oo_dim_of(oo_input(node, 1), -2));
@@ -75,7 +77,7 @@ static void learn_from_concat(learner *l, const oo_node *node)
         return;
     for (int i = 0; i < node->input_count; i++) {
         const oo_value *part = oo_input(node, i);
-        /* onnxruntime does not look at the shape of a part without elements. */
+        /* Some runtimes let a part without elements have any shape, so that proves nothing. */
         bool filled = oo_rank(part) == oo_rank(whole);
         for (int axis = 0; filled && axis < oo_rank(whole); axis++)
             filled = oo_dim_at_least(l->ctx, oo_dim_of(part, axis), 1) &&
@@ -128,7 +130,7 @@ static void learn_from_reshape(learner *l, const oo_node *node)
     const oo_value *target = oo_input(node, 1);
     oo_dims from = oo_type_shape(oo_input(node, 0)->type);
     oo_dims to = oo_type_shape(node->outputs[0]->type);
-    /* A -1 cannot be worked out beside an empty axis. With allowzero, onnxruntime tries to. */
+    /* A -1 cannot be worked out beside an empty axis. With allowzero, some runtimes try to. */
     bool copies = !oo_get_int(node, "allowzero", 0);
     for (int open = 0; copies && target->contents && open < to.count; open++)
         if (oo_static_count(target) == to.count && oo_dim_is(target->contents[open], -1))

@@ -5,6 +5,7 @@
 #include "ir/build/branches_and_loops.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "passes/autodiff/quantized_levels.h"
 
 enum {
@@ -40,10 +41,10 @@ static oo_value *combine_sequences(oo_builder *b, oo_value *left, oo_value *righ
     return oo_loop_end(&loop, OO_EMIT(b, SequenceLength, left))->outputs[0];
 }
 
-/* onnxruntime cannot load an Optional of a constant, so the content is tied to the run. */
 oo_value *oo_build_present_gradient(oo_builder *b, oo_value *gradient, oo_value *optional)
 {
-    if (!oo_is_sequence(gradient))
+    /* What depends on the run is no constant. */
+    if (!oo_is_sequence(gradient) && oo_target_has(b->ctx, OO_QUIRK_optional_refuses_constant))
         gradient = OO_EMIT(b, Where, OO_EMIT(b, OptionalHasElement, optional), gradient,
                            oo_build_scalar_like(b, 0, gradient));
     return OO_EMIT(b, Optional, gradient);

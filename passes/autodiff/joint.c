@@ -3,6 +3,7 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
+#include "ir/target/target.h"
 #include "passes/analysis/interface.h"
 #include "passes/autodiff/cotangent.h"
 #include "passes/autodiff/joint_options.h"
@@ -174,14 +175,13 @@ static void add_gradient_outputs(oo_run *run, oo_tape *tape, oo_builder *b, oo_m
     warn_of_zeros(run, unreached);
 }
 
-/* The fault is the runtime's, but a segmentation fault there says nothing of the way around it. */
 static void note_half_defaults(oo_run *run)
 {
+    const char *advice = oo_target_advice(run->ctx, OO_OCCASION_float16_input_with_default);
     OO_FOR_EACH_INITIALIZER (value, run->model->graph) {
-        if (!value->input || oo_dtype_of(value) != OO_FLOAT16)
+        if (!advice || !value->input || oo_dtype_of(value) != OO_FLOAT16)
             continue;
-        oo_report(run, "joint: onnxruntime 1.24 can crash on a float16 input with a default; load "
-                       "the model with the optimisation level ORT_ENABLE_EXTENDED");
+        oo_report(run, "joint: %s", advice);
         return;
     }
 }

@@ -3,6 +3,7 @@
 
 #include "base/strings.h"
 #include "passes/manager/session.h"
+#include "targets/description.h"
 
 #define OO_REGISTERED(name) extern const oo_pass name;
 #include "generated/oo_pass.list"
@@ -19,6 +20,8 @@ oo_session *oo_session_new(oo_ctx *ctx)
 {
     oo_session *session = OO_NEW(ctx->arena, oo_session);
     session->ctx = ctx;
+    if (!ctx->target)
+        ctx->target = oo_default_target(ctx);
     session->rule_count_index.arena = ctx->arena;
     for (const oo_pass *const *pass = built_in; *pass; pass++)
         oo_register_pass(session, *pass);

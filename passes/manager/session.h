@@ -30,7 +30,8 @@ struct oo_session {
     OO_VEC(const char *) reports;
 };
 
-/* Knows the built-in passes, and lives as long as the context. */
+/* Knows the built-in passes, and lives as long as the context. That gets the default target unless
+ * it has one. */
 oo_session *oo_session_new(oo_ctx *ctx);
 /* Adds a pass, which must outlive the session. Fails if its name is taken. */
 void oo_register_pass(oo_session *session, const oo_pass *pass);

@@ -8,6 +8,7 @@
 #include "ir/graph/value_queries.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
+#include "ir/target/target.h"
 #include "passes/analysis/interface.h"
 #include "passes/training/graph_ports.h"
 #include "passes/training/input_guard.h"
@@ -140,9 +141,13 @@ static oo_value *bias_of_variance(const oo_run *run, oo_builder *b, const oo_nod
     return oo_build_cast_like(b, OO_EMIT(b, Div, fewer, n), variance);
 }
 
-/* onnxruntime writes a new mean over the old one unless it is a graph output, which that of a
- * shared layer's first use is not. That use gets a temporary, -mean, and its result is put right.
- */
+static bool overwrites_statistics(const oo_run *run)
+{
+    return oo_target_has(run->ctx, OO_QUIRK_batch_norm_overwrites_statistics);
+}
+
+/* The new mean of a shared layer's first use is no graph output, and so would be written over the
+ * old one. That use gets a temporary, -mean, and its result is put right. */
 static oo_value *shield_mean(tracker *t, oo_node *layer)
 {
     oo_value *mean = oo_input(layer, OO_BN_MEAN);
@@ -160,7 +165,7 @@ static void track(tracker *t, oo_node *layer, oo_value *mean, oo_value *variance
     void **latest_mean = latest_value(t, mean);
     void **latest_variance = latest_value(t, variance);
     oo_node *earlier = oo_produced_by(*latest_mean, OO_OP_BatchNormalization);
-    if (earlier && oo_input(earlier, OO_BN_MEAN) == mean)
+    if (earlier && oo_input(earlier, OO_BN_MEAN) == mean && overwrites_statistics(t->run))
         *latest_mean = shield_mean(t, earlier);
     oo_builder b = oo_builder_new(t->run->scratch, layer->graph, layer);
     oo_value *bias = bias_of_variance(t->run, &b, layer, variance);
@@ -218,8 +223,9 @@ void oo_use_batch_statistics(oo_run *run, oo_nodes layers)
         layer->notes = oo_with_statistics_named(layer, layer->notes);
         if (variance) {
             track(&t, layer, mean, variance);
-        } else { /* onnxruntime writes over the statistics; this makes it write what they were */
-            oo_set_attr(layer, oo_attr_float("momentum", 1));
+        } else {
+            if (overwrites_statistics(run)) /* then with what they were */
+                oo_set_attr(layer, oo_attr_float("momentum", 1));
             untracked++;
         }
     }

@@ -3,9 +3,11 @@
 #include "base/number.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "patterns/term.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     SCATTER_REDUCTION_OPSET = 16
@@ -69,12 +71,18 @@ static oo_value *pad_by(oo_builder *b, oo_value *g, int axis, int64_t before, in
     return oo_build_pad_along(b, g, axis, first, oo_build_ints(b, OO_INTS(after)));
 }
 
+/* A list of indices into the first axis, as ScatterND takes them. */
+static oo_value *index_tuples(oo_builder *b, oo_value *indices)
+{
+    return oo_build_unsqueeze(b, oo_build_cast(b, indices, OO_INT64), OO_INTS(1));
+}
+
 /* On an inner axis, each place gathers its slice or an appended zero one. That copies blocks,
  * where ScatterElements would need an index for each element. */
 oo_value *oo_build_put_along(oo_builder *b, oo_value *g, int axis, oo_value *indices,
                              oo_value *size)
 {
-    oo_value *rows = oo_build_unsqueeze(b, oo_build_cast(b, indices, OO_INT64), OO_INTS(1));
+    oo_value *rows = index_tuples(b, indices);
     if (axis == 0)
         return OO_EMIT(b, ScatterND, zeros_resized(b, g, 0, size), rows, g);
     oo_value *count = oo_build_dim(b, indices, 0);
@@ -83,12 +91,14 @@ oo_value *oo_build_put_along(oo_builder *b, oo_value *g, int axis, oo_value *ind
     return gather(b, pad_by(b, g, axis, 0, 1), axis, sources);
 }
 
-/* onnxruntime cannot add or multiply 16-bit floats here, and they would round at every step. */
+/* A long sum stalls in 16 bits, whatever the target. */
 static oo_value *scatter(oo_builder *b, oo_value *x, oo_value *indices, oo_value *updates,
                          int64_t axis, const char *reduction)
 {
     oo_dtype narrow = oo_dtype_of(updates);
-    bool widen = oo_dtype_bits(narrow) == 16;
+    bool widen = oo_dtype_bits(narrow) == 16 &&
+                 (strcmp(reduction, "add") == 0 ||
+                  oo_target_has(b->ctx, OO_QUIRK_scatter_elements_lacks_16_bit_reductions));
     if (widen) {
         x = oo_build_cast(b, x, OO_FLOAT);
         updates = oo_build_cast(b, updates, OO_FLOAT);
@@ -154,6 +164,12 @@ oo_value *oo_build_add_along(oo_builder *b, oo_value *g, int axis, oo_value *ind
     if (oo_builder_opset(b) < SCATTER_REDUCTION_OPSET)
         return add_by_sorting(b, g, axis, indices, size);
     oo_value *wide = oo_dtype_bits(oo_dtype_of(g)) == 16 ? oo_build_cast(b, g, OO_FLOAT) : g;
+    if (axis == 0 && !oo_target_has(b->ctx, OO_QUIRK_scatter_nd_races_on_repeated_indices))
+        return oo_build_cast_like(
+            b,
+            OO_EMIT_WITH(b, ScatterND, OO_ATTRS(oo_attr_string("reduction", "add")),
+                         zeros_resized(b, wide, 0, size), index_tuples(b, indices), wide),
+            g);
     oo_value *column =
         oo_build_unsqueeze(b, indices, oo_ints_range(b->scratch, 1, oo_rank(g) - axis));
     oo_value *everywhere = oo_build_expand_like(b, column, g);

@@ -1,3 +1,5 @@
+#include "ir/target/target.h"
+#include "patterns/parse/listed_names.h"
 #include "patterns/parse/parser.h"
 
 #include <string.h>
@@ -198,6 +200,18 @@ static const oo_expr *parse_gradient(oo_parser *p, oo_token name)
     return expr;
 }
 
+/* A misspelt one is then an error even where no model ever reaches it. */
+static void parse_leading_name(oo_parser *p, oo_expr *call)
+{
+    char letter = *call->helper->parameters;
+    if (letter != 'O' && letter != 'Q')
+        return;
+    int number = letter == 'O'
+                     ? (int)oo_parse_standard_operator(&p->lexer)
+                     : oo_parse_listed_name(&p->lexer, "quirk", oo_quirk_names, OO_QUIRK_COUNT);
+    oo_add_operand(p, call, oo_literal_expr(p, oo_term_int(number)));
+}
+
 static const oo_expr *parse_call(oo_parser *p)
 {
     oo_token name = oo_lex(&p->lexer);
@@ -215,6 +229,7 @@ static const oo_expr *parse_call(oo_parser *p)
     } else if (call->helper) {
         call->kind = OO_EXPR_HELPER;
         arity = (int)strlen(call->helper->parameters);
+        parse_leading_name(p, call);
     } else if (oo_rule_token_is(name, "guarded")) {
         call->kind = OO_EXPR_GUARDED;
     } else if (!oo_rule_token_is(name, "outputs")) {

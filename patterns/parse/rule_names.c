@@ -1,4 +1,5 @@
 /* Names in rules: constants, operators, attributes and variables. */
+#include "patterns/parse/listed_names.h"
 #include "patterns/parse/parser.h"
 
 #include <math.h>
@@ -76,12 +77,8 @@ oo_op_ref oo_parse_operator(oo_parser *p)
     oo_op_ref ref = {.domain = dot ? oo_memdup(p->arena, text, dot - text) : NULL,
                      .name = dot ? dot + 1 : text};
     ref.op = oo_op_named(ref.domain, ref.name);
-    if (!ref.op && !dot) {
-        const char *names[OO_OP_COUNT] = {NULL};
-        for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
-            names[op] = oo_op_name((oo_op)op);
-        oo_lex_fail_unknown(&p->lexer, token, "operator", names, OO_OP_COUNT);
-    }
+    if (!ref.op && !dot)
+        oo_lex_fail_unknown_operator(&p->lexer, token);
     if (oo_is_default_domain(ref.domain))
         ref.domain = NULL;
     return ref;

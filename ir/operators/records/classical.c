@@ -50,7 +50,7 @@ static void regressor(oo_site *site)
 static void array_feature_extractor(oo_site *site)
 {
     oo_dims shape = oo_input_shape(site, 0), indices = oo_input_shape(site, 1);
-    /* For a single row, onnxruntime adds an axis and the standard does not. */
+    /* For a single row, some runtimes add an axis and the standard does not. */
     if (shape.count < 2)
         return;
     shape.at[shape.count - 1] = oo_dims_product(site->ctx, &indices, 0, indices.count);

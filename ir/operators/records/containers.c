@@ -191,7 +191,7 @@ static void split_to_sequence(oo_site *site)
     const oo_value *split = oo_input(site->node, 1);
     oo_dims input = oo_input_shape(site, 0);
     int64_t axis;
-    /* The standard ignores keepdims beside a chunk size, and onnxruntime does not. */
+    /* The standard ignores keepdims beside a chunk size, and some runtimes do not. */
     bool disputed = split && oo_rank(split) == 0 && !oo_get_int(site->node, "keepdims", 1);
     if (disputed || !oo_axis_attr(site, 0, input.count, &axis)) {
         const oo_type *element = oo_shapeless_type(ctx, oo_input_type(site, 0));

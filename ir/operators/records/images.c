@@ -16,7 +16,7 @@ static const oo_dim *scaled_size(oo_ctx *ctx, const oo_dim *size, double scale)
     if (scale == 1)
         return size;
     if (oo_dim_is_constant(size, &value)) {
-        /* onnxruntime multiplies in float, and the checker in double. */
+        /* The standard names no precision: runtimes may use float, and the checker uses double. */
         double exact = floor((double)value * scale);
         bool agreed = exact == floorf((float)value * (float)scale) && exact < 0x1p52;
         return agreed ? oo_dim_constant(ctx, (int64_t)exact) : NULL;

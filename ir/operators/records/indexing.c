@@ -41,7 +41,7 @@ static const oo_dim *slice_length(oo_ctx *ctx, const oo_dim *size, slice_bound s
         span = oo_dim_sub(ctx, slice_position(ctx, end, size, 0, 0), from);
         span = from == zero ? span : oo_dim_max(ctx, span, zero);
     } else {
-        /* Going backwards, onnxruntime takes these two ends to mean "to the beginning". */
+        /* Going backwards, some runtimes take these two ends to mean "to the beginning". */
         if (oo_dim_is(end.index, INT64_MAX) || oo_dim_is(end.index, INT32_MAX))
             return NULL;
         const oo_dim *from = slice_position(ctx, start, size, 0, -1);

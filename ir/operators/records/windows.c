@@ -63,10 +63,10 @@ static const oo_dim *window_count(const oo_site *site, const oo_dim *size, windo
     const oo_dim *most = oo_dim_affine(ctx, oo_dim_ceil_div(ctx, travel, window.stride), 1, 1);
     const oo_dim *inside = oo_dim_ceil_div(ctx, reach, window.stride);
     if (window.same && window.dilated && is_pool(site))
-        return NULL; /* onnxruntime pads it too little */
+        return NULL; /* runtimes disagree on its padding */
     if (window.same)
         return rounds_up ? undisputed(site, inside, most) : inside;
-    /* Where no window fits, the standard gives nothing, and onnxruntime's pools may give one. */
+    /* Where no window fits, the standard gives nothing, and some runtimes' pools give one. */
     bool doubtful = oo_dim_is_constant(travel, NULL) ||
                     (is_pool(site) && !oo_dim_is(window.stride, 1) && !oo_nothing_is_empty(site));
     if (doubtful && !oo_dim_at_least(ctx, travel, 0))

@@ -3,12 +3,13 @@
 #include "ir/build/widening.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
+#include "ir/target/target.h"
 #include "patterns/helpers/putting_back.h"
 #include "patterns/rule.h"
 
 enum {
-    FIRST_OPSET_THAT_SCATTERS_SUMS = 16,
-    MOST_DISJOINT_CLASSES = 27,
+    FIRST_OPSET_THAT_SCATTERS_SUMS = 16
 };
 
 static oo_value *ranked(oo_backward *step, oo_value *x)
@@ -41,18 +42,21 @@ static oo_node *pool_again(oo_builder *b, const oo_node *node, oo_value *x, int 
 }
 
 /* Positions that lie a whole number of periods apart share no element. Returns how many classes
- * of positions that makes, or more than the limit. */
-static int64_t disjoint_classes(const oo_node *node, const oo_window *window, int64_t *periods)
+ * of positions that makes, or 0 if there are several and more than `most`. */
+static int64_t disjoint_classes(const oo_node *node, const oo_window *window, int64_t most,
+                                int64_t *periods)
 {
     oo_ints kernel = oo_get_ints(node, "kernel_shape");
     int64_t classes = 1;
-    for (int i = 0; i < window->rank && classes <= MOST_DISJOINT_CLASSES; i++) {
+    for (int i = 0; i < window->rank; i++) {
         int64_t reach = (kernel.items[i] - 1) * window->dilations.items[i];
         int64_t places = oo_static_dim(oo_result(node, 0), i + 2);
         periods[i] = reach / window->strides.items[i] + 1;
         if (places > 0 && places < periods[i])
             periods[i] = places;
-        classes = periods[i] > MOST_DISJOINT_CLASSES ? periods[i] : classes * periods[i];
+        if (periods[i] > 1 && periods[i] > most / classes)
+            return 0;
+        classes *= periods[i];
     }
     return classes;
 }
@@ -70,17 +74,18 @@ static oo_value *of_class(oo_builder *b, oo_value *x, oo_ints periods, int64_t c
 }
 
 /* Overlapping windows may choose one element twice. Where the opset cannot add while it scatters,
- * a scatter for each class of disjoint windows is far faster than sorting the indices. */
+ * a scatter for each class of disjoint windows saves sorting the indices. */
 static oo_value *scatter_to_maxima(oo_backward *step, const oo_window *window, oo_value *indices)
 {
     oo_builder *b = step->b;
     oo_value *x = step->operands[0];
     oo_value *gradient = ranked(step, step->incoming[0]);
     int64_t *periods = OO_NEW_ARRAY(b->scratch, int64_t, window->rank);
-    int64_t classes = disjoint_classes(step->node, window, periods);
+    int64_t most = oo_target_tuning(b->ctx, OO_TUNING_max_pool_gradient_most_scatters);
+    int64_t classes = disjoint_classes(step->node, window, most, periods);
     if (classes == 1)
         return oo_build_put_at(b, gradient, indices, x);
-    if (classes > MOST_DISJOINT_CLASSES || oo_builder_opset(b) >= FIRST_OPSET_THAT_SCATTERS_SUMS)
+    if (!classes || oo_builder_opset(b) >= FIRST_OPSET_THAT_SCATTERS_SUMS)
         return oo_build_add_at(b, gradient, indices, x);
     oo_value **parts = OO_NEW_ARRAY(b->scratch, oo_value *, classes);
     for (int i = 0; i < classes; i++) {
@@ -91,16 +96,26 @@ static oo_value *scatter_to_maxima(oo_backward *step, const oo_window *window, o
     return oo_build_value(b, OO_OP_Sum, OO_NO_ATTRS, parts, (int)classes);
 }
 
-/* The first of equal maxima takes the whole gradient. The forward node is left without indices,
- * which would put it on a slower kernel. */
+/* The forward node's own, where it can give them in row-major order and a known rank. */
+static oo_value *indices_of_maxima(oo_backward *step)
+{
+    oo_node *node = step->node;
+    oo_value *x = step->operands[0];
+    if (oo_target_has(step->b->ctx, OO_QUIRK_max_pool_is_slower_with_indices) ||
+        node->schema->max_outputs < 2 || oo_get_int(node, "storage_order", 0) || oo_rank(x) < 0)
+        return pool_again(step->b, node, ranked(step, x), 2)->outputs[1];
+    oo_value *indices = oo_ensure_output(node, 1);
+    oo_infer_node(node);
+    return indices;
+}
+
+/* The first of equal maxima takes the whole gradient. */
 static bool differentiate_max_pool(oo_backward *step)
 {
-    oo_builder *b = step->b;
     oo_window window;
     if (!read_pool(step, &window))
         return false;
-    oo_value *indices = pool_again(b, step->node, ranked(step, step->operands[0]), 2)->outputs[1];
-    step->outgoing[0] = scatter_to_maxima(step, &window, indices);
+    step->outgoing[0] = scatter_to_maxima(step, &window, indices_of_maxima(step));
     return true;
 }
 

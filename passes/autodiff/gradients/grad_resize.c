@@ -7,6 +7,7 @@
 #include "ir/build/widening.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "patterns/helpers/putting_back.h"
 #include "patterns/rule.h"
 
@@ -66,7 +67,8 @@ static bool repeats_elements(const oo_resize *r)
 static oo_value *sum_blocks(oo_builder *b, const oo_resize *r, oo_value *gradient)
 {
     int rank = oo_rank(r->x);
-    if (!repeats_elements(r) || rank < 3 || rank > 5 || oo_dtype_of(r->x) == OO_DOUBLE)
+    if (!repeats_elements(r) || rank < 3 || rank > 5 ||
+        !oo_target_supports(b->ctx, OO_OP_AveragePool, oo_dtype_of(r->x), oo_builder_opset(b)))
         return NULL;
     int64_t block[] = {1, 1, 1};
     for (int i = 0; i < r->axes.count; i++) {
@@ -106,40 +108,56 @@ static oo_value *resize_again(oo_builder *b, const oo_resize *r, const oo_attr *
     return oo_build_custom(b, "", r->node->op_type, all, inputs, input_count, 1)->outputs[0];
 }
 
-/* Three leading numbers, then element `index` of a vector. */
-static oo_value *ending_with(oo_builder *b, const double leading[3], oo_value *vector, int index)
+/* The factors of the axes that lie before a row's elements while it is resized. The first axis
+ * counts the rows, and the others have size 1. Doubling one of those changes the shape for sure. */
+static oo_ints leading_factors(oo_builder *b)
 {
-    oo_value *start = oo_build_constant(
-        b, oo_tensor_of_doubles(b->ctx->arena, oo_dtype_of(vector), OO_INTS(3), leading));
+    bool doubles = oo_target_has(b->ctx, OO_QUIRK_resize_copies_if_shape_stays);
+    int count = oo_target_has(b->ctx, OO_QUIRK_resize_needs_images) ? 3 : 1 + doubles;
+    return oo_joined(b, oo_repeated(b, 1, count - 1), OO_INTS(1 + doubles));
+}
+
+/* The leading numbers, then element `index` of a vector. */
+static oo_value *ending_with(oo_builder *b, oo_ints leading, oo_value *vector, int index)
+{
+    double *numbers = OO_NEW_ARRAY(b->scratch, double, leading.count);
+    for (int i = 0; i < leading.count; i++)
+        numbers[i] = (double)leading.items[i];
+    oo_value *start = oo_build_constant(b, oo_tensor_of_doubles(b->ctx->arena, oo_dtype_of(vector),
+                                                                OO_INTS(leading.count), numbers));
     return oo_build_concat(b, 0,
                            OO_OPERANDS(start, oo_build_slice(b, vector, 0, index, index + 1)));
 }
 
-/* Resizes the rows of a matrix as the node resizes one axis. Each row is an image of height 1, the
- * one layout that onnxruntime takes in every mode. Its height is doubled, since that runtime
- * copies an input whose shape would not change, whatever the scales. */
-static oo_value *resize_rows(oo_builder *b, const oo_resize *r, int at, oo_value *rows)
+/* Resizes the rows of a matrix as the node resizes one axis. */
+static oo_value *resize_rows(oo_builder *b, const oo_resize *r, int at, oo_value *rows,
+                             oo_ints factors)
 {
-    oo_value *images = oo_build_unsqueeze(b, rows, OO_INTS(1, 2));
+    int leading = factors.count;
+    oo_value *images = oo_build_unsqueeze(b, rows, oo_ints_range(b->scratch, 1, leading));
     oo_value *roi = NULL;
     if (r->roi)
         roi = oo_build_concat(
             b, 0,
-            OO_OPERANDS(ending_with(b, (double[]){0, 0, 0}, r->roi, at),
-                        ending_with(b, (double[]){1, 1, 1}, r->roi, r->axes.count + at)));
+            OO_OPERANDS(ending_with(b, oo_repeated(b, 0, leading), r->roi, at),
+                        ending_with(b, oo_repeated(b, 1, leading), r->roi, r->axes.count + at)));
     if (r->sizes) {
-        oo_value *sizes = oo_build_concat(
-            b, 0,
-            OO_OPERANDS(oo_build_dims(b, rows, OO_INTS(0)), oo_build_ints(b, OO_INTS(1, 2)),
-                        oo_build_dims(b, r->y, OO_INTS(r->axes.items[at]))));
+        oo_value *sizes =
+            oo_build_concat(b, 0,
+                            OO_OPERANDS(oo_build_dims(b, rows, OO_INTS(0)),
+                                        oo_build_ints(b, (oo_ints){factors.items + 1, leading - 1}),
+                                        oo_build_dims(b, r->y, OO_INTS(r->axes.items[at]))));
         return resize_again(b, r, NULL, OO_OPERANDS(images, roi, NULL, sizes));
     }
     const oo_attr *listed = oo_find_attr(r->node, "scales");
     if (listed && listed->kind == OO_ATTR_FLOATS && at < listed->count) {
-        oo_attr scales = oo_attr_floats("scales", (float[]){1, 1, 2, listed->floats[at]}, 4);
+        float *numbers = OO_NEW_ARRAY(b->scratch, float, leading + 1);
+        for (int i = 0; i <= leading; i++)
+            numbers[i] = i < leading ? (float)factors.items[i] : listed->floats[at];
+        oo_attr scales = oo_attr_floats("scales", numbers, leading + 1);
         return resize_again(b, r, &scales, (oo_value *[]){images}, 1);
     }
-    oo_value *scales = ending_with(b, (double[]){1, 1, 2}, r->scales, at);
+    oo_value *scales = ending_with(b, factors, r->scales, at);
     return r->modern ? resize_again(b, r, NULL, OO_OPERANDS(images, roi, scales))
                      : resize_again(b, r, NULL, OO_OPERANDS(images, scales));
 }
@@ -177,9 +195,12 @@ static oo_value *resize_rows_in_place(oo_builder *b, const oo_resize *r, int at,
 /* The product of `rows` and the matrix of one axis. */
 static oo_value *probe(oo_builder *b, const oo_resize *r, int at, oo_value *rows)
 {
-    oo_value *resized =
-        r->keeps_aspect ? resize_rows_in_place(b, r, at, rows) : resize_rows(b, r, at, rows);
-    int rank = r->keeps_aspect ? r->axes.count + 2 : 4;
+    oo_ints factors = leading_factors(b);
+    oo_value *resized = r->keeps_aspect ? resize_rows_in_place(b, r, at, rows)
+                                        : resize_rows(b, r, at, rows, factors);
+    int rank = r->keeps_aspect ? r->axes.count + 2 : factors.count + 1;
+    if (rank == 2)
+        return resized;
     oo_ints between = oo_ints_range(b->scratch, 1, rank - 1);
     oo_value *first =
         OO_EMIT(b, Slice, resized, oo_build_ints(b, oo_repeated(b, 0, rank - 2)),
@@ -192,8 +213,8 @@ static oo_value *multiply_along(oo_builder *b, oo_value *matrix, int axis, oo_va
     int last = oo_rank(gradient) - 1;
     if (axis == last)
         return OO_EMIT(b, MatMul, gradient, oo_build_transpose(b, matrix, OO_INTS(1, 0)));
-    /* onnxruntime does not broadcast the left factor against an empty batch. */
-    if (axis > 0 && !oo_dim_at_least(b->ctx, oo_dim_of(gradient, 0), 1))
+    if (oo_target_has(b->ctx, OO_QUIRK_matmul_cannot_broadcast_to_empty_batch) && axis > 0 &&
+        !oo_dim_at_least(b->ctx, oo_dim_of(gradient, 0), 1))
         matrix = OO_EMIT(b, Expand, matrix,
                          oo_build_concat(b, 0,
                                          OO_OPERANDS(oo_build_dims(b, gradient, OO_INTS(0)),

@@ -1,6 +1,7 @@
 /* The other steps from opset 7 on, in the order of the operators' names. */
 #include "ir/build/sliding_window.h"
 #include "ir/graph/edit.h"
+#include "ir/target/target.h"
 #include "passes/lower/convert_opset/steps.h"
 
 #include <math.h>
@@ -22,15 +23,15 @@ static bool windows_start_in_image(const oo_window *window, oo_ints kernel)
     return window->pads.count > 0;
 }
 
-/* From opset 19, onnxruntime 1.24 divides by the wrong count if the pads of several axes are
- * counted and not all equal. A Pad before the pool means the same. */
+/* A Pad before the pool means the same as pads that are counted. */
 static const char *average_pool_up(oo_conversion *c)
 {
     oo_node *node = c->node;
     oo_value *x = oo_input(node, 0);
     oo_ints kernel = oo_get_ints(node, "kernel_shape");
     oo_window window;
-    if (!oo_get_int(node, "count_include_pad", 0) || kernel.count < 2 ||
+    if (!oo_target_has(c->b->ctx, OO_QUIRK_average_pool_19_miscounts_unequal_pads) ||
+        !oo_get_int(node, "count_include_pad", 0) || kernel.count < 2 ||
         !oo_window_of(c->b, node, x, oo_result(node, 0), oo_build_ints(c->b, kernel), &window) ||
         pads_are_equal(window.pads) ||
         (oo_get_int(node, "ceil_mode", 0) && !windows_start_in_image(&window, kernel)))
@@ -58,7 +59,7 @@ static const char *integer_clip_down(oo_conversion *c)
                : NULL;
 }
 
-/* Crossed bounds give the upper one. As attributes, onnxruntime refuses them. */
+/* Crossed bounds give the upper one, but the versions with attributes do not say so. */
 static const char *clip_down(oo_conversion *c)
 {
     double low = 0, high = 0;

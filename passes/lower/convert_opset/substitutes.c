@@ -1,5 +1,6 @@
 /* Core operators, which have no decomposition, spelled for opsets that lack them or their types. */
 #include "ir/graph/edit.h"
+#include "ir/target/target.h"
 #include "passes/lower/convert_opset/steps.h"
 
 static oo_value *compare_or_equal(oo_builder *b, oo_value *larger, oo_value *smaller)
@@ -54,7 +55,8 @@ static oo_value *trilu(oo_builder *b, const oo_node *node)
         diagonal = OO_EMIT(b, Add, diagonal, oo_input(node, 1));
     oo_value *outside = oo_get_int(node, "upper", 1) ? OO_EMIT(b, Less, columns, diagonal)
                                                      : OO_EMIT(b, Greater, columns, diagonal);
-    if (oo_dtype_of(x) == OO_BOOL) /* runtimes lack Where for it */
+    if (oo_dtype_of(x) == OO_BOOL &&
+        !oo_target_supports(b->ctx, OO_OP_Where, OO_BOOL, oo_builder_opset(b)))
         return OO_EMIT(b, And, x, OO_EMIT(b, Not, outside));
     return OO_EMIT(b, Where, outside, oo_build_scalar_like(b, 0, x), x);
 }

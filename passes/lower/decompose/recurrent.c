@@ -376,7 +376,8 @@ static bool decompose_recurrent(oo_rewrite *rewrite)
         oo_value *y = join_directions(b, &l, scans, l.states, 1, NULL);
         rewrite->results[0] = l.batch_first ? oo_build_transpose(b, y, OO_INTS(2, 0, 1, 3)) : y;
     }
-    for (int i = 0; i < l.states; i++) /* as in onnxruntime, an empty sequence ends in zeros */
+    /* The standard leaves open what an empty sequence ends in. Here that is zeros. */
+    for (int i = 0; i < l.states; i++)
         if (oo_result(node, i + 1))
             rewrite->results[i + 1] = join_directions(b, &l, scans, i, l.batch_first, started);
     return true;

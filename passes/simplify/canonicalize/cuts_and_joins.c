@@ -5,12 +5,12 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
 enum {
     MOST_JOINED = 256,   /* inputs of a Concat that each of its Slices looks through */
     MOST_GATHERED = 256, /* indices that a reordering adds to the model */
-    SHORTEST_ROW = 16,   /* Gather copies row by row, which is slow for shorter ones */
 };
 
 typedef struct {
@@ -240,8 +240,9 @@ static bool concat_of_split(oo_rewrite *rewrite)
         return in_order;
     oo_ints indices = reordering(b->scratch, node, split);
     const oo_dim *row = oo_dims_product(b->ctx, &shape, (int)axis + 1, shape.count);
+    int64_t shortest = oo_target_tuning(b->ctx, OO_TUNING_reordering_shortest_gathered_row);
     if (!indices.count ||
-        !oo_dim_at_most_unless_empty(b->ctx, oo_dim_constant(b->ctx, SHORTEST_ROW), row))
+        !oo_dim_at_most_unless_empty(b->ctx, oo_dim_constant(b->ctx, shortest), row))
         return false;
     rewrite->results[0] =
         OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, oo_build_ints(b, indices));

@@ -6,50 +6,18 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
+#include "ir/target/target.h"
 #include "passes/simplify/eliminate_casts/eliminate_casts.h"
 #include "passes/simplify/eliminate_casts/lossless_types.h"
 
 #include <math.h>
 
-#define TYPE(dtype) (1U << (dtype))
-
-/* A node is given only a type that onnxruntime has a kernel for. */
 enum {
-    COMPUTED = TYPE(OO_FLOAT16) | TYPE(OO_FLOAT),
-    SELECTED = COMPUTED | TYPE(OO_DOUBLE) | TYPE(OO_INT32) | TYPE(OO_INT64) | TYPE(OO_UINT8),
-    REPEATED = SELECTED | TYPE(OO_BOOL) | TYPE(OO_INT8) | TYPE(OO_INT16) | TYPE(OO_UINT16) |
-               TYPE(OO_UINT32) | TYPE(OO_UINT64),
-    MOVED = REPEATED | TYPE(OO_BFLOAT16),
-};
-
-enum {
-    EVERY_INPUT = INT32_MAX,
-    MAX_DEPTH = 16, /* or each Cast of a long chain would search all of it */
-};
-
-typedef struct {
-    oo_op op;
-    int first, end; /* the inputs that its elements come from */
-    unsigned dtypes;
-    bool rounds;
-} passage;
-
-static const passage passages[] = {
-    {OO_OP_Add, 0, 2, COMPUTED, true},          {OO_OP_Concat, 0, EVERY_INPUT, MOVED, false},
-    {OO_OP_Div, 0, 2, COMPUTED, true},          {OO_OP_Expand, 0, 1, REPEATED, false},
-    {OO_OP_Flatten, 0, 1, MOVED, false},        {OO_OP_Gather, 0, 1, MOVED, false},
-    {OO_OP_GatherElements, 0, 1, MOVED, false}, {OO_OP_GatherND, 0, 1, MOVED, false},
-    {OO_OP_Identity, 0, 1, MOVED, false},       {OO_OP_Mul, 0, 2, COMPUTED, true},
-    {OO_OP_Reshape, 0, 1, MOVED, false},        {OO_OP_Slice, 0, 1, MOVED, false},
-    {OO_OP_Sqrt, 0, 1, COMPUTED, true},         {OO_OP_Squeeze, 0, 1, MOVED, false},
-    {OO_OP_Sub, 0, 2, COMPUTED, true},          {OO_OP_Tile, 0, 1, REPEATED, false},
-    {OO_OP_Transpose, 0, 1, MOVED, false},      {OO_OP_Unsqueeze, 0, 1, MOVED, false},
-    {OO_OP_Where, 1, 3, SELECTED, false},
+    MAX_DEPTH = 16 /* or each Cast of a long chain would search all of it */
 };
 
 typedef struct {
     oo_node *node;
-    const passage *kind;
     int depth;
     bool rounded; /* here or nearer the root */
 } branch;
@@ -97,30 +65,60 @@ const oo_tensor *oo_convert_exactly(oo_arena *arena, const oo_tensor *tensor, oo
     return result;
 }
 
-static const passage *passage_to(const tree *found, const oo_value *value, bool rounded)
+/* Each element of the result is one of an input. */
+static bool only_moves_elements(oo_op op)
+{
+    switch (op) {
+    case OO_OP_Concat:
+    case OO_OP_Expand:
+    case OO_OP_Gather:
+    case OO_OP_GatherElements:
+    case OO_OP_GatherND:
+    case OO_OP_Identity:
+    case OO_OP_Slice:
+    case OO_OP_Tile:
+    case OO_OP_Transpose:
+    case OO_OP_Where:
+        return true;
+    default:
+        return oo_op_only_reshapes(op);
+    }
+}
+
+/* IEEE 754 has it give the exact result, rounded once. */
+static bool rounds_once(oo_op op)
+{
+    return op == OO_OP_Add || op == OO_OP_Sub || op == OO_OP_Mul || op == OO_OP_Div ||
+           op == OO_OP_Sqrt;
+}
+
+/* Those inputs have the result's type, and the others say where the elements go. */
+static bool gives_elements(const oo_node *node, int index)
+{
+    return oo_schema_input(node->schema, index)->group == oo_schema_output(node->schema, 0)->group;
+}
+
+/* Whether the node that makes the value may compute in the final type. */
+static bool can_retype(const tree *found, const oo_value *value, bool rounded)
 {
     const oo_node *node = value->producer;
     if (!node || node->graph != found->cast->graph || value->use_count > 1 || value->pinned)
-        return NULL;
-    for (const passage *kind = passages; kind < passages + OO_COUNT(passages); kind++) {
-        if (kind->op != node->op)
-            continue;
-        if (kind->rounds && (rounded || !oo_rounds_twice_harmlessly(found->via, found->to)))
-            return NULL;
-        unsigned allowed = kind->dtypes & oo_schema_output(node->schema, 0)->tensors;
-        return allowed & TYPE(found->to) ? kind : NULL;
-    }
-    return NULL;
+        return false;
+    bool harmless = rounds_once(node->op)
+                        ? !rounded && oo_rounds_twice_harmlessly(found->via, found->to)
+                        : only_moves_elements(node->op);
+    return harmless && (oo_schema_output(node->schema, 0)->tensors & (1U << found->to)) &&
+           oo_target_supports(oo_node_ctx(node), node->op, found->to, oo_graph_opset(node->graph));
 }
 
 static bool add_branch(tree *found, const oo_value *value, branch reader)
 {
-    const passage *kind = passage_to(found, value, reader.rounded);
-    if (!kind || reader.depth == MAX_DEPTH)
+    if (reader.depth == MAX_DEPTH || !can_retype(found, value, reader.rounded))
         return false;
+    bool rounds = rounds_once(value->producer->op);
     OO_PUSH(found->arena, &found->branches,
-            (branch){value->producer, kind, reader.depth + 1, reader.rounded || kind->rounds});
-    found->rounds |= kind->rounds;
+            (branch){value->producer, reader.depth + 1, reader.rounded || rounds});
+    found->rounds |= rounds;
     return true;
 }
 
@@ -145,7 +143,9 @@ static bool grow_tree(tree *found)
     add_branch(found, oo_input(found->cast, 0), (branch){0});
     for (int i = 0; i < found->branches.count; i++) {
         branch at = found->branches.items[i];
-        for (int k = at.kind->first; k < at.kind->end && k < at.node->input_count; k++) {
+        for (int k = 0; k < at.node->input_count; k++) {
+            if (!gives_elements(at.node, k))
+                continue;
             const oo_value *input = oo_input(at.node, k);
             if (!input || (!add_leaf(found, at.node, k) && !add_branch(found, input, at)))
                 return false;
@@ -184,7 +184,7 @@ const char *oo_cancel_across_nodes(oo_cast_remover *remover, oo_node *cast)
                   .cast = cast,
                   .via = oo_dtype_of(root),
                   .to = oo_dtype_of(cast->outputs[0])};
-    if (!is_number(found.to) || !passage_to(&found, root, false))
+    if (!is_number(found.to) || !can_retype(&found, root, false))
         return NULL;
     found.arena = oo_arena_open(remover->run->ctx);
     bool cancels = grow_tree(&found);

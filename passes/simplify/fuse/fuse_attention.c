@@ -2,6 +2,7 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "patterns/rule.h"
 
 #include <float.h>
@@ -102,10 +103,10 @@ static bool shapes_fit(const attention *found, const oo_value *logits)
            same_dim(k, 1, v, 1) && (same_dim(q, 1, k, 1) || oo_static_dim(k, 1) == 1);
 }
 
-/* onnxruntime takes a mask for each head only if no heads share their keys. */
-static bool mask_fits(const attention *found, const oo_value *mask)
+static bool mask_fits(const oo_ctx *ctx, const attention *found, const oo_value *mask)
 {
-    return !mask || same_dim(found->queries, 1, found->values, 1) ||
+    return !mask || !oo_target_has(ctx, OO_QUIRK_attention_shared_keys_need_one_mask) ||
+           same_dim(found->queries, 1, found->values, 1) ||
            (oo_rank(mask) >= 0 && (oo_rank(mask) < 3 || oo_static_dim(mask, -3) == 1));
 }
 
@@ -119,13 +120,14 @@ static bool counts_up(const oo_value *value)
            oo_operand_number(range, 2, &step) && step == 1;
 }
 
-/* Each query sees the keys up to its own position. onnxruntime shows a lone query all keys. */
-static bool is_causal(const attention *found)
+/* Each query sees the keys up to its own position. */
+static bool is_causal(const oo_ctx *ctx, const attention *found)
 {
     const oo_node *selection = found->selection;
     if (!selection || found->bias || found->fill_index != 2)
         return false;
-    if (!same_dim(found->scores, 2, found->scores, 3) && oo_static_dim(found->scores, 2) < 2)
+    if (oo_target_has(ctx, OO_QUIRK_attention_lone_query_sees_all_keys) &&
+        !same_dim(found->scores, 2, found->scores, 3) && oo_static_dim(found->scores, 2) < 2)
         return false;
     const oo_value *visible = oo_input(selection, 0);
     const oo_node *order = oo_produced_by(visible, OO_OP_LessOrEqual);
@@ -152,16 +154,24 @@ static bool may_hold_lowest(const oo_value *mask, int steps)
            may_hold_lowest(oo_input(node, 0), steps + 1);
 }
 
-/* Softmax averages a row of the lowest float, but onnxruntime's Attention takes it for a row
- * without keys and gives zeros. The next float above it swallows the scores just the same. */
+/* The next float above the lowest swallows the scores just the same. */
 static oo_value *build_above_lowest(oo_builder *b, oo_value *mask)
 {
-    if (!mask || !may_hold_lowest(mask, 0))
+    if (!mask || !oo_target_has(b->ctx, OO_QUIRK_attention_masks_lowest_float) ||
+        !may_hold_lowest(mask, 0))
         return mask;
     return OO_EMIT(b, Mul, mask, oo_build_scalar_like(b, 1 - FLT_EPSILON / 2, mask));
 }
 
-/* onnxruntime broadcasts a mask over batches and heads only. */
+/* The standard pads a mask that covers too few keys, where Add broadcasts it. */
+static bool covers_scores(const oo_ctx *ctx, const attention *found, const oo_value *mask)
+{
+    if (oo_rank(mask) < 2 || !same_dim(mask, -1, found->scores, 3))
+        return false;
+    return same_dim(mask, -2, found->scores, 2) ||
+           !oo_target_has(ctx, OO_QUIRK_attention_mask_needs_all_rows);
+}
+
 static oo_value *build_mask(oo_builder *b, const attention *found)
 {
     oo_value *mask = build_above_lowest(b, found->bias);
@@ -172,8 +182,7 @@ static oo_value *build_mask(oo_builder *b, const attention *found)
             build_above_lowest(b, oo_input(found->selection, found->fill_index));
         mask = oo_build_value(b, OO_OP_Where, OO_NO_ATTRS, inputs, OO_COUNT(inputs));
     }
-    if (!mask || (oo_rank(mask) >= 2 && same_dim(mask, -2, found->scores, 2) &&
-                  same_dim(mask, -1, found->scores, 3)))
+    if (!mask || covers_scores(b->ctx, found, mask))
         return mask;
     oo_value *rows = oo_build_dims(b, found->queries, OO_INTS(2));
     oo_value *columns = oo_build_dims(b, found->values, OO_INTS(2));
@@ -190,10 +199,10 @@ static bool fuse_attention(oo_rewrite *rewrite)
         oo_dtype_of(found.values) != OO_FLOAT || !find_scores(oo_input(softmax, 0), &found) ||
         !shapes_fit(&found, oo_input(softmax, 0)) || found.scale < FLT_MIN || found.scale > FLT_MAX)
         return false;
-    if (!mask_fits(&found, found.bias) ||
-        !mask_fits(&found, found.selection ? oo_input(found.selection, 0) : NULL))
+    if (!mask_fits(b->ctx, &found, found.bias) ||
+        !mask_fits(b->ctx, &found, found.selection ? oo_input(found.selection, 0) : NULL))
         return false;
-    bool causal = is_causal(&found);
+    bool causal = is_causal(b->ctx, &found);
     oo_value *mask = causal ? NULL : build_mask(b, &found);
     oo_value *keys = oo_build_transpose(b, found.transposed_keys, OO_INTS(0, 1, 3, 2));
     rewrite->results[0] = OO_EMIT_WITH(

@@ -12,6 +12,7 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/sizes.h"
+#include "ir/target/target.h"
 #include "patterns/rule.h"
 
 /* In the order of the operator's weights. */
@@ -208,7 +209,7 @@ static bool read_state(const layer *l, const cell *c, oo_value **h_before)
 
 static bool read_layer(oo_arena *arena, oo_value *h, layer *l)
 {
-    if (oo_dtype_of(h) != OO_FLOAT || !read_cell(h, &l->last) || oo_static_dim(h, 2) < 1)
+    if (!read_cell(h, &l->last) || oo_static_dim(h, 2) < 1)
         return false;
     const oo_node *steps = l->last.step->producer;
     l->length = steps->output_count;
@@ -245,15 +246,15 @@ static oo_value *build_weights(oo_builder *b, const layer *l, oo_value *weights)
     return oo_build_unsqueeze(b, oo_build_concat(b, 0, gates, GATES), OO_INTS(0));
 }
 
-/* onnxruntime's LSTM aborts on an empty batch, which the cells take. Such a batch gets one row for
- * the time being. Both fields are NULL where the batch is proven not to be empty. */
+/* The cells take an empty batch. For a target whose LSTM does not, such a batch gets one row for
+ * the time being. Both fields are NULL where that is not needed. */
 typedef struct {
     oo_value *size, *pads;
 } batch_guard;
 
 static batch_guard guard_batch(oo_builder *b, oo_value *x)
 {
-    if (oo_is_never_empty(x))
+    if (!oo_target_has(b->ctx, OO_QUIRK_lstm_aborts_on_empty_batch) || oo_is_never_empty(x))
         return (batch_guard){0};
     oo_value *size = oo_build_dims(b, x, OO_INTS(1)), *one = oo_build_ints(b, OO_INTS(1));
     oo_value *parts[] = {oo_build_ints(b, OO_INTS(0, 0, 0, 0)),
@@ -297,7 +298,8 @@ static bool unrolled_lstm(oo_rewrite *rewrite)
 {
     oo_builder *b = rewrite->b;
     layer l = {0};
-    if (!read_layer(b->scratch, rewrite->node->outputs[0], &l))
+    if (!read_layer(b->scratch, rewrite->node->outputs[0], &l) ||
+        !oo_target_supports(b->ctx, OO_OP_LSTM, oo_dtype_of(l.last.h), oo_builder_opset(b)))
         return false;
     b->before = l.last.c->producer;
     batch_guard guard = guard_batch(b, l.input.x);

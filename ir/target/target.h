@@ -1,0 +1,80 @@
+/* What is particular to the runtime that a model is written for. Code asks here, and so names no
+ * runtime. The descriptions, with the reason for each entry, are in targets/. */
+#pragma once
+
+#include "ir/operators/schema.h"
+
+/* Faults and limits that can be worked around. Each is false in plain mathematics. */
+#define OO_QUIRKS(X)                                                                               \
+    X(attention_masks_lowest_float)                                                                \
+    X(attention_lone_query_sees_all_keys)                                                          \
+    X(attention_mask_needs_all_rows)                                                               \
+    X(attention_refuses_empty_input)                                                               \
+    X(attention_shared_keys_need_one_mask)                                                         \
+    X(average_pool_19_miscounts_unequal_pads)                                                      \
+    X(batch_norm_overwrites_statistics)                                                            \
+    X(conv_hangs_without_channels)                                                                 \
+    X(empty_reduction_ignores_negative_axes)                                                       \
+    X(empty_sum_ignores_noop)                                                                      \
+    X(lstm_aborts_on_empty_batch)                                                                  \
+    X(matmul_cannot_broadcast_to_empty_batch)                                                      \
+    X(max_pool_is_slower_with_indices)                                                             \
+    X(optional_refuses_constant)                                                                   \
+    X(pool_refuses_empty_image)                                                                    \
+    X(resize_copies_if_shape_stays)                                                                \
+    X(resize_needs_images)                                                                         \
+    X(scatter_elements_lacks_16_bit_reductions)                                                    \
+    X(scatter_nd_races_on_repeated_indices)
+
+/* Thresholds between forms that compute the same, each with the value that gives the plain form. */
+#define OO_TUNINGS(X)                                                                              \
+    X(conv_gradient_fewest_gathered_channels, INT64_MAX)                                           \
+    X(conv_gradient_most_flipped_weights, 0)                                                       \
+    X(conv_gradient_most_unrolled_taps, 0)                                                         \
+    X(max_pool_gradient_most_scatters, 1)                                                          \
+    X(reordering_shortest_gathered_row, 0)
+
+/* Occasions on which the user is told of a fault, because no graph avoids it. */
+#define OO_OCCASIONS(X) X(float16_input_with_default)
+
+#define OO_QUIRK_ID(name) OO_QUIRK_##name,
+#define OO_TUNING_ID(name, plain) OO_TUNING_##name,
+#define OO_OCCASION_ID(name) OO_OCCASION_##name,
+typedef enum {
+    OO_QUIRKS(OO_QUIRK_ID) OO_QUIRK_COUNT
+} oo_quirk;
+typedef enum {
+    OO_TUNINGS(OO_TUNING_ID) OO_TUNING_COUNT
+} oo_tuning;
+typedef enum {
+    OO_OCCASIONS(OO_OCCASION_ID) OO_OCCASION_COUNT
+} oo_occasion;
+
+/* As descriptions and rules spell them. */
+extern const char *const oo_quirk_names[OO_QUIRK_COUNT];
+extern const char *const oo_tuning_names[OO_TUNING_COUNT];
+extern const char *const oo_occasion_names[OO_OCCASION_COUNT];
+
+/* One way in which an operator is supported. */
+typedef struct oo_support {
+    uint32_t dtypes; /* the bit 1 << dtype for each; that of OO_UNDEFINED stands for unknown ones */
+    int64_t first_opset, last_opset;
+    const struct oo_support *alternative;
+} oo_support;
+
+typedef struct oo_target {
+    const oo_support *supports[OO_OP_COUNT]; /* NULL sets no limit */
+    bool quirks[OO_QUIRK_COUNT];
+    int64_t tunings[OO_TUNING_COUNT];
+    const char *advice[OO_OCCASION_COUNT];
+} oo_target;
+
+/* What a description that says nothing gives. It serves a context that has no target. */
+extern const oo_target oo_plain_target;
+
+/* Whether a new node may compute in that element type. What the standard allows is not asked. */
+bool oo_target_supports(const oo_ctx *ctx, oo_op op, oo_dtype dtype, int64_t opset);
+bool oo_target_has(const oo_ctx *ctx, oo_quirk quirk);
+int64_t oo_target_tuning(const oo_ctx *ctx, oo_tuning tuning);
+/* NULL if it has none. */
+const char *oo_target_advice(const oo_ctx *ctx, oo_occasion occasion);
