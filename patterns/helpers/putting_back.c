@@ -158,6 +158,12 @@ static oo_value *add_by_sorting(oo_builder *b, oo_value *g, int axis, oo_value *
     return oo_build_put_along(b, sums, axis, runs->outputs[0], size);
 }
 
+static oo_value *add_rows(oo_builder *b, oo_value *g, oo_value *indices, oo_value *size)
+{
+    return OO_EMIT_WITH(b, ScatterND, OO_ATTRS(oo_attr_string("reduction", "add")),
+                        zeros_resized(b, g, 0, size), index_tuples(b, indices), g);
+}
+
 oo_value *oo_build_add_along(oo_builder *b, oo_value *g, int axis, oo_value *indices,
                              oo_value *size)
 {
@@ -165,11 +171,7 @@ oo_value *oo_build_add_along(oo_builder *b, oo_value *g, int axis, oo_value *ind
         return add_by_sorting(b, g, axis, indices, size);
     oo_value *wide = oo_dtype_bits(oo_dtype_of(g)) == 16 ? oo_build_cast(b, g, OO_FLOAT) : g;
     if (axis == 0 && !oo_target_has(b->ctx, OO_QUIRK_scatter_nd_races_on_repeated_indices))
-        return oo_build_cast_like(
-            b,
-            OO_EMIT_WITH(b, ScatterND, OO_ATTRS(oo_attr_string("reduction", "add")),
-                         zeros_resized(b, wide, 0, size), index_tuples(b, indices), wide),
-            g);
+        return oo_build_cast_like(b, add_rows(b, wide, indices, size), g);
     oo_value *column =
         oo_build_unsqueeze(b, indices, oo_ints_range(b->scratch, 1, oo_rank(g) - axis));
     oo_value *everywhere = oo_build_expand_like(b, column, g);

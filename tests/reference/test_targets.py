@@ -44,7 +44,7 @@ def test_other_targets_get_the_same_results(case, tmp_path):
 
 
 def test_only_descriptions_and_the_runtime_folder_name_onnxruntime():
-    folders = ("base", "ir", "io", "patterns", "passes", "inspect")
+    folders = ("base", "ir", "io", "patterns", "passes", "inspect", "api")
     files = [path for name in folders for path in (support.ROOT / name).rglob("*.*")]
     assert len(files) > 100
     mentions = [
