@@ -5,6 +5,7 @@
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
 #include "passes/analysis/weights/hidden_weights.h"
+#include "passes/analysis/weights/module_names.h"
 #include "passes/autodiff/joint_options.h"
 #include "passes/autodiff/joint_summary.h"
 #include "passes/autodiff/tape.h"

@@ -3,7 +3,6 @@
 #include "base/buffer.h"
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
-#include "passes/analysis/weights/reached_operands.h"
 
 #include <string.h>
 
@@ -11,7 +10,6 @@
 #define FOLDED_KEY "pkg.onnxscript.optimizer.folded_from"
 #define RULE_KEY "pkg.onnxscript.rewriter.rule_name"
 #define CALL_KEY "pkg.torch.onnx.fx_node"
-#define NAME_KEY "onnxopt.module_name"
 #define SCOPES_KEY "pkg.torch.onnx.name_scopes"
 
 static bool starts_with(const char *text, const char *start)
@@ -190,58 +188,6 @@ bool oo_has_made_up_name(const oo_value *value)
     return oo_is_folded(value) || starts_with(value->name, "onnx::") ||
            starts_with(value->name, "/") || starts_with(value->name, "val_") ||
            (value->name && !value->name[strspn(value->name, "0123456789_v")]);
-}
-
-/* A node's name lacks the modules that only hold others. The bias that follows it has them all. */
-static const char *name_beside_bias(oo_arena *arena, const oo_node *layer)
-{
-    const oo_value *product = layer->op == OO_OP_MatMul ? oo_result(layer, 0) : NULL;
-    const oo_node *sum = product && product->uses ? product->uses->node : NULL;
-    if (!sum || sum->op != OO_OP_Add ||
-        !oo_same_text(oo_layer_of(arena, sum), oo_layer_of(arena, layer)))
-        return NULL;
-    const oo_value *bias = oo_input(sum, oo_input(sum, 0) == product);
-    if (!bias->name || oo_has_made_up_name(bias) || !oo_glob_matches("*.*bias", bias->name))
-        return NULL;
-    return oo_format(arena, "%.*sweight", (int)(strlen(bias->name) - strlen("bias")), bias->name);
-}
-
-oo_names oo_module_names_of(const oo_module *module, const oo_value *value)
-{
-    oo_names names = {0};
-    oo_module_tensors sources = oo_folded_from(module, value);
-    for (int i = 0; i < sources.count; i++)
-        if (sources.items[i]->is_parameter)
-            OO_PUSH(module->arena, &names, sources.items[i]->name);
-    if (!names.count && oo_value_note(value, NAME_KEY))
-        OO_PUSH(module->arena, &names, oo_value_note(value, NAME_KEY));
-    if (names.count || (value->name && strchr(value->name, '.') && !oo_has_made_up_name(value)))
-        return names;
-    OO_FOR_EACH_USE (direct, value) {
-        if (!direct->node || oo_role_of_use(direct) == OO_OPERAND_UNREAD)
-            continue;
-        const oo_use *use = direct;
-        const char *layer = oo_layer_of(module->arena, use->node);
-        if (!layer && oo_role_of_use(use) == OO_OPERAND_MOVED &&
-            (use = oo_final_use(oo_result(use->node, 0))))
-            layer = oo_layer_of(module->arena, use->node);
-        if (!layer)
-            continue;
-        const char *whole = name_beside_bias(module->arena, use->node);
-        if (whole) {
-            OO_PUSH(module->arena, &names, whole);
-            continue;
-        }
-        bool is_bias = oo_role_of_use(use) == OO_OPERAND_BIAS || use->node->op == OO_OP_Add;
-        OO_PUSH(module->arena, &names,
-                oo_format(module->arena, "%s.%s", layer, is_bias ? "bias" : "weight"));
-    }
-    return names;
-}
-
-void oo_keep_module_name(oo_value *value, const char *name)
-{
-    oo_set_value_note(value, NAME_KEY, oo_strdup(oo_graph_ctx(value->graph)->arena, name));
 }
 
 bool oo_is_merged_alias(const oo_node *node)

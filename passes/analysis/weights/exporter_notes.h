@@ -48,10 +48,6 @@ bool oo_lost_its_bias(const oo_node *node);
 const char *oo_layer_of(oo_arena *arena, const oo_node *node);
 /* The name is an exporter's own, and no path in the module. */
 bool oo_has_made_up_name(const oo_value *value);
-/* What the module may call a stored tensor that has such a name. */
-oo_names oo_module_names_of(const oo_module *module, const oo_value *value);
-/* For when a rewrite has replaced the node that told it. */
-void oo_keep_module_name(oo_value *value, const char *name);
 
 /* The TorchScript exporter stores equal weights once, and gives the others their names back with
  * Identity nodes. This is one of those. */

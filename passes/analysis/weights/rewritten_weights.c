@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
+#include "passes/analysis/weights/module_names.h"
 
 #include <string.h>
 
