@@ -192,7 +192,8 @@ oo_value *oo_build_logits(oo_run *run, oo_builder *b, const oo_output *predictio
     search s;
     oo_value *logits = NULL;
     while (!logits) {
-        const oo_node *source = oo_source_of_probabilities(run->scratch, prediction->use.value);
+        const oo_node *source =
+            oo_possible_source_of_probabilities(run->scratch, prediction->use.value);
         const oo_node *sum = NULL;
         if (!source)
             return prediction->use.value;

@@ -2,6 +2,7 @@
 
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "passes/analysis/weights/reached_operands.h"
 
 #include <math.h>
 #include <string.h>
@@ -106,6 +107,7 @@ typedef struct frame {
     struct frame *outer;
     oo_map findings; /* by value */
     int *budget;
+    bool doubts_inputs; /* a float input counts as a mask wherever it may be one */
 } frame;
 
 /* Where the search stands. */
@@ -158,7 +160,7 @@ static bool fills_with_fraction(const oo_node *node)
     return number >= 0 && number <= 1;
 }
 
-/* Narrower integers are quantised values. Only its name tells a float mask from features. */
+/* Narrower integers are quantised values. */
 static bool is_mask_or_count(const oo_value *value)
 {
     const oo_node *node = value->producer;
@@ -168,6 +170,35 @@ static bool is_mask_or_count(const oo_value *value)
     if (value->input && (dtype == OO_INT32 || (value->name && strstr(value->name, "mask"))))
         return true;
     return dtype == OO_BOOL || dtype == OO_INT64 || op_of(node) == OO_OP_OneHot;
+}
+
+/* Neither a stripped parameter, nor a linear layer's matrix in an export without weights. */
+static bool is_data_input(const oo_value *value)
+{
+    if (!value || !value->input || value->graph != value->graph->model->graph ||
+        value->input->role == OO_ROLE_PARAMETER)
+        return false;
+    const oo_use *use = oo_final_use(value);
+    return !use || use != &use->node->inputs[1] || oo_role_of_use(use) != OO_OPERAND_WEIGHT ||
+           oo_static_count(value) < 0 || oo_rank(value) != 2;
+}
+
+/* Nothing in a file tells a float mask from features, but a model's only data are its features.
+ * Some channel of those may still be a mask. */
+static bool may_be_mask(const oo_value *value)
+{
+    if (!oo_dtype_is_float(oo_dtype_of(value)))
+        return false;
+    const oo_node *node = value->producer;
+    if (node)
+        return oo_copies_first_operand(op_of(node)) && !oo_op_only_reshapes(op_of(node)) &&
+               is_data_input(oo_input(node, 0)) && !oo_same_shape(value, oo_input(node, 0));
+    for (int i = 0; is_data_input(value) && i < value->graph->inputs.count; i++) {
+        const oo_value *other = value->graph->inputs.items[i];
+        if (other != value && !other->initializer && is_data_input(other))
+            return true;
+    }
+    return false;
 }
 
 static finding better(finding a, finding b)
@@ -221,16 +252,25 @@ static finding examine_output(const oo_graph *graph, int index, place at)
 
 static finding examine_argument(const oo_value *value, place at)
 {
-    const oo_node *call = at.frame->call;
-    for (int i = 0; call && value->graph->function && i < value->graph->inputs.count; i++)
-        if (value->graph->inputs.items[i] == value)
+    const oo_node *call = at.frame->call, *scan = value->graph->owner;
+    const oo_values inputs = value->graph->inputs;
+    for (int i = 1; op_of(scan) == OO_OP_Scan && i <= inputs.count; i++)
+        if (inputs.items[inputs.count - i] == value && i <= scan->input_count &&
+            i <= oo_get_int(scan, "num_scan_inputs", 0))
+            return examine(oo_input(scan, scan->input_count - i), at);
+    for (int i = 0; call && value->graph->function && i < inputs.count; i++)
+        if (inputs.items[i] == value)
             return examine(oo_input(call, i), (place){at.frame->outer, at.depth});
     return (finding){ANYTHING, NULL};
 }
 
 static finding examine_call(const oo_node *call, int index, place at)
 {
-    frame inner = {call, at.frame, {.arena = at.frame->findings.arena}, at.frame->budget};
+    frame inner = {call,
+                   at.frame,
+                   {.arena = at.frame->findings.arena},
+                   at.frame->budget,
+                   at.frame->doubts_inputs};
     return examine_output(oo_callee(call)->body, index, (place){&inner, at.depth});
 }
 
@@ -331,18 +371,29 @@ static finding examine(const oo_value *value, place at)
                                     : examine_argument(value, at);
     if (!found.source && oo_constant(value))
         found.holds = contents_of_constant(value);
-    else if (!found.source && is_mask_or_count(value))
+    else if (!found.source &&
+             (is_mask_or_count(value) || (at.frame->doubts_inputs && may_be_mask(value))))
         found = (finding){SHARES, NULL};
     *oo_map_pointer_slot(&at.frame->findings, value) =
         oo_memdup(at.frame->findings.arena, &found, sizeof found);
     return found;
 }
 
-const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *value)
+static const oo_node *find_source(oo_arena *scratch, const oo_value *value, bool doubts_inputs)
 {
     int budget = MOST_NODES_VISITED;
-    frame top = {.findings = {.arena = scratch}, .budget = &budget};
+    frame top = {.findings = {.arena = scratch}, .budget = &budget, .doubts_inputs = doubts_inputs};
     return examine(value, (place){&top, 0}).source;
+}
+
+const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *value)
+{
+    return find_source(scratch, value, false);
+}
+
+const oo_node *oo_possible_source_of_probabilities(oo_arena *scratch, const oo_value *value)
+{
+    return find_source(scratch, value, true);
 }
 
 bool oo_copies_first_operand(oo_op op)

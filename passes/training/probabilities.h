@@ -14,3 +14,5 @@ bool oo_copies_first_operand(oo_op op);
 /* The node whose probabilities the value holds, if they were since only moved, bounded, masked,
  * mixed or the like; else NULL. It looks into functions and subgraphs. */
 const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *value);
+/* The same, also where they were combined with a float input that may or may not be a mask. */
+const oo_node *oo_possible_source_of_probabilities(oo_arena *scratch, const oo_value *value);

@@ -243,10 +243,54 @@ def test_mixed_probabilities_are_refused(name, activation, kind):
     assert "from=probabilities" in refusal(mixed(MIXTURES[name], activation), f"loss(kind={kind})")
 
 
-@pytest.mark.parametrize("mask", ["bool[N,3] m", "int64[N,3] m", "float[N,3] mask"])
+@pytest.mark.parametrize("mask", ["bool[N,3] m", "int64[N,3] m", "float[N,3] mask", "float[N,3] valid", "float16[3] m"])
 def test_a_mask_may_be_an_input(mask):
     text = model(f"p = Sigmoid (z) k = Cast <to = 1> ({mask.split()[1]}) y = Mul (p, k)")
     assert "by way of Mul" in refusal(text.replace("] x)", f"] x, {mask})"), "loss(kind=bce)")
+
+
+def with_input(body, declaration):
+    text = model(f"p = Sigmoid (z) {body}", weights=f"{AXIS}, {HALF}, int64[1] two = {{2}}")
+    return text.replace("] x)", f"] x, {declaration})")
+
+
+@pytest.mark.parametrize("first", ["", "strip-weights,"])
+@pytest.mark.parametrize(
+    ("body", "declaration"),
+    [
+        ("y = Mul (k, p)", "float[N,3] k"),
+        ("u = Unsqueeze (k, one) n = Sub (half, u) y = Mul (p, n)", "float[N] k"),
+        ("y = MatMul (k, p)", "float[N,N] k"),
+        ("c = Slice (x, one, two, one) y = Mul (p, c)", "float k"),
+        (
+            """y = Scan <num_scan_inputs = 2,
+            body = b (float[3] a, float[3] m) => (float[3] o) { o = Mul (a, m) }> (p, k)""",
+            "float[N,3] k",
+        ),
+    ],
+)
+def test_a_float_input_of_any_name_may_weight_probabilities(body, declaration, first):
+    assert "from=probabilities" in refusal(with_input(body, declaration), f"{first}loss(kind=bce)")
+
+
+def test_masked_probabilities_have_pytorchs_loss_once_they_are_declared():
+    step = optimize(with_input("y = Mul (p, k)", "float[N,3] k"), "loss(kind=bce,from=probabilities)")
+    valid = np.float32(X > 0)
+    p, target = valid / (1 + np.exp(-2 * X)), valid * np.abs(X) / 3
+    each = -target * np.log(np.maximum(p, 1e-30)) - (1 - target) * np.log(1 - p)
+    loss = run(step, {"x": X, "k": valid, "target": target})["loss"]
+    assert loss == pytest.approx(each.mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"), [("y = Mul (z, k)", (4, 3)), ("y = MatMul (p, k)", (3, 3))]
+)
+def test_masked_logits_and_a_layer_whose_matrix_is_an_input_stay_logits(body, shape):
+    step = optimize(with_input(body, f"float[{shape[0]},3] k"), "loss(kind=bce)")
+    target = np.abs(X) / 3
+    results = run(step, {"x": X, "k": X[: shape[0]], "target": target})
+    y = results["y"].astype(np.float64)
+    assert results["loss"] == pytest.approx(np.mean(np.logaddexp(0, y) - y * target), rel=1e-5)
 
 
 @pytest.mark.parametrize("activation", ["Sigmoid", "Softmax"])
