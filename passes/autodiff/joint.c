@@ -6,6 +6,7 @@
 #include "ir/target/target.h"
 #include "passes/analysis/interface.h"
 #include "passes/autodiff/cotangent.h"
+#include "passes/autodiff/embedding_settings.h"
 #include "passes/autodiff/joint_options.h"
 #include "passes/autodiff/joint_wrt.h"
 #include "passes/autodiff/tape.h"
@@ -201,6 +202,7 @@ static void joint(oo_run *run)
     oo_wrt wrt = oo_choose_wrt(run);
     oo_mark_detached(run);
     dissolve_structure(run);
+    oo_apply_embedding_settings(run);
 
     oo_map taken = oo_collect_names(run->scratch, model->graph);
     oo_builder b = oo_builder_new(run->scratch, model->graph, NULL);
@@ -213,6 +215,7 @@ static void joint(oo_run *run)
     add_gradient_outputs(run, tape, &b, &taken, wrt);
     oo_builder_commit(&b);
 
+    oo_remove_embedding_settings(run);
     oo_unmark_detached(run);
     oo_order_interface(model);
     note_half_defaults(run);

@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
@@ -138,6 +139,23 @@ bool oo_is_call_of(const oo_node *node, const char *function)
     const char *target = call ? strstr(call, lead) : NULL;
     return target && starts_with(target + strlen(lead), function) &&
            target[strlen(lead) + strlen(function)] == '.';
+}
+
+/* The call ends: (args = (%p_weight, %ids, 0, True), kwargs = {}) */
+oo_embedding_call oo_embedding_call_of(const oo_node *node)
+{
+    oo_embedding_call settings = {.padding_row = -1};
+    if (!oo_is_call_of(node, "embedding"))
+        return settings;
+    const char *at = strstr(oo_notes_get(node->notes, CALL_KEY), "(args = (");
+    next_in_call(&at);
+    size_t length = next_in_call(&at);
+    if (!at || !starts_with(at + length, ", "))
+        return settings;
+    const char *number = at + length + strlen(", ");
+    char *end = NULL;
+    int64_t row = strtoll(number, &end, 10);
+    return end == number ? settings : (oo_embedding_call){row, starts_with(end, ", True")};
 }
 
 bool oo_lost_its_bias(const oo_node *node)
