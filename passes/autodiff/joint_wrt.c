@@ -6,6 +6,7 @@
 #include "passes/analysis/interface.h"
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/analysis/weights/module_names.h"
+#include "passes/autodiff/joint_masks.h"
 #include "passes/autodiff/joint_options.h"
 #include "passes/autodiff/joint_summary.h"
 #include "passes/autodiff/tape.h"
@@ -234,6 +235,7 @@ oo_wrt oo_choose_wrt(oo_run *run)
     oo_left_out left_out = oo_describe_left_out(run->scratch, &c.survey, chosen, frozen);
     if (left_out.merged_layer && !oo_argument_at(run, "wrt", 0))
         refuse_merged_layer(run, left_out.merged_layer);
+    oo_refuse_doubtful_zeros(run, &c.survey, chosen);
 
     oo_wrt wrt = {.values = expose(&c, chosen)};
     if (!wrt.values.count)

@@ -6,6 +6,7 @@
 #include "io/weights/safetensors.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
+#include "passes/analysis/weights/folded_masks.h"
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/analysis/weights/tied_weights.h"
@@ -153,6 +154,7 @@ static void strip_weights(oo_run *run)
     oo_raise_ir_version(model, 4);
     oo_assign_names(model);
     oo_reveal_weights(model, OO_HIDDEN_BY_EXPORTER);
+    oo_note_doubtful_zeros(model);
     const oo_role *roles = oo_classify_weights(run->scratch, model);
     const char *path = oo_option_text(run, "file", NULL);
     stripper state = {.run = run,

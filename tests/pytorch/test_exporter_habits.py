@@ -8,9 +8,19 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
+from torch.nn.utils import prune
 
 from architectures import trained_looking
-from exporting import EXPORTERS, assert_near, default_export, feeds_for, moved, parameters_of
+from exporting import (
+    EXPORTERS,
+    assert_gradients_match,
+    assert_near,
+    default_export,
+    export,
+    feeds_for,
+    moved,
+    parameters_of,
+)
 from support import onnxopt, optimize, refusal, run, signature
 
 
@@ -103,7 +113,13 @@ def sinusoids():
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
 
 
+def masked(keep, function=functional.linear):
+    return Made(lambda m, x: function(x, m.w * m.keep), w=weight(*keep.shape), keep=keep)
+
+
 HABITS = {
+    "masked_matrix": lambda: masked(torch.ones(8, 8).tril()),
+    "masked_taps": lambda: masked(torch.tensor([1.0, 1, 0]).repeat(4, 5, 1), functional.conv1d),
     "statistics": lambda: nn.Sequential(linear(), nn.Tanh(), nn.BatchNorm1d(5), linear()),
     "plain_layer_norm": lambda: plain_beside_affine(
         lambda **options: nn.LayerNorm(8, **options), elementwise_affine=False
@@ -134,11 +150,7 @@ HABITS = {
 }
 # The TorchScript exporter leaves no record of these.
 RECORDED_HABITS = {
-    "masked_matrix": lambda: Made(
-        lambda m, x: functional.linear(x, m.w * m.keep),
-        w=weight(8, 8),
-        keep=torch.ones(8, 8).tril(),
-    ),
+    "lightly_masked_matrix": lambda: masked(1 - torch.eye(40, 8)),
     "scalar_like_a_literal": lambda: with_table(
         lambda m, x: (x * m.gain).tanh() * 0.5, gain=nn.Parameter(torch.tensor(0.5))
     ),
@@ -181,6 +193,37 @@ def test_what_the_exporter_hides_takes_pytorchs_steps(name, exporter, tmp_path):
     torch.manual_seed(0)
     module = (HABITS | RECORDED_HABITS)[name]()
     assert_takes_pytorchs_steps(module, (torch.randn(2, 5, 8),), exporter, tmp_path)
+
+
+def test_an_irregular_mask_is_refused_until_the_export_keeps_it():
+    torch.manual_seed(0)
+    module, arguments = masked((torch.rand(8, 8) > 0.3).float()).eval(), (torch.randn(2, 5, 8),)
+    error = refusal(export(module, arguments, "torchscript"), "joint")
+    assert "do_constant_folding=False" in error
+    unfolded = export(module, arguments, "torchscript", do_constant_folding=False)
+    assert parameters_of(optimize(unfolded, "joint")).keys() == {"w"}
+    assert_gradients_match(module, unfolded, [arguments])
+
+
+def test_a_pruned_kernel_before_a_normalization_is_no_mask(tmp_path):
+    module = trained_looking(nn.Sequential(nn.Conv1d(5, 4, 3), nn.BatchNorm1d(4)))
+    prune.remove(prune.l1_unstructured(module[0], "weight", 0.5), "weight")
+    path = default_export(module.eval(), (torch.randn(2, 5, 8),), "torchscript", tmp_path)
+    assert len(parameters_of(optimize(path, "joint"))) == 2
+
+
+@pytest.mark.parametrize("optimized", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [{"padding_idx": 1}, {"padding_idx": -1, "scale_grad_by_freq": True}],
+    ids=["padding", "frequency"],
+)
+def test_an_embedding_has_pytorchs_gradient(settings, optimized):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Embedding(5, 8, **settings), linear()).eval()
+    arguments = (torch.tensor([[0, 1, 2, 1], [4, 4, 0, 0]]),)
+    model = export(module, arguments, "dynamo", optimize=optimized)
+    assert_gradients_match(module, model, [arguments])
 
 
 @pytest.mark.parametrize("name", ["plain_batch_norm", "token", "decoder", "masked_matrix"])

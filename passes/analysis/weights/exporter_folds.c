@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    CHANCE_ZEROS = 16 /* a mask hides more than one element in so many */
+    CHANCE_ZEROS = 16 /* with fewer zeros than one in so many, folded_masks.c looks closer */
 };
 
 /* The exporter names each value after the function that gave it. */
@@ -80,20 +80,30 @@ const oo_tensor *oo_tensor_before_repeating(const oo_weight_survey *survey, cons
     return tensor == whole ? NULL : tensor;
 }
 
+bool oo_was_multiplied(const oo_weight_survey *survey, const oo_value *value)
+{
+    return PASSED_THROUGH(survey, value, "mul", "mul_*");
+}
+
 static bool was_multiplied_by_buffer(const oo_weight_survey *survey, const oo_value *value)
 {
     oo_module_tensors sources = oo_folded_from(&survey->module, value);
     for (int i = 0; i < sources.count; i++)
         if (!sources.items[i]->is_parameter && !oo_is_statistic_name(sources.items[i]->name))
-            return PASSED_THROUGH(survey, value, "mul", "mul_*");
+            return oo_was_multiplied(survey, value);
     return false;
+}
+
+bool oo_was_masked(const oo_weight_survey *survey, const oo_value *value)
+{
+    return was_multiplied_by_buffer(survey, value) ||
+           PASSED_THROUGH(survey, value, "tril*", "triu*", "masked_fill*", "where*");
 }
 
 const oo_tensor *oo_mask_folded_into(const oo_weight_survey *survey, const oo_value *value)
 {
     if (!is_folded_parameter(survey, value) || !(survey->reads[value->id] & OO_READ_AS(WEIGHT)) ||
-        !(was_multiplied_by_buffer(survey, value) ||
-          PASSED_THROUGH(survey, value, "tril*", "triu*", "masked_fill*", "where*")))
+        !oo_was_masked(survey, value))
         return NULL;
     const oo_tensor *tensor = oo_tensor_load(survey->module.arena, value->initializer);
     void *payload;

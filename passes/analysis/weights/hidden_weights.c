@@ -8,6 +8,7 @@
 #include "ir/infer/infer.h"
 #include "passes/analysis/weights/absent_parameters.h"
 #include "passes/analysis/weights/exporter_folds.h"
+#include "passes/analysis/weights/folded_masks.h"
 #include "passes/analysis/weights/merged_tensors.h"
 
 #include <string.h>
@@ -349,5 +350,5 @@ int oo_reveal_weights(oo_model *model, unsigned ways)
     }
     oo_arena_close(scratch);
     oo_infer_model(model);
-    return count;
+    return ways & OO_HIDDEN_MASK ? count + oo_restore_folded_masks(model) : count;
 }

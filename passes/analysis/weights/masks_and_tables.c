@@ -3,7 +3,8 @@
 #include <math.h>
 
 enum {
-    WINDOW = 256,      /* elements read at once */
+    WINDOW = 256, /* elements read at once */
+    SAMPLED_WINDOWS = 64,
     SMALLEST_MASK = 8, /* fewer elements take two values by chance */
 };
 static const double mask_floor = -9900; /* -10000, as bfloat16 rounds it */
@@ -68,6 +69,23 @@ static palette distinct_values(oo_ctx *ctx, const oo_tensor *tensor)
 bool oo_is_uniform(oo_ctx *ctx, const oo_tensor *tensor)
 {
     return distinct_values(ctx, tensor).count == 1;
+}
+
+bool oo_sample_has_zero(oo_ctx *ctx, const oo_tensor *tensor)
+{
+    if (!oo_can_peek(ctx, tensor))
+        return false;
+    /* The step is uneven, so that the windows fall on different columns. */
+    int64_t step = tensor->count / SAMPLED_WINDOWS;
+    step = step > WINDOW ? (step + WINDOW) | 1 : WINDOW;
+    window part;
+    for (int64_t first = 0; first < tensor->count; first += step) {
+        read_window(ctx, tensor, first, tensor->count - first, &part);
+        for (int i = 0; i < part.count; i++)
+            if (part.at[i] == 0)
+                return true;
+    }
+    return false;
 }
 
 bool oo_holds_mask(oo_ctx *ctx, const oo_tensor *tensor)

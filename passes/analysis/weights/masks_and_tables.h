@@ -7,6 +7,8 @@
 /* These read a few elements of an ordinary weight. They are false for a tensor whose elements are
  * absent or would have to be computed. */
 bool oo_is_uniform(oo_ctx *ctx, const oo_tensor *tensor);
+/* In a few thousand elements from all over it, or in all of a smaller one. */
+bool oo_sample_has_zero(oo_ctx *ctx, const oo_tensor *tensor);
 /* Zeros and one other number, or a number so low that Softmax gives it no share. */
 bool oo_holds_mask(oo_ctx *ctx, const oo_tensor *tensor);
 /* Row p has the cosines, the sines, or both in turn, of p times some frequencies. Not one half of
