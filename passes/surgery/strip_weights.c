@@ -20,6 +20,7 @@ typedef struct {
     oo_map names;
     oo_named_tensors stripped;
     bool saves; /* to a file that can be read again */
+    bool is_of_training;
 } stripper;
 
 /* Shapes, indices and masks are structure, which later passes need to read. */
@@ -80,6 +81,18 @@ static bool lacks_weights(const oo_graph *graph, const oo_role *roles)
     return false;
 }
 
+/* As in a training step, or in the part of one that the Trainer saves. */
+static bool has_trained_inputs(const oo_graph *graph)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const oo_value *input = graph->inputs.items[i];
+        if (input->input->role == OO_ROLE_OPTIMIZER_STATE ||
+            (input->input->role == OO_ROLE_PARAMETER && input->initializer))
+            return true;
+    }
+    return false;
+}
+
 /* Fails unless the new file has every tensor of the one that it would replace. */
 static void require_nothing_lost(const stripper *state, const char *path, const char *why)
 {
@@ -122,10 +135,9 @@ static void save(const stripper *state, const char *path, bool was_stripped)
         require_nothing_lost(state, path, "this run reads that file");
     const oo_model *model = state->run->model;
     const char *record = oo_notes_get(model->notes, OO_REWRITTEN_KEY);
-    /* Optimizer state without any record is taken on trust, so it gets an empty one. */
-    for (int i = 0; !record && i < model->graph->inputs.count; i++)
-        if (model->graph->inputs.items[i]->input->role == OO_ROLE_OPTIMIZER_STATE)
-            record = "{}";
+    /* Without any record, bind-weights must guess what the weights were trained from. */
+    if (!record && state->is_of_training)
+        record = "{}";
     oo_write_safetensors(ctx, path, state->stripped, (oo_property){OO_REWRITTEN_KEY, record});
 }
 
@@ -160,7 +172,8 @@ static void strip_weights(oo_run *run)
     stripper state = {.run = run,
                       .roles = roles,
                       .names = oo_collect_names(run->scratch, model->graph),
-                      .saves = path && !oo_path_is_stream(path)};
+                      .saves = path && !oo_path_is_stream(path),
+                      .is_of_training = has_trained_inputs(model->graph)};
     bool was_stripped = lacks_weights(model->graph, roles);
 
     for (int i = 0; i < model->graph->inputs.count; i++) {

@@ -9,7 +9,8 @@ import pytest
 from onnx import numpy_helper
 from safetensors.numpy import save_file
 
-from support import as_model, assert_same_results, onnxopt, optimize, refusal
+from support import as_model, assert_same_results, onnxopt, optimize, refusal, run
+from support.training import train
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18]>'
 
@@ -104,6 +105,107 @@ def test_weights_trained_after_simplify_do_not_bind_into_the_original(bind):
     trained = stored(optimize(model, "simplify"))
     assert '"shift"' in refusal(model, bind(trained))
     assert stored(optimize(model, bind(trained, ",partial=true"))).keys() == stored(model).keys()
+
+
+def own_loop(model, pipeline):
+    """The state after a few steps, and what the step then gives."""
+    step = optimize(model, f"{pipeline},optimizer(kind=sgd,lr=0.001)")
+    *_, (_, state) = train(step, [BATCH] * 3)
+    return state, run(step, BATCH | state)["y"]
+
+
+def assert_gives(model, expected):
+    np.testing.assert_allclose(run(model, BATCH)["y"], expected, rtol=1e-5)
+
+
+BATCH = weights(2, x=(2, 3))
+BUILT_IN = {name: REWRITTEN[name] for name in ("transposed", "scaled", "normalized")} | {
+    "gain": ("a = MatMul (x, w) y = Mul (a, gain)", {"w": (3, 3), "gain": (3,)}),
+    "factor": ("c = Constant <value = float {3}> () a = MatMul (x, w) y = Mul (a, c)", {"w": (3, 3)}),
+    "two biases": ("a = Gemm (x, w, b) y = Add (a, c)", {"w": (3, 3), "b": (3,), "c": (3,)}),
+}
+AFTER_PASSES = [("simplify", *case) for case in BUILT_IN.values()]
+AFTER_PASSES.append(("decompose,simplify", "y = Gemm <transB = 1> (x, w)", {"w": (3, 3)}))
+
+
+@pytest.mark.parametrize(("first", "body", "shapes"), AFTER_PASSES)
+def test_a_loops_checkpoint_binds_only_into_the_model_that_it_trained(first, body, shapes, bind):
+    model = model_of(body, weights(0, **shapes))
+    state, expected = own_loop(model, f"{first},loss(kind=mean),joint")
+    error = refusal(model, bind(state))
+    assert "would give a wrong model" in error
+    assert "bind into the simplified model" in error
+    assert_gives(optimize(model, f"{first},{bind(state, ',rewritten=true')}"), expected)
+    for chosen in ("@parameters", "w"):
+        state, expected = own_loop(model, f"loss(kind=mean),joint(wrt={chosen})")
+        assert_gives(optimize(model, bind(state)), expected)
+
+
+def test_a_file_that_lacks_what_simplify_builds_in_needs_partial_if_it_is_near_neither(bind):
+    body, shapes = BUILT_IN["gain"]
+    tensors = weights(0, **shapes)
+    model, far = model_of(body, tensors), {"w": -9 * weights(1, w=(3, 3))["w"]}
+    assert 'the file lacks "gain"' in refusal(model, bind(far))
+    assert_same_results(model_of(body, tensors | far), optimize(model, bind(far, ",partial=true")))
+
+
+def test_a_rewrite_inside_a_function_is_seen_and_the_model_left_as_it_is(bind):
+    model = as_model(
+        """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        g (float[2,3] x) => (float[2,3] y) { y = local.Dense (x, w) }
+        <domain: "local", opset_import: ["" : 18]>
+        Dense (a, m) => (b) { t = Transpose (m) i = Identity (a) b = MatMul (i, t) }"""
+    )
+    w = weights(0, w=(3, 3))["w"]
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    assert "wrong model" in refusal(model, bind({"w": w.T.copy()}))
+    assert optimize(model, bind({"w": w + 1})).functions == model.functions
+
+
+def with_equal_weights():
+    body = "[Identity_0] v = Identity (w) a = MatMul (x, w) y = MatMul (a, v)"
+    return model_of(body, weights(0, w=(3, 3)))
+
+
+TRAININGS = {
+    "false": "loss(kind=mean),joint(freeze=v)",
+    "true": "simplify,loss(kind=mean),joint",
+}
+
+
+@pytest.mark.parametrize("merged", TRAININGS)
+def test_a_loops_checkpoint_must_say_whether_merged_weights_were_frozen(merged, bind):
+    model = with_equal_weights()
+    state, expected = own_loop(model, TRAININGS[merged])
+    assert state.keys() == {"w"}
+    error = refusal(model, bind(state))
+    assert 'what became of "v"' in error
+    assert "merged=false" in error
+    assert_gives(optimize(model, bind(state, f",merged={merged}")), expected)
+
+
+@pytest.mark.parametrize("merged", TRAININGS)
+def test_the_record_of_a_saved_step_says_whether_merged_weights_were_frozen(merged, bind, tmp_path):
+    model, file = with_equal_weights(), f'file="{tmp_path}/own.safetensors"'
+    state, expected = own_loop(model, TRAININGS[merged])
+    step = optimize(model, f"{TRAININGS[merged]},optimizer(kind=sgd)")
+    optimize(step, f"{bind(state)},strip-weights({file})")
+    assert_gives(optimize(model, f"bind-weights({file})"), expected)
+
+
+def test_a_record_that_either_training_would_give_does_not_decide(bind, tmp_path):
+    body = "[Identity_0] v = Identity (w) a = MatMul (x, w) s = Sqrt (v) y = MatMul (a, s)"
+    model, file = model_of(body, weights(0, w=(3, 3))), f'file="{tmp_path}/own.safetensors"'
+    state, expected = own_loop(model, TRAININGS["false"])
+    step = optimize(model, f"{TRAININGS['false']},optimizer(kind=sgd),simplify")
+    optimize(step, f"{bind(state)},strip-weights({file})")
+    assert 'what became of "v"' in refusal(model, f"bind-weights({file})")
+    assert_gives(optimize(model, f"bind-weights({file},merged=false)"), expected)
+
+
+def test_a_file_that_leaves_a_merged_weight_as_it_is_needs_no_option(bind):
+    model = with_equal_weights()
+    assert_same_results(model, optimize(model, bind(stored(model))))
 
 
 def test_a_malformed_record_is_an_error(bind):

@@ -28,6 +28,22 @@ const char *oo_listed_names(oo_listing *names)
     return oo_format(names->text.arena, "%s and %d more", text, names->count - NAMES_SHOWN);
 }
 
+void oo_refuse_binding(const oo_binder *binder, const char *why, oo_listing *names,
+                       const char *hint)
+{
+    if (!names->count)
+        return;
+    oo_arena *arena = binder->run->scratch;
+    oo_raise(binder->run->ctx,
+             (oo_diagnostic){
+                 .status = OO_ERROR_PASS,
+                 .message = oo_format(arena, "binding the weights in %s would give a wrong model",
+                                      oo_quoted(arena, binder->path)),
+                 .why = oo_format(arena, "%s: %s", why, oo_listed_names(names)),
+                 .hint = hint,
+             });
+}
+
 /* The model's side. */
 
 static void add_slot(oo_binder *binder, const char *name, oo_slot slot)
@@ -205,29 +221,6 @@ static void match_by_name(oo_binder *binder)
     }
 }
 
-static bool is_hidden_by_exporter(const oo_slot *slot)
-{
-    return slot->hidden && (slot->hidden->how & OO_HIDDEN_BY_EXPORTER);
-}
-
-/* A file with every stored parameter and none of the merged ones has trained those as one. */
-static bool keeps_weights_merged(const oo_binder *binder)
-{
-    for (int i = 0; i < binder->slots.count; i++) {
-        const oo_slot *slot = binder->slots.items[i];
-        if (is_hidden_by_exporter(slot) ? slot->bound != NULL
-                                        : slot->role == OO_ROLE_PARAMETER && !slot->bound)
-            return false;
-    }
-    return true;
-}
-
-/* A statistic or a literal never follows the parameter that it equalled. */
-static bool is_left_hidden(const oo_slot *slot, bool stays_merged)
-{
-    return stays_merged && is_hidden_by_exporter(slot) && slot->role == OO_ROLE_PARAMETER;
-}
-
 /* Checking. */
 
 typedef struct {
@@ -235,7 +228,7 @@ typedef struct {
     int bound;
 } findings;
 
-static findings take_stock(const oo_binder *binder, bool stays_merged)
+static findings take_stock(const oo_binder *binder)
 {
     const oo_listing empty = {.text = {.arena = binder->run->scratch}};
     findings found = {empty, empty, empty, 0};
@@ -248,7 +241,7 @@ static findings take_stock(const oo_binder *binder, bool stays_merged)
             found.bound++;
         else if (slot->is_empty && (changes || role == OO_ROLE_CONSTANT))
             oo_list_name(&found.unfilled, slot->name, "");
-        else if (changes && !is_left_hidden(slot, stays_merged))
+        else if (changes && !slot->stays_hidden)
             oo_list_name(&found.kept, slot->name, "");
     }
     for (int i = 0; i < binder->offers.count; i++)
@@ -318,7 +311,7 @@ static void fill(oo_ctx *ctx, oo_value *value, const oo_tensor *bound)
     oo_set_initializer(value, tensor);
 }
 
-static void fill_slots(const oo_binder *binder, bool stays_merged)
+static void fill_slots(const oo_binder *binder)
 {
     oo_model *model = binder->run->model;
     /* The caller of a training graph feeds new weights at every step. */
@@ -327,8 +320,8 @@ static void fill_slots(const oo_binder *binder, bool stays_merged)
     for (int i = 0; i < binder->slots.count; i++) {
         oo_slot *slot = binder->slots.items[i];
         if (slot->hidden &&
-            (slot->bound || ((slot->hidden->how & (OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED)) &&
-                             !is_left_hidden(slot, stays_merged))))
+            (slot->bound ||
+             ((slot->hidden->how & (OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED)) && !slot->stays_hidden)))
             slot->value = oo_reveal_weight(model, slot->hidden);
     }
     for (int i = 0; i < binder->slots.count; i++)
@@ -360,11 +353,12 @@ static void bind_weights(oo_run *run)
     oo_refuse_rewritten(&binder);
     match_by_name(&binder);
     oo_bind_derived(&binder);
-    bool stays_merged = keeps_weights_merged(&binder);
-    findings found = take_stock(&binder, stays_merged);
+    if (!binder.mismatched.count)
+        oo_settle_merged(&binder);
+    findings found = take_stock(&binder);
     check(&binder, &found);
 
-    fill_slots(&binder, stays_merged);
+    fill_slots(&binder);
     oo_drop_idle_signature(run->model);
     if (*change.removed || *change.added)
         oo_report(run, "bind-weights: read %s as %s at the start of the file's names",
@@ -393,6 +387,9 @@ const oo_pass oo_pass_bind_weights = {
             {.name = "rewritten",
              .kind = OO_OPTION_BOOL,
              .summary = "the file was trained from this model, after passes rewrote its weights"},
+            {.name = "merged",
+             .kind = OO_OPTION_BOOL,
+             .summary = "equal weights that the file lacks were trained as one, and not frozen"},
             {0},
         },
     .run = bind_weights,

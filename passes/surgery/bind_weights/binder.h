@@ -23,6 +23,7 @@ typedef struct {
     oo_role role;
     const oo_tensor *present, *bound; /* either may be NULL */
     bool is_empty;                    /* an input without a default */
+    bool stays_hidden;                /* unbound, it goes on sharing the weight that hides it */
 } oo_slot;
 
 /* A tensor of the file. */
@@ -48,10 +49,18 @@ typedef struct {
 /* Sets the slot's `bound`, in the slot's float type, or lists the name as mismatched. */
 void oo_offer_to_slot(oo_binder *binder, oo_slot *slot, const char *name, const oo_tensor *tensor);
 
+/* Fails unless `names` is empty. */
+void oo_refuse_binding(const oo_binder *binder, const char *why, oo_listing *names,
+                       const char *hint);
+
 /* These are for weights that are not stored as the file has them. */
 
 /* Fails if a pass has rewritten a weight on one side and not on the other. */
 void oo_refuse_rewritten(oo_binder *binder);
+/* For a file without a record of that: fails if it seems to be of this model, once simplified. */
+void oo_refuse_simplified_origin(oo_binder *binder);
+/* Sets `stays_hidden`, or fails if the file leaves that open. */
+void oo_settle_merged(oo_binder *binder);
 /* Fills the slots that are provably a transposed or reshaped tensor of the file. */
 void oo_bind_derived(oo_binder *binder);
 /* Fails if the exporter built a tensor of the file into weights that are not bound. */

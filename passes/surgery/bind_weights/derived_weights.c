@@ -10,22 +10,6 @@
 
 #include <string.h>
 
-static void refuse_any(const oo_binder *binder, const char *why, oo_listing *names,
-                       const char *hint)
-{
-    if (!names->count)
-        return;
-    oo_arena *arena = binder->run->scratch;
-    oo_raise(binder->run->ctx,
-             (oo_diagnostic){
-                 .status = OO_ERROR_PASS,
-                 .message = oo_format(arena, "binding the weights in %s would give a wrong model",
-                                      oo_quoted(arena, binder->path)),
-                 .why = oo_format(arena, "%s: %s", why, oo_listed_names(names)),
-                 .hint = hint,
-             });
-}
-
 static oo_offer *offer_named(const oo_binder *binder, const char *name)
 {
     return oo_map_get_name(&binder->offer_by_name, oo_json_spelling(binder->run->scratch, name));
@@ -52,26 +36,6 @@ static bool is_state_of_this_step(const oo_binder *binder)
     return has_state;
 }
 
-static const oo_offer *offer_for(const oo_binder *binder, const oo_value *value)
-{
-    return value && value->name ? offer_named(binder, value->name) : NULL;
-}
-
-/* simplify builds a normalization into the layer before it, and may give its name to the new bias.
- */
-static void list_built_in_normalizations(const oo_binder *binder, oo_listing *names)
-{
-    OO_FOR_EACH_NODE (norm, binder->run->model->graph) {
-        const oo_node *layer =
-            norm->op == OO_OP_BatchNormalization ? oo_input(norm, 0)->producer : NULL;
-        const oo_offer *shift = layer ? offer_for(binder, oo_input(norm, 2)) : NULL;
-        if (shift && oo_role_of_operand(layer, 1) == OO_OPERAND_WEIGHT && !oo_input(layer, 2) &&
-            offer_for(binder, oo_input(layer, 1)) && !offer_for(binder, oo_input(norm, 1)) &&
-            !offer_for(binder, oo_input(norm, 4)))
-            oo_list_name(names, shift->name, "");
-    }
-}
-
 void oo_refuse_rewritten(oo_binder *binder)
 {
     oo_run *run = binder->run;
@@ -90,22 +54,16 @@ void oo_refuse_rewritten(oo_binder *binder)
         if (ahead && !changes_nothing(binder, offer))
             oo_list_name(ahead > 0 ? &older : &newer, offer->name, "");
     }
-    refuse_any(binder,
-               "a pass such as simplify has scaled, transposed or folded these in the model",
-               &older,
-               "bind into the original model, and simplify afterwards; if the file was trained "
-               "from this very model, say rewritten=true");
-    refuse_any(binder,
-               "the file is of a model in which a pass such as simplify had rewritten these",
-               &newer, "bind into the model that the file was saved or trained from");
-    if (!note && !oo_option_bool(run, "partial", false) && !oo_is_training_graph(run->model->graph))
-        list_built_in_normalizations(binder, &newer);
-    refuse_any(binder,
-               "the file has these but not their layers' scales or statistics, as one of a "
-               "simplified model does",
-               &newer,
-               "bind into the simplified model, with rewritten=true; if the scales were frozen, "
-               "say partial=true");
+    oo_refuse_binding(
+        binder, "a pass such as simplify has scaled, transposed or folded these in the model",
+        &older,
+        "bind into the original model, and simplify afterwards; if the file was trained "
+        "from this very model, say rewritten=true");
+    oo_refuse_binding(binder,
+                      "the file is of a model in which a pass such as simplify had rewritten these",
+                      &newer, "bind into the model that the file was saved or trained from");
+    if (!note && !oo_option_bool(run, "partial", false))
+        oo_refuse_simplified_origin(binder);
 }
 
 /* By exporters. */
@@ -312,18 +270,20 @@ void oo_refuse_folded(oo_binder *binder)
     if (binder->survey.module.is_listed) {
         if (!binder->has_made_up_names)
             list_folded(binder, &names);
-        refuse_any(binder, "the exporter has folded these into other weights", &names,
-                   "export again from the checkpoint, or with optimize=False");
+        oo_refuse_binding(binder, "the exporter has folded these into other weights", &names,
+                          "export again from the checkpoint, or with optimize=False");
         if (!oo_option_bool(binder->run, "partial", false))
             list_absent(binder, &names);
-        refuse_any(binder, "the exporter seems to have optimised these away", &names,
-                   "export again from the checkpoint, or with optimize=False; if the model does "
-                   "not use them, say partial=true");
+        oo_refuse_binding(
+            binder, "the exporter seems to have optimised these away", &names,
+            "export again from the checkpoint, or with optimize=False; if the model does "
+            "not use them, say partial=true");
         return;
     }
     if (!oo_option_bool(binder->run, "partial", false))
         list_suspects(binder, &names);
-    refuse_any(binder, "the exporter seems to have folded some of these into other weights", &names,
-               "export again from the checkpoint, or with do_constant_folding=False; if they are "
-               "of layers that the model lacks, say partial=true");
+    oo_refuse_binding(
+        binder, "the exporter seems to have folded some of these into other weights", &names,
+        "export again from the checkpoint, or with do_constant_folding=False; if they are "
+        "of layers that the model lacks, say partial=true");
 }
