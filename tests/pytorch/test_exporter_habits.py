@@ -240,6 +240,23 @@ def test_stripping_and_binding_keep_what_the_exporter_hides(name, tmp_path, monk
         assert_near(output, module(*arguments).detach().numpy(), model.name)
 
 
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_frozen_layer_does_not_follow_the_one_that_it_was_merged_with(exporter, tmp_path):
+    module, arguments = (
+        nn.Sequential(nn.LayerNorm(8), linear(), nn.LayerNorm(8)),
+        (torch.randn(2, 8),),
+    )
+    path = default_export(module.eval(), arguments, exporter, tmp_path)
+    other = moved(module, {"0.weight": torch.rand(8), "0.bias": torch.rand(8)})
+    names = parameters_of(optimize(path, "joint(freeze=2.*)"))
+    save_file({name: other.state_dict()[name] for name in names}, tmp_path / "w.safetensors")
+    file = f'file="{tmp_path}/w.safetensors"'
+    assert '"2.weight"' in refusal(path, f"bind-weights({file})")
+    bound = optimize(path, f"bind-weights({file},merged=false)")
+    (output,) = run(bound, feeds_for(path, arguments)).values()
+    assert_near(output, other(*arguments).detach().numpy(), "the output")
+
+
 def test_a_layer_that_was_merged_into_another_is_refused(tmp_path):
     module = Made(
         lambda m, x: m.dense(m.first(x)) + m.second(x).tanh(),

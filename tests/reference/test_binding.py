@@ -121,7 +121,10 @@ def assert_gives(model, expected):
 BATCH = weights(2, x=(2, 3))
 BUILT_IN = {name: REWRITTEN[name] for name in ("transposed", "scaled", "normalized")} | {
     "gain": ("a = MatMul (x, w) y = Mul (a, gain)", {"w": (3, 3), "gain": (3,)}),
-    "factor": ("c = Constant <value = float {3}> () a = MatMul (x, w) y = Mul (a, c)", {"w": (3, 3)}),
+    "factor": (
+        "c = Constant <value = float {3}> () a = MatMul (x, w) y = Mul (a, c)",
+        {"w": (3, 3)},
+    ),
     "two biases": ("a = Gemm (x, w, b) y = Add (a, c)", {"w": (3, 3), "b": (3,), "c": (3,)}),
 }
 AFTER_PASSES = [("simplify", *case) for case in BUILT_IN.values()]

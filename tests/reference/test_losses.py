@@ -243,7 +243,9 @@ def test_mixed_probabilities_are_refused(name, activation, kind):
     assert "from=probabilities" in refusal(mixed(MIXTURES[name], activation), f"loss(kind={kind})")
 
 
-@pytest.mark.parametrize("mask", ["bool[N,3] m", "int64[N,3] m", "float[N,3] mask", "float[N,3] valid", "float16[3] m"])
+@pytest.mark.parametrize(
+    "mask", ["bool[N,3] m", "int64[N,3] m", "float[N,3] mask", "float[N,3] valid", "float16[3] m"]
+)
 def test_a_mask_may_be_an_input(mask):
     text = model(f"p = Sigmoid (z) k = Cast <to = 1> ({mask.split()[1]}) y = Mul (p, k)")
     assert "by way of Mul" in refusal(text.replace("] x)", f"] x, {mask})"), "loss(kind=bce)")
@@ -274,7 +276,9 @@ def test_a_float_input_of_any_name_may_weight_probabilities(body, declaration, f
 
 
 def test_masked_probabilities_have_pytorchs_loss_once_they_are_declared():
-    step = optimize(with_input("y = Mul (p, k)", "float[N,3] k"), "loss(kind=bce,from=probabilities)")
+    step = optimize(
+        with_input("y = Mul (p, k)", "float[N,3] k"), "loss(kind=bce,from=probabilities)"
+    )
     valid = np.float32(X > 0)
     p, target = valid / (1 + np.exp(-2 * X)), valid * np.abs(X) / 3
     each = -target * np.log(np.maximum(p, 1e-30)) - (1 - target) * np.log(1 - p)
