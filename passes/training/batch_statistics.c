@@ -12,13 +12,7 @@
 #include "passes/analysis/interface.h"
 #include "passes/training/graph_ports.h"
 #include "passes/training/input_guard.h"
-#include "passes/training/lowered_statistics.h"
-
-bool oo_uses_batch_statistics(const oo_node *layer)
-{
-    return oo_get_int(layer, "training_mode", 0) || oo_result(layer, OO_BN_NEW_MEAN) ||
-           oo_result(layer, OO_BN_NEW_VARIANCE);
-}
+#include "passes/training/normalization_layer.h"
 
 /* Into training. */
 

@@ -7,19 +7,6 @@
 /* The metadata key that marks the biasing of a running variance, for `mode` to take away again. */
 #define OO_BIASED_KEY "onnxopt.biased_variance"
 
-/* BatchNormalization's inputs and outputs. */
-enum {
-    OO_BN_SCALE = 1,
-    OO_BN_BIAS,
-    OO_BN_MEAN,
-    OO_BN_VARIANCE
-};
-enum {
-    OO_BN_NEW_MEAN = 1,
-    OO_BN_NEW_VARIANCE
-};
-
-bool oo_uses_batch_statistics(const oo_node *layer);
 /* For layers that use running statistics, in opset 14 or later. Those statistics become buffers,
  * with their new values as mutations. */
 void oo_use_batch_statistics(oo_run *run, oo_nodes layers);

@@ -6,45 +6,12 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/verify.h"
-#include "passes/training/batch_statistics.h"
 #include "passes/training/graph_ports.h"
-
-/* Each holds a weight's name, or nothing if the statistic is computed. */
-#define MEAN_KEY "onnxopt.running_mean"
-#define VARIANCE_KEY "onnxopt.running_var"
+#include "passes/training/normalization_layer.h"
 
 enum {
     LONGEST_UPDATE = 8 /* nodes, from a batch's variance to the new running one */
 };
-
-/* Exporters write a layer that keeps no running statistics so. */
-static bool comes_from_batch(const oo_value *statistic)
-{
-    while (statistic && statistic->producer && statistic->producer->op != OO_OP_ReduceMean)
-        statistic = oo_input(statistic->producer, 0);
-    return statistic && statistic->producer;
-}
-
-static const char *stored_name(const oo_value *statistic)
-{
-    return statistic->producer || !statistic->name ? "" : statistic->name;
-}
-
-const oo_notes *oo_with_statistics_named(const oo_node *layer, const oo_notes *notes)
-{
-    if (oo_notes_get(notes, MEAN_KEY) || comes_from_batch(oo_input(layer, OO_BN_MEAN)))
-        return notes;
-    oo_ctx *ctx = oo_node_ctx(layer);
-    notes = oo_notes_with(ctx, notes, MEAN_KEY, stored_name(oo_input(layer, OO_BN_MEAN)));
-    return oo_notes_with(ctx, notes, VARIANCE_KEY, stored_name(oo_input(layer, OO_BN_VARIANCE)));
-}
-
-const oo_notes *oo_without_statistics_named(oo_ctx *ctx, const oo_notes *notes)
-{
-    if (!oo_notes_get(notes, MEAN_KEY))
-        return notes;
-    return oo_notes_with(ctx, oo_notes_with(ctx, notes, MEAN_KEY, NULL), VARIANCE_KEY, NULL);
-}
 
 typedef struct {
     oo_arena *arena;
@@ -55,7 +22,7 @@ static void collect_marked(oo_graph *graph, void *argument)
 {
     marked_nodes *marked = argument;
     OO_FOR_EACH_NODE (node, graph)
-        if (oo_notes_get(node->notes, MEAN_KEY) || node->op == OO_OP_BatchNormalization)
+        if (oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY) || node->op == OO_OP_BatchNormalization)
             OO_PUSH(marked->arena, &marked->nodes, node);
 }
 
@@ -105,7 +72,8 @@ static void replace_statistic(oo_run *run, oo_node *reduction, oo_value *running
 
 static bool has_same_marks(const oo_node *a, const oo_node *b)
 {
-    return oo_same_text(oo_notes_get(a->notes, MEAN_KEY), oo_notes_get(b->notes, MEAN_KEY));
+    return oo_same_text(oo_notes_get(a->notes, OO_RUNNING_MEAN_KEY),
+                        oo_notes_get(b->notes, OO_RUNNING_MEAN_KEY));
 }
 
 int oo_switch_lowered_layers(oo_run *run, oo_map *switched)
@@ -116,8 +84,8 @@ int oo_switch_lowered_layers(oo_run *run, oo_map *switched)
     int count = 0;
     for (int i = 0; i < marked.count; i++) {
         oo_node *node = marked.items[i];
-        const char *mean = oo_notes_get(node->notes, MEAN_KEY);
-        const char *variance = oo_notes_get(node->notes, VARIANCE_KEY);
+        const char *mean = oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY);
+        const char *variance = oo_notes_get(node->notes, OO_RUNNING_VARIANCE_KEY);
         oo_node *batch_mean = mean && variance ? mean_behind_variance(node) : NULL;
         if (mean && node->op == OO_OP_BatchNormalization)
             *oo_map_name_slot(&layers, mean) = node;
@@ -132,7 +100,7 @@ int oo_switch_lowered_layers(oo_run *run, oo_map *switched)
     }
     for (int i = 0; i < marked.count; i++) {
         oo_node *node = marked.items[i];
-        const char *mean = oo_notes_get(node->notes, MEAN_KEY);
+        const char *mean = oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY);
         if (!mean || node->removed)
             continue;
         if (!oo_map_get_name(&layers, mean) || node->op == OO_OP_ReduceMean)
@@ -170,11 +138,11 @@ void oo_refuse_unswitched_layers(const oo_run *run)
 static const char *expected_update(const oo_node *node)
 {
     if (node->op != OO_OP_BatchNormalization)
-        return oo_notes_get(node->notes, MEAN_KEY);
+        return oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY);
     const oo_value *fresh = oo_result(node, OO_BN_NEW_MEAN);
     if (!oo_uses_batch_statistics(node) || (fresh && fresh->use_count))
         return NULL;
-    return oo_notes_get(oo_with_statistics_named(node, node->notes), MEAN_KEY);
+    return oo_notes_get(oo_with_statistics_named(node, node->notes), OO_RUNNING_MEAN_KEY);
 }
 
 void oo_refuse_stale_statistics(const oo_run *run)

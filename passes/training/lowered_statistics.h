@@ -1,12 +1,9 @@
-/* Batch statistics that outlive their BatchNormalization. A layer in training mode names its
- * running statistics in its metadata, which the nodes of its decomposition inherit. */
+/* Batch statistics that outlive their BatchNormalization. The nodes of its decomposition inherit
+ * the metadata in which it names its running statistics. */
 #pragma once
 
 #include "passes/manager/pass.h"
 
-/* `notes` with those names added, for a layer that uses batch statistics. */
-const oo_notes *oo_with_statistics_named(const oo_node *layer, const oo_notes *notes);
-const oo_notes *oo_without_statistics_named(oo_ctx *ctx, const oo_notes *notes);
 /* Makes every decomposed layer use its running statistics, or refuses. Returns how many there
  * were, and enters the names of the statistics in `switched`. */
 int oo_switch_lowered_layers(oo_run *run, oo_map *switched);
