@@ -6,6 +6,7 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/value_queries.h"
 #include "ir/target/target.h"
+#include "passes/analysis/activity.h"
 #include "passes/autodiff/quantized_levels.h"
 
 enum {

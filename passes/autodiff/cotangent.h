@@ -1,7 +1,11 @@
-/* More on the gradients of sequences and optionals; tape.h has their zero and their sum. */
+/* Arithmetic on gradients. That of a sequence or an optional is one of the same structure. */
 #pragma once
 
-#include "passes/autodiff/tape.h"
+#include "ir/build/builder.h"
+
+/* These two take tensors, sequences and optionals. */
+oo_value *oo_build_zero_gradient(oo_builder *b, oo_value *value);
+oo_value *oo_build_gradient_sum(oo_builder *b, oo_value *left, oo_value *right);
 
 /* The type of a gradient: that of the value, less what it says of the items' elements. */
 const oo_type *oo_gradient_type(oo_ctx *ctx, const oo_type *type);

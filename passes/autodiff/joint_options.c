@@ -5,8 +5,8 @@
 #include "ir/graph/signature.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
+#include "passes/autodiff/gradient_flow.h"
 #include "passes/autodiff/quantized_levels.h"
-#include "passes/autodiff/tape.h"
 
 static _Noreturn void refuse(const oo_run *run, const char *message, const char *hint)
 {
@@ -139,7 +139,7 @@ static void remove_marks(oo_graph *graph, void *unused)
 {
     (void)unused;
     OO_FOR_EACH_NODE (node, graph) {
-        if (node->op != OO_OP_Identity || !oo_notes_get(node->notes, OO_DETACH_KEY))
+        if (!oo_is_detach_mark(node))
             continue;
         oo_value *value = oo_input(node, 0);
         oo_replace_node(node, &value, 1);

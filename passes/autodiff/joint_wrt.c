@@ -3,13 +3,13 @@
 #include "base/strings.h"
 #include "ir/graph/edit.h"
 #include "ir/infer/infer.h"
+#include "passes/analysis/activity.h"
 #include "passes/analysis/interface.h"
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/analysis/weights/module_names.h"
 #include "passes/autodiff/joint_masks.h"
 #include "passes/autodiff/joint_options.h"
 #include "passes/autodiff/joint_summary.h"
-#include "passes/autodiff/tape.h"
 
 #include <string.h>
 

@@ -3,7 +3,6 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
-#include "passes/autodiff/tape_records.h"
 #include "patterns/helpers/putting_back.h"
 
 #include <math.h>
@@ -382,26 +381,32 @@ static oo_value *cleared(oo_builder *b, oo_value *factor, oo_value *sizes)
     return OO_EMIT(b, Where, kept, factor, oo_build_scalar_like(b, 0, factor));
 }
 
-bool oo_differentiate_guarded_product(oo_backward *step)
+bool oo_is_guardable_product(const oo_node *node)
+{
+    return (node->op == OO_OP_MatMul || node->op == OO_OP_Gemm) && !oo_get_int(node, "transA", 0) &&
+           oo_rank(oo_input(node, 0)) >= 2 && oo_rank(oo_input(node, 1)) >= 1;
+}
+
+oo_gradient_sizes oo_build_gradient_sizes(const oo_backward *step, oo_hazard of_right)
 {
     oo_builder *b = step->b;
-    const oo_node *node = step->node;
-    oo_value *left = step->operands[0], *right = step->operands[1];
-    if ((node->op != OO_OP_MatMul && node->op != OO_OP_Gemm) || oo_get_int(node, "transA", 0) ||
-        oo_rank(left) < 2 || oo_rank(right) < 1)
-        return false;
+    const oo_value *left = step->operands[0], *right = step->operands[1];
     oo_value *sizes = OO_EMIT(b, Abs, step->incoming[0]);
     oo_value *of_rows = oo_rank(right) == 1
                             ? oo_build_unsqueeze(b, sizes, OO_INTS(oo_rank(left) - 1))
                             : oo_build_sum(b, sizes, OO_INTS(-1), true);
     /* A sample that is all padding has NaN for keys and values in the next layer. */
-    bool clears_columns = step->wanted[0] && oo_rank(right) > 2 &&
-                          oo_hazard_of(step->tape, right) & OO_HAZARD_NAN_ROWS;
-    oo_value *of_columns = clears_columns ? oo_build_sum(b, sizes, OO_INTS(-2), true) : NULL;
-    oo_substitute substitute = oo_substitute_begin(step);
-    left = cleared(b, left, of_rows);
-    right = clears_columns ? cleared(b, right, of_columns) : right;
-    oo_value *product = oo_build_value(b, node->op, (oo_attrs){node->attrs, node->attr_count},
-                                       OO_OPERANDS(left, right, oo_input(node, 2)));
-    return oo_substitute_end(step, substitute, &product);
+    bool clears_columns = step->wanted[0] && oo_rank(right) > 2 && of_right & OO_HAZARD_NAN_ROWS;
+    return (oo_gradient_sizes){of_rows,
+                               clears_columns ? oo_build_sum(b, sizes, OO_INTS(-2), true) : NULL};
+}
+
+oo_value *oo_build_cleared_product(oo_builder *b, const oo_node *node, oo_gradient_sizes sizes)
+{
+    oo_value *left = cleared(b, oo_input(node, 0), sizes.of_rows);
+    oo_value *right = oo_input(node, 1);
+    if (sizes.of_columns)
+        right = cleared(b, right, sizes.of_columns);
+    return oo_build_value(b, node->op, (oo_attrs){node->attrs, node->attr_count},
+                          OO_OPERANDS(left, right, oo_input(node, 2)));
 }

@@ -51,8 +51,14 @@ bool oo_needs_guard(const oo_backward *step, oo_mask *within, const oo_hazard *h
 bool oo_is_guarded_whole(const oo_node *node);
 /* `term`, a multiple of `arriving`, with zeros where the mask has made it NaN. */
 oo_value *oo_build_guard(oo_builder *b, oo_mask mask, oo_value *arriving, oo_value *term);
-/* A rule for a matrix product that needs a guard. The gradient of its right factor sums over the
- * rows of the left one, so the masked rows are cleared beforehand; likewise the right one's
- * columns.
- */
-bool oo_differentiate_guarded_product(oo_backward *step);
+
+/* A matrix product that needs a guard takes the gradient of a substitute. The gradient of its right
+ * factor sums over the rows of the left one, so the masked rows are cleared beforehand; likewise
+ * the right one's columns. */
+bool oo_is_guardable_product(const oo_node *node);
+/* The total size of the arriving gradient in each row, and if needed in each column. */
+typedef struct {
+    oo_value *of_rows, *of_columns;
+} oo_gradient_sizes;
+oo_gradient_sizes oo_build_gradient_sizes(const oo_backward *step, oo_hazard of_right);
+oo_value *oo_build_cleared_product(oo_builder *b, const oo_node *node, oo_gradient_sizes sizes);

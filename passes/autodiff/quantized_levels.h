@@ -20,8 +20,3 @@ bool oo_is_index_operand(const oo_node *node, int index);
 bool oo_is_table_lookup(const oo_node *node);
 /* Why a conversion of a kind that usually has a gradient has none; or NULL. */
 const char *oo_conversion_obstacle(const oo_node *node);
-
-/* The rules of this node are for floats, and it has levels.
- * passes/autodiff/gradients/grad_quantized.c defines this and the rule that serves instead. */
-bool oo_needs_float_twin(const oo_backward *step);
-bool oo_differentiate_float_twin(oo_backward *step);

@@ -4,6 +4,8 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/verify.h"
+#include "passes/autodiff/cotangent.h"
+#include "passes/autodiff/float_twin.h"
 #include "passes/autodiff/quantized_levels.h"
 #include "passes/autodiff/tape_records.h"
 #include "passes/lower/decompose/decompose_node.h"
@@ -15,22 +17,46 @@ enum {
     DEEPEST_LOWERING = 32
 };
 
-oo_tape *oo_tape_new(oo_run *run, oo_builder *b)
+struct oo_tape {
+    oo_run *run;
+    oo_builder *b;
+    uint32_t first_id; /* the nodes that it records have at least this id */
+    oo_node *last;
+    const oo_rule_group *rules;
+    oo_arena *step_arena;
+    oo_tape *outer;    /* of the graph that holds this one */
+    oo_mask step_mask; /* what the current step works under */
+    oo_values seeded;
+    oo_records records;
+};
+
+static oo_tape *start_tape(oo_run *run, oo_builder *b, oo_records records)
 {
     oo_tape *tape = OO_NEW(b->scratch, oo_tape);
     *tape = (oo_tape){.run = run,
                       .b = b,
                       .last = b->graph->last,
                       .rules = oo_rules_of(run, "grad"),
-                      .pages = {.arena = b->scratch}};
+                      .records = records};
     return tape;
+}
+
+oo_tape *oo_tape_new(oo_run *run, oo_builder *b)
+{
+    return start_tape(run, b, oo_records_new(b->scratch, b->graph));
 }
 
 oo_tape *oo_tape_inside(oo_tape *outer, oo_builder *b)
 {
-    oo_tape *tape = oo_tape_new(outer->run, b);
+    oo_tape *tape = start_tape(outer->run, b, oo_records_for_rule(&outer->records, b->graph));
     tape->outer = outer;
+    tape->records.outer = &outer->records;
     return tape;
+}
+
+oo_activity *oo_tape_varying(const oo_tape *tape)
+{
+    return tape->records.varying;
 }
 
 oo_run *oo_tape_owner(const oo_tape *tape)
@@ -40,13 +66,13 @@ oo_run *oo_tape_owner(const oo_tape *tape)
 
 void oo_tape_watch(oo_tape *tape, oo_value *value)
 {
-    oo_record_of(tape, value)->source = value;
+    oo_activity_add_source(tape->records.varying, value);
 }
 
 static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient, oo_mask mask,
                        const oo_value *sink)
 {
-    oo_record *own = oo_record_of(tape, value);
+    oo_record *own = oo_record_of(&tape->records, value);
     own->sink = sink;
     own->mask = own->gradient ? oo_mask_of_sum(own->mask, mask) : mask;
     if (oo_has_level_type(value) && oo_dtype_of(value))
@@ -71,7 +97,7 @@ void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient)
 static void distrust_callers_seeds(oo_tape *tape)
 {
     for (int i = 0; i < tape->seeded.count; i++) {
-        oo_record *own = oo_record_of(tape, tape->seeded.items[i]);
+        oo_record *own = oo_record_of(&tape->records, tape->seeded.items[i]);
         if (!oo_constant(own->gradient))
             own->mask = (oo_mask){.masks = tape->seeded.count > 1, .may_be_infinite = true};
     }
@@ -84,7 +110,7 @@ static bool is_outermost(const oo_tape *tape)
 
 static oo_value *gradient_of(oo_tape *tape, const oo_value *value)
 {
-    oo_value *gradient = oo_record_of(tape, value)->gradient;
+    oo_value *gradient = oo_record_of(&tape->records, value)->gradient;
     if (gradient)
         oo_assume_shape(gradient, value);
     return gradient;
@@ -99,15 +125,16 @@ oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value)
                : gradient;
 }
 
-static _Noreturn void fail_without_rule(const oo_backward *step, const oo_record *path)
+static _Noreturn void fail_without_rule(const oo_backward *step, const oo_value *source,
+                                        const oo_value *sink)
 {
     const oo_node *node = step->node;
     oo_ctx *ctx = oo_node_ctx(node);
     oo_arena *arena = ctx->arena;
     const char *where = "it lies on the path to the loss";
-    if (path->source->name && path->sink->name)
-        where = oo_format(arena, "it lies between %s and %s", oo_quoted(arena, path->source->name),
-                          oo_quoted(arena, path->sink->name));
+    if (source->name && sink->name)
+        where = oo_format(arena, "it lies between %s and %s", oo_quoted(arena, source->name),
+                          oo_quoted(arena, sink->name));
     const oo_value *output = oo_result(node, 0);
     oo_raise(
         ctx,
@@ -147,22 +174,45 @@ static bool try_rule(oo_tape *tape, const oo_rule *rule, oo_backward *step, cons
         check_gradient(rule, step->node, step->operands[i], step->outgoing[i]);
         if (step->guard && oo_is_guarded_whole(step->node))
             step->outgoing[i] = step->guard(step, step->incoming[0], step->outgoing[i]);
-        oo_mask mask =
-            oo_mask_of_operand(step, tape->step_mask, i, oo_hazard_of(tape, step->operands[i]));
+        oo_mask mask = oo_mask_of_operand(step, tape->step_mask, i,
+                                          oo_hazard_of(&tape->records, step->operands[i]));
         accumulate(tape, step->operands[i], step->outgoing[i], mask, sink);
     }
     return true;
 }
 
+static bool differentiate_float_twin(oo_backward *step)
+{
+    oo_value *const *computed = oo_build_float_results(step);
+    if (!computed)
+        return false;
+    oo_substitute substitute = oo_substitute_begin(step);
+    const oo_node *twin = oo_build_float_twin(step->b, step->node);
+    if (!oo_substitute_end(step, substitute, twin->outputs))
+        return false;
+    oo_bypass_float_twin(twin, computed);
+    return true;
+}
+
+static bool differentiate_guarded_product(oo_backward *step)
+{
+    if (!oo_is_guardable_product(step->node))
+        return false;
+    oo_gradient_sizes sizes =
+        oo_build_gradient_sizes(step, oo_hazard_of(&step->tape->records, step->operands[1]));
+    oo_substitute substitute = oo_substitute_begin(step);
+    oo_value *product = oo_build_cleared_product(step->b, step->node, sizes);
+    return oo_substitute_end(step, substitute, &product);
+}
+
 static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
 {
-    static const oo_rule in_float = {.name = "levels",
-                                     .differentiate = oo_differentiate_float_twin};
+    static const oo_rule in_float = {.name = "levels", .differentiate = differentiate_float_twin};
     const oo_rule_list *rules = &tape->rules->by_root[step->node->op];
     if (rules->count && oo_needs_float_twin(step))
         return try_rule(tape, &in_float, step, sink);
     static const oo_rule cleared = {.name = "masked product",
-                                    .differentiate = oo_differentiate_guarded_product};
+                                    .differentiate = differentiate_guarded_product};
     if (step->guard && rules->count && !rules->items[0]->from_user &&
         try_rule(tape, &cleared, step, sink))
         return true;
@@ -209,7 +259,7 @@ static bool lower(oo_tape *tape, oo_backward *step, oo_record path)
         first = made;
     for (oo_node *made = first; made && made != oo_next_node(node) && made->id >= first_new;
          made = made->next)
-        oo_step_forward(tape, made, path.lowerings + 1);
+        oo_step_forward(&tape->records, made, path.lowerings + 1);
     for (int i = 0; i < step->output_count; i++)
         if (incoming[i] && results[i])
             accumulate(tape, results[i], incoming[i], path.mask, path.sink);
@@ -232,8 +282,8 @@ static void decide_on_guard(oo_tape *tape, oo_backward *step, oo_mask arriving)
 {
     oo_hazard *hazards = OO_NEW_ARRAY(tape->step_arena, oo_hazard, step->operand_count + 1);
     for (int i = 0; i < step->operand_count; i++)
-        hazards[i] = oo_hazard_of(tape, step->operands[i]);
-    hazards[step->operand_count] = oo_hazard_of(tape, oo_result(step->node, 0));
+        hazards[i] = oo_hazard_of(&tape->records, step->operands[i]);
+    hazards[step->operand_count] = oo_hazard_of(&tape->records, oo_result(step->node, 0));
     tape->step_mask = oo_mask_within(step->node, arriving);
     step->guard = oo_needs_guard(step, &tape->step_mask, hazards) ? guard : NULL;
     step->may_be_infinite = arriving.may_be_infinite;
@@ -245,22 +295,25 @@ static void step_back(oo_tape *tape, oo_node *node)
     oo_arena_reset(arena);
     oo_value **incoming = OO_NEW_ARRAY(arena, oo_value *, node->output_count);
     oo_record path = {0};
+    const oo_value *source = NULL;
     for (int i = 0; i < node->output_count; i++) {
-        const oo_record *own = node->outputs[i] ? oo_record_of(tape, node->outputs[i]) : NULL;
-        if (own && own->source && own->gradient) {
+        const oo_value *origin = oo_activity_origin(tape->records.varying, node->outputs[i]);
+        const oo_record *own = origin ? oo_record_of(&tape->records, node->outputs[i]) : NULL;
+        if (own && own->gradient) {
+            source = origin;
             incoming[i] = gradient_of(tape, node->outputs[i]);
             oo_mask mask = path.gradient ? oo_mask_of_parts(path.mask, own->mask) : own->mask;
             path = *own;
             path.mask = mask;
         }
     }
-    if (!path.gradient)
+    if (!source)
         return;
 
     oo_values operands = oo_operands_of(arena, node);
     bool *wanted = OO_NEW_ARRAY(arena, bool, operands.count);
     for (int i = 0; i < operands.count; i++)
-        wanted[i] = oo_source_through(tape, node, i, operands.items[i]) != NULL;
+        wanted[i] = oo_activity_enters(tape->records.varying, node, i, operands.items[i]);
     oo_backward step = {
         .b = tape->b,
         .node = node,
@@ -275,7 +328,7 @@ static void step_back(oo_tape *tape, oo_node *node)
     note_forward_node(tape->b, node);
     decide_on_guard(tape, &step, path.mask);
     if (!apply_rule(tape, &step, path.sink) && !lower(tape, &step, path))
-        fail_without_rule(&step, &path);
+        fail_without_rule(&step, source, path.sink);
 }
 
 /* The builder appends, so the nodes from one id on are the last of the graph. */
@@ -296,7 +349,7 @@ void oo_tape_run(oo_tape *tape)
     while (first && previous_recorded(tape, first))
         first = previous_recorded(tape, first);
     for (oo_node *node = first; node; node = node == tape->last ? NULL : node->next) {
-        oo_step_forward(tape, node, 0);
+        oo_step_forward(&tape->records, node, 0);
         if (node->input_count == 1) /* such as a Shape, which the backward pass may need too */
             oo_builder_offer(b, node);
     }
@@ -320,7 +373,8 @@ bool oo_substitute_end(oo_backward *step, oo_substitute substitute, oo_value *co
     b->share_nodes = substitute.shared_nodes;
     if (b->failure)
         return false;
-    oo_tape *tape = oo_tape_new(step->tape->run, b);
+    oo_tape *tape =
+        start_tape(step->tape->run, b, oo_records_for_rule(&step->tape->records, b->graph));
     tape->first_id = substitute.first_node;
     if (tape->last->id < tape->first_id)
         tape->last = NULL;
@@ -335,7 +389,8 @@ bool oo_substitute_end(oo_backward *step, oo_substitute substitute, oo_value *co
         if (!step->wanted[i])
             continue;
         step->outgoing[i] = gradient_of(tape, step->operands[i]);
-        oo_record_of(tape, step->operands[i])->gradient = NULL; /* it may be an operand twice */
+        oo_record_of(&tape->records, step->operands[i])->gradient =
+            NULL; /* it may be an operand twice */
     }
     return true;
 }

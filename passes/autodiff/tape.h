@@ -2,12 +2,9 @@
  * subgraph and runs a tape of its own there. */
 #pragma once
 
+#include "passes/analysis/activity.h"
 #include "passes/manager/pass.h"
 #include "patterns/rule.h"
-
-/* The metadata key of an Identity that no gradient passes. Unlike a list of values, it survives
- * cloning. */
-#define OO_DETACH_KEY "onnxopt.detach"
 
 typedef struct oo_tape oo_tape;
 
@@ -25,8 +22,8 @@ void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient);
 void oo_tape_run(oo_tape *tape);
 /* Of a watched value; NULL is zero. */
 oo_value *oo_tape_gradient(oo_tape *tape, oo_value *value);
-/* Once it runs: the value, which may lie in a subgraph, depends smoothly on a watched one. */
-bool oo_tape_varies(oo_tape *tape, const oo_value *value);
+/* Once it runs: the values, also in subgraphs, that depend smoothly on a watched one. */
+oo_activity *oo_tape_varying(const oo_tape *tape);
 
 /* A rule can take its gradients from other nodes, which compute the same from the same operands.
  * It builds them between these two calls, and gives their result for each of the node's outputs. */
@@ -36,13 +33,3 @@ typedef struct {
 } oo_substitute;
 oo_substitute oo_substitute_begin(oo_backward *step);
 bool oo_substitute_end(oo_backward *step, oo_substitute substitute, oo_value *const *results);
-
-/* A node's inputs, and then the values that its subgraphs capture. */
-oo_values oo_operands_of(oo_arena *arena, const oo_node *node);
-/* A float tensor, a container of those, or of unknown type. */
-bool oo_carries_gradient(const oo_value *value);
-
-/* The gradient of a sequence or optional is one of the same structure. These two take tensors as
- * well; passes/autodiff/cotangent.c defines them. */
-oo_value *oo_build_zero_gradient(oo_builder *b, oo_value *value);
-oo_value *oo_build_gradient_sum(oo_builder *b, oo_value *left, oo_value *right);

@@ -5,7 +5,7 @@
 #include "ir/graph/clone.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
-#include "passes/autodiff/tape.h"
+#include "passes/autodiff/gradient_flow.h"
 #include "passes/manager/pipeline.h"
 #include "passes/manager/rule_groups.h"
 #include "runtime/check/inner_values.h"
@@ -15,30 +15,41 @@ typedef struct {
     oo_session *session;
     const oo_runtime *runtime;
     oo_arena *arena;
-    bool *active;  /* by value: it depends on something that is differentiated */
-    oo_map values; /* by name, as the run met them */
+    oo_activity *varying; /* what depends on something that is differentiated */
+    oo_map values;        /* by name, as the run met them */
 
     const oo_node *node;
     const char *rule;
     bool rule_is_users, probed, wrong;
 } prober;
 
+/* Levels vary too, but only floats can be moved and measured. */
+static bool is_active(const prober *p, const oo_value *value)
+{
+    return oo_activity_origin(p->varying, value) && oo_carries_gradient(value);
+}
+
+static bool any_is_active(const prober *p, oo_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (is_active(p, values[i]))
+            return true;
+    return false;
+}
+
+/* Returns the nodes that take an active value to another. */
 static oo_nodes mark_active(prober *p, const oo_graph *graph, const oo_map *targets)
 {
+    p->varying = oo_activity_new(p->arena, &oo_by_gradient);
     for (int i = 0; i < graph->inputs.count; i++)
-        p->active[graph->inputs.items[i]->id] =
-            oo_map_get_name(targets, graph->inputs.items[i]->name);
+        if (oo_map_get_name(targets, graph->inputs.items[i]->name))
+            oo_activity_add_source(p->varying, graph->inputs.items[i]);
     oo_nodes nodes = {0};
     OO_FOR_EACH_NODE (node, graph) {
+        oo_activity_step(p->varying, node);
         oo_values operands = oo_operands_of(p->arena, node);
-        bool reached = false;
-        bool passed_on = false;
-        for (int i = 0; i < operands.count; i++)
-            reached |= operands.items[i] && p->active[operands.items[i]->id];
-        for (int i = 0; reached && i < node->output_count; i++)
-            if (node->outputs[i] && oo_carries_gradient(node->outputs[i]))
-                passed_on = p->active[node->outputs[i]->id] = true;
-        if (passed_on)
+        if (any_is_active(p, operands.items, operands.count) &&
+            any_is_active(p, node->outputs, node->output_count))
             OO_PUSH(p->arena, &nodes, node);
     }
     return nodes;
@@ -92,7 +103,7 @@ static oo_value *stand_in(const prober *p, oo_graph *graph, oo_trial *trial,
     const oo_type *type = oo_declarable_type(ctx, operand->type);
     if (!type && datum.tensor)
         type = oo_static_type(ctx, datum.tensor->dtype, oo_tensor_dims(datum.tensor));
-    const char *name = oo_format(ctx->arena, "%s%d", p->active[operand->id] ? "active" : "passive",
+    const char *name = oo_format(ctx->arena, "%s%d", is_active(p, operand) ? "active" : "passive",
                                  graph->inputs.count);
     oo_trial_set(trial, name, datum);
     return oo_add_input(graph, name, type);
@@ -121,7 +132,7 @@ static oo_model *isolate(const prober *p, oo_arena *arena, oo_trial *trial)
     oo_data results = {0};
     for (int i = 0; i < node->output_count; i++) {
         const oo_value *result = node->outputs[i];
-        if (!result || !p->active[result->id])
+        if (!is_active(p, result))
             continue;
         copy->outputs[i]->name = oo_format(whole->ctx->arena, "result%d", i);
         oo_add_output(model->graph, copy->outputs[i], oo_declarable_type(whole->ctx, result->type));
@@ -174,7 +185,6 @@ oo_probe_result oo_probe_operators(oo_session *session, const oo_runtime *runtim
     prober p = {.session = session, .runtime = runtime, .arena = oo_arena_open(session->ctx)};
     oo_map targets = oo_gradient_targets(p.arena, joint);
     oo_keep_objective(joint);
-    p.active = OO_NEW_ARRAY(p.arena, bool, joint->value_count);
     oo_nodes nodes = mark_active(&p, joint->graph, &targets);
     record_values(&p, joint, nodes, trial);
 

@@ -3,7 +3,7 @@
 #include "ir/build/branches_and_loops.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
-#include "passes/autodiff/tape.h"
+#include "passes/analysis/activity.h"
 
 static const oo_lineage PLAIN = {.precision = OO_DOUBLE};
 

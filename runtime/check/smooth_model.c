@@ -7,7 +7,7 @@
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
-#include "passes/autodiff/tape.h"
+#include "passes/analysis/activity.h"
 #include "passes/lower/convert_opset/conversion.h"
 #include "runtime/check/lineage.h"
 
@@ -15,20 +15,12 @@ typedef struct {
     oo_arena *arena;
     bool records;
     oo_builder *b;
-    oo_map moving; /* the values that follow a target without a step */
+    /* What follows a target without a step. Each value is entered as a source once its node is
+     * rewritten, since the rewrite decides whether it moves. */
+    oo_activity *moving;
     oo_map levels; /* from each of those that is quantised to the float that stands for it */
     oo_smoothing result;
 } smoother;
-
-static bool moves(const smoother *s, const oo_value *value)
-{
-    return value && oo_map_get_pointer(&s->moving, value);
-}
-
-static void set_moving(smoother *s, oo_value *value)
-{
-    *oo_map_pointer_slot(&s->moving, value) = value;
-}
 
 static bool is_level(const smoother *s, const oo_value *value)
 {
@@ -238,7 +230,7 @@ static void follow_level(smoother *s, oo_value *level, oo_value *exact, bool cla
         number = OO_EMIT(b, Add, number, way);
     }
     *oo_map_pointer_slot(&s->levels, level) = number;
-    set_moving(s, level);
+    oo_activity_add_source(s->moving, level);
     s->result.quantizes = true;
 }
 
@@ -267,7 +259,7 @@ static void smooth_float(smoother *s, const oo_node *node, oo_value *result, boo
         oo_replace_value(result, exact);
     }
     s->result.steps_remain |= reads_level && !exact; /* such as a table that levels index */
-    set_moving(s, exact ? exact : result);
+    oo_activity_add_source(s->moving, exact ? exact : result);
 }
 
 static void smooth_results(smoother *s, oo_node *node, bool reads_level)
@@ -308,16 +300,16 @@ static void smooth_node(smoother *s, oo_node *node)
     bool reached = false;
     bool reads_level = false;
     for (int i = 0; i < operands.count; i++) {
-        bool is_read = !oo_op_ignores_elements(node->op, i);
-        reached |= is_read && moves(s, operands.items[i]);
-        reads_level |= is_read && is_level(s, operands.items[i]);
+        bool moves = oo_activity_enters(s->moving, node, i, operands.items[i]);
+        reached |= moves;
+        reads_level |= moves && is_level(s, operands.items[i]);
     }
     if (!reached)
         return;
     if (node->op == OO_OP_If) {
         for (int i = 0; i < node->output_count; i++)
             if (node->outputs[i] && is_float_or_unknown(node->outputs[i]))
-                set_moving(s, node->outputs[i]);
+                oo_activity_add_source(s->moving, node->outputs[i]);
         OO_FOR_EACH_SUBGRAPH (branch, node)
             smooth_graph(s, branch);
         return;
@@ -349,11 +341,14 @@ static void smooth_graph(smoother *s, oo_graph *graph)
 static oo_smoothing smooth(oo_model *model, const oo_map *targets, bool records)
 {
     oo_arena *arena = oo_arena_open(model->ctx);
-    smoother s = {arena, records, NULL, {.arena = arena}, {.arena = arena}, {0}};
+    smoother s = {.arena = arena,
+                  .records = records,
+                  .moving = oo_activity_new(arena, &oo_by_elements),
+                  .levels = {.arena = arena}};
     oo_graph *graph = model->graph;
     for (int i = 0; i < graph->inputs.count; i++)
         if (oo_map_get_name(targets, graph->inputs.items[i]->name))
-            set_moving(&s, graph->inputs.items[i]);
+            oo_activity_add_source(s.moving, graph->inputs.items[i]);
     while (records && graph->outputs.count)
         oo_remove_output(graph, graph->outputs.count - 1);
     smooth_graph(&s, graph);

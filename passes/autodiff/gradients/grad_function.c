@@ -4,8 +4,8 @@
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/used_functions.h"
+#include "passes/autodiff/cotangent.h"
 #include "passes/autodiff/quantized_levels.h"
-#include "passes/autodiff/tape.h"
 
 static const char *quoted_name(oo_ctx *ctx, const oo_function *function)
 {

@@ -4,6 +4,7 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 #include "passes/autodiff/cotangent.h"
+#include "patterns/rule.h"
 
 static bool differentiate_at(oo_backward *step)
 {

@@ -2,6 +2,7 @@
 
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "passes/autodiff/gradient_flow.h"
 
 static oo_value *body_output(const oo_graph *body, int index)
 {
@@ -11,7 +12,7 @@ static oo_value *body_output(const oo_graph *body, int index)
 static bool is_handed_on(const oo_value *output, const oo_value *input)
 {
     while (output != input && oo_produced_by(output, OO_OP_Identity) &&
-           !oo_notes_get(output->producer->notes, OO_DETACH_KEY))
+           !oo_is_detach_mark(output->producer))
         output = oo_input(output->producer, 0);
     return output == input;
 }
@@ -30,60 +31,26 @@ bool oo_runs_to_count(const oo_node *loop)
            (is_true(goes_on) || is_handed_on(goes_on, body->inputs.items[1]));
 }
 
-static bool has(const oo_map *set, const oo_value *value)
-{
-    return value && oo_map_get_pointer(set, value);
-}
-
-/* Whether it is new. What does not vary passes no gradient on. */
-static bool add(oo_map *set, oo_tape *tape, oo_value *value)
-{
-    if (!value || has(set, value) || !oo_tape_varies(tape, value))
-        return false;
-    *oo_map_pointer_slot(set, value) = value;
-    return true;
-}
-
-/* Marks what marked values are computed from. */
-static void spread_backward(oo_map *set, oo_tape *tape, const oo_graph *body)
-{
-    OO_FOR_EACH_NODE_REVERSED (node, body) {
-        bool reached = false;
-        for (int i = 0; i < node->output_count; i++)
-            reached |= has(set, node->outputs[i]);
-        oo_values operands = reached ? oo_operands_of(set->arena, node) : (oo_values){0};
-        for (int i = 0; i < operands.count; i++)
-            if (!oo_op_ignores_elements(node->op, i))
-                add(set, tape, operands.items[i]);
-    }
-}
-
 /* The values of the body that a gradient reaches, in any iteration. */
-static oo_map find_useful(oo_arena *arena, const oo_backward *step, const oo_iteration *it)
+static oo_activity *find_useful(oo_arena *arena, const oo_backward *step, const oo_iteration *it)
 {
-    oo_map useful = {.arena = arena};
+    oo_values sinks = {0};
     for (int i = 0; i < step->output_count; i++)
         if (step->incoming[i])
-            add(&useful, step->tape, body_output(it->body, it->first_output + i));
-    for (bool grew = true; grew;) {
-        spread_backward(&useful, step->tape, it->body);
-        grew = false;
-        for (int i = 0; i < it->carried; i++)
-            if (has(&useful, it->body->inputs.items[it->first_input + i]))
-                grew |= add(&useful, step->tape, body_output(it->body, it->first_output + i));
-    }
-    return useful;
+            OO_PUSH(arena, &sinks, body_output(it->body, it->first_output + i));
+    return oo_activity_behind(arena, &oo_by_gradient, it->body, sinks, oo_tape_varying(step->tape));
 }
 
 static void classify_carried(const oo_backward *step, oo_iteration *it)
 {
     oo_arena *arena = oo_arena_open(step->b->ctx);
-    oo_map useful = find_useful(arena, step, it);
+    oo_activity *useful = find_useful(arena, step, it);
     for (int i = 0; i < it->carried; i++) {
         const oo_value *input = it->body->inputs.items[it->first_input + i];
         if (is_handed_on(body_output(it->body, it->first_output + i), input))
             it->carry[i] = OO_CARRY_UNCHANGED;
-        else if (oo_tape_varies(step->tape, input) && (step->incoming[i] || has(&useful, input)))
+        else if (oo_activity_origin(step->incoming[i] ? oo_tape_varying(step->tape) : useful,
+                                    input))
             it->carry[i] = OO_CARRY_ACTIVE;
     }
     oo_arena_close(arena);

@@ -6,8 +6,8 @@
 #include "base/strings.h"
 #include "ir/graph/signature.h"
 #include "ir/infer/infer.h"
+#include "passes/analysis/activity.h"
 #include "passes/autodiff/partition/min_cut.h"
-#include "passes/autodiff/tape.h"
 
 /* Capacities count fractions of a byte, which leaves room to break ties. */
 enum {
@@ -15,10 +15,8 @@ enum {
 };
 
 typedef struct {
-    bool forward;  /* the original outputs need it */
-    bool backward; /* the gradients need it */
-    bool late;     /* only the backward half can compute it */
-    int vertex;    /* 0 for a value that is free in both halves */
+    bool late;  /* only the backward half can compute it */
+    int vertex; /* 0 for a value that is free in both halves */
 } mark;
 
 typedef struct {
@@ -26,8 +24,9 @@ typedef struct {
     oo_graph *graph;
     oo_work recomputed;
     int64_t nominal, most_capacity;
+    oo_activity *forward;  /* what the original outputs need */
+    oo_activity *backward; /* what the gradients need */
     mark *values, *nodes;
-    oo_values *operands; /* by node, captures included and omitted inputs not */
     OO_VEC(oo_cut_edge) edges;
     int vertex_count;
 } planner;
@@ -55,38 +54,19 @@ static oo_values list_operands(oo_arena *arena, const oo_node *node)
     return operands;
 }
 
-static void add_needs(mark *to, const mark *from)
+static oo_activity *needs_of_half(const planner *p, bool backward)
 {
-    to->forward |= from->forward;
-    to->backward |= from->backward;
-}
-
-static void mark_needs(planner *p)
-{
-    for (int i = 0; i < p->graph->outputs.count; i++) {
-        const oo_output *output = p->graph->outputs.items[i];
-        bool backward = oo_is_backward_output(output);
-        add_needs(&p->values[output->use.value->id],
-                  &(mark){.forward = !backward, .backward = backward});
-    }
-    OO_FOR_EACH_NODE_REVERSED (node, p->graph) {
-        mark *needs = &p->nodes[node->id];
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i])
-                add_needs(needs, &p->values[node->outputs[i]->id]);
-        oo_values operands = p->operands[node->id] = list_operands(p->arena, node);
-        for (int i = 0; i < operands.count; i++)
-            add_needs(&p->values[operands.items[i]->id], needs);
-    }
+    oo_values sinks = {0};
+    for (int i = 0; i < p->graph->outputs.count; i++)
+        if (oo_is_backward_output(p->graph->outputs.items[i]) == backward)
+            OO_PUSH(p->arena, &sinks, p->graph->outputs.items[i]->use.value);
+    return oo_activity_behind(p->arena, &oo_by_any_use, p->graph, sinks, NULL);
 }
 
 /* A scalar loss has no seed, and its whole gradient could be computed early and saved. So only
  * cheap nodes, such as a mask or a Shape, may move forward, and none that returns a gradient. */
-static bool is_late(const planner *p, const oo_node *node)
+static bool is_late(const planner *p, const oo_node *node, oo_values operands)
 {
-    if (p->nodes[node->id].forward)
-        return false;
-    oo_values operands = p->operands[node->id];
     for (int i = 0; i < operands.count; i++)
         if (p->values[operands.items[i]->id].late)
             return true;
@@ -132,12 +112,12 @@ static void add_inputs(planner *p)
         const oo_value *input = p->graph->inputs.items[i];
         mark *at = &p->values[input->id];
         at->late = oo_is_backward_input(input);
-        if (at->late && at->forward)
+        if (at->late && oo_activity_origin(p->forward, input))
             oo_fail(oo_graph_ctx(p->graph), OO_ERROR_PASS,
                     "cannot partition: the model's own outputs depend on %s, which only the "
                     "backward half is given",
                     oo_quoted(p->arena, input->name));
-        if (at->backward && oo_map_get_name(&mutated, input->name))
+        if (oo_activity_origin(p->backward, input) && oo_map_get_name(&mutated, input->name))
             add_value(p, input, OO_CUT_SOURCE, true);
     }
 }
@@ -145,23 +125,24 @@ static void add_inputs(planner *p)
 static void add_node(planner *p, const oo_node *node)
 {
     mark *at = &p->nodes[node->id];
-    at->late = is_late(p, node);
+    oo_values operands = list_operands(p->arena, node);
+    bool is_forward = oo_activity_has_result(p->forward, node);
+    at->late = !is_forward && is_late(p, node, operands);
     if (at->late)
         at->vertex = OO_CUT_SINK;
-    else if (at->forward && oo_work_of(node) > p->recomputed)
+    else if (is_forward && oo_work_of(node) > p->recomputed)
         at->vertex = OO_CUT_SOURCE;
     else
         at->vertex = p->vertex_count++;
 
-    oo_values operands = p->operands[node->id];
     for (int i = 0; at->vertex != OO_CUT_SOURCE && i < operands.count; i++)
         add_reader(p, operands.items[i], at->vertex);
     for (int i = 0; i < node->output_count; i++) {
         const oo_value *result = node->outputs[i];
         if (result && at->late)
             p->values[result->id].late = true;
-        else if (result && p->values[result->id].backward)
-            add_value(p, result, at->vertex, at->forward);
+        else if (result && oo_activity_origin(p->backward, result))
+            add_value(p, result, at->vertex, is_forward);
     }
 }
 
@@ -198,11 +179,11 @@ oo_values oo_choose_saved(oo_arena *arena, oo_model *model, oo_work recomputed, 
                  .vertex_count = OO_CUT_FIRST_VERTEX};
     p.values = OO_NEW_ARRAY(arena, mark, model->value_count);
     p.nodes = OO_NEW_ARRAY(arena, mark, model->node_count);
-    p.operands = OO_NEW_ARRAY(arena, oo_values, model->node_count);
-    mark_needs(&p);
+    p.forward = needs_of_half(&p, false);
+    p.backward = needs_of_half(&p, true);
     add_inputs(&p);
     OO_FOR_EACH_NODE (node, p.graph)
-        if (p.nodes[node->id].backward)
+        if (oo_activity_has_result(p.backward, node))
             add_node(&p, node);
     for (int i = 0; i < p.graph->outputs.count; i++)
         if (oo_is_backward_output(p.graph->outputs.items[i]))
