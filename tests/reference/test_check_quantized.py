@@ -90,6 +90,13 @@ def test_a_gradient_that_ignores_saturation_fails(tmp_path):
     assert "not those of the float computation" in error
 
 
+def test_a_wrong_rule_behind_quantisation_is_named(tmp_path):
+    (tmp_path / "my.rules").write_text("grad y = Tanh(x) { x: d(y) * (1 - y) }")
+    model = quantized(f"{QUANTIZE}  d = DequantizeLinear (q, s, z)  y = Tanh (d)")
+    error = refusal(model, "joint(wrt=input)", "--check", "--rules", tmp_path / "my.rules")
+    assert 'Tanh" of pass joint gives a wrong gradient for' in error
+
+
 def test_quantisation_in_a_loop_is_not_said_to_agree(tmp_path):
     model = quantized("""trips = Constant <value_int = 2> ()
         y = Loop (trips, "", x) <body = b (int64 i, bool go, float[?,?,?,?] a)

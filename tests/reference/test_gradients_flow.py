@@ -444,3 +444,38 @@ def test_carried_optional():
     text = f"""(int64 n, optional(float[2]) start, float[2] x) => (optional(float[2]) y) {{
       y = Loop (n, "", start) {loop("optional(float[2]) o", "optional(float[2]) next", nodes)} }}"""
     check(text, {"n": [1, 3], "start": OPTIONALS["o"]})
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "q = QuantizeLinear (s, step) at = Cast <to = 7> (q) f = Gather (a, at)",
+        """q, other = If (c) <
+             then_branch = t () => (uint8[2] u, float[2] m) {
+               u = QuantizeLinear (a, step) m = Neg (s) },
+             else_branch = e () => (uint8[2] v, float[2] k) {
+               v = QuantizeLinear (row, step) k = Abs (s) }>
+           f = DequantizeLinear (q, step)""",
+    ],
+    ids=["it gives only indices", "it passes beside the levels of a branch"],
+)
+def test_a_state_that_no_gradient_reaches_is_not_carried_backwards(nodes):
+    text = f"""(bool c, float[2] x, float[2,2] rows) => (float[2] y) <float step = {{1}}> {{
+      end, y = Scan (x, x, rows) <num_scan_inputs = 1,
+        body = b (float[2] s, float[2] a, float[2] row) => (float[2] s2, float[2] a2) {{
+          s2 = Relu (s) {nodes} a2 = Mul (f, row) }}> }}"""
+    joint = optimize(model(text), "joint(wrt=x)")
+    _, backward = (node for node in joint.graph.node if node.op_type == "Scan")
+    assert len(backward.output) == 1
+    feeds = {"c": np.array(True), "x": np.float32([0, 1]), "rows": np.float32([[2, 3], [4, 5]])}
+    assert run(joint, feeds | {"y.grad": np.float32([1, 1])})["x.grad"].tolist() == [8, 15]
+
+
+@pytest.mark.parametrize(("trips", "slope"), [(0, 1), (2, 0)])
+def test_levels_pass_through_a_loop_that_does_not_run(trips, slope):
+    text = f"""(int64 n, float[2] x) => (float[2] y) <float step = {{1}}, uint8[2] k = {{3, 4}}> {{
+      q = QuantizeLinear (x, step)
+      last = Loop (n, "", q) {loop("uint8[2] a", "uint8[2] a2", "a2 = Identity (k)")}
+      y = DequantizeLinear (last, step) }}"""
+    feeds = {"n": np.array(trips), "x": np.float32([1, 2]), "y.grad": np.float32([1, 1])}
+    assert run(optimize(model(text), "joint(wrt=x)"), feeds)["x.grad"].tolist() == [slope] * 2

@@ -171,6 +171,26 @@ def test_a_sample_that_is_all_padding(hiding: str, before: str) -> None:
     assert_padding_has_no_effect(text, before, [[1, 1, 1], [0, 0, 0]])
 
 
+def hidden_by_a_branch(nodes: str) -> str:
+    """`nodes` make the mask u. No input that the caller must give decides on the branch."""
+    hiding = f"""mask = If (masks) <then_branch = a () => (bool[2,3,3] u) {{ {nodes} }},
+        else_branch = b () => (bool[2,3,3] v) {{ v = Less (ones, ones) }}>
+      h# = Where (mask, low, s#)"""
+    ones = ", ".join(["1"] * 18)
+    defaults = f"bool masks = {{1}}, float[2,3,3] ones = {{{ones}}}"
+    return attention_layers(hiding, IGNORING, 1).replace("] keep", f"] keep, {defaults}")
+
+
+def test_padding_that_a_branch_captures() -> None:
+    text = hidden_by_a_branch("u = Or (hide, hide)")
+    assert_padding_has_no_effect(text, "", [[1, 0, 0], [1, 1, 0]])
+
+
+def test_a_branch_that_reads_only_the_size_of_an_input_gets_no_guards() -> None:
+    text = hidden_by_a_branch("size = Size (hide) f = Cast <to = 1> (size) u = Less (f, ones)")
+    assert not op_counts(optimize(text, "joint(wrt=g)"))["IsNaN"]
+
+
 @pytest.mark.parametrize("before", BEFORE)
 @pytest.mark.parametrize(
     "hiding",
