@@ -1,4 +1,6 @@
 #include "tests/unit/support.h"
+#include "io/io.h"
+#include "ir/infer/infer.h"
 
 oo_ctx *test_ctx;
 
@@ -54,4 +56,14 @@ void check_contains(const char *text, const char *words, const char *file, int l
 {
     ck_assert_msg(text && strstr(text, words), "%s:%d: \"%s\" is not in: %.2000s", file, line,
                   words, text ? text : "(null)");
+}
+
+oo_model *inferred(const char *graph)
+{
+    const char *text =
+        oo_format(test_ctx->arena, "%s %s",
+                  "<ir_version: 10, opset_import: [\"\" : 21, \"acme\" : 1]>", graph);
+    oo_model *model = oo_load_memory(test_ctx, text, strlen(text), "test", NULL);
+    oo_infer_model(model);
+    return model;
 }

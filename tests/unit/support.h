@@ -4,7 +4,7 @@
 #include <check.h>
 #include <string.h>
 
-#include "base/arena.h"
+#include "ir/graph/model.h"
 
 Suite *test_suite(void);
 
@@ -32,6 +32,9 @@ void expect_failure(void (*body)(void *), void *argument, oo_status status, cons
     }                                                                                              \
     END_TEST                                                                                       \
     static void name##_body(void *unused __attribute__((unused)))
+
+/* The model of a graph in ONNX text, after inference. It imports opset 21 and the domain acme. */
+oo_model *inferred(const char *graph);
 
 #define assert_contains(text, words) check_contains((text), (words), __FILE__, __LINE__)
 void check_contains(const char *text, const char *words, const char *file, int line);

@@ -1,7 +1,5 @@
 #include "base/buffer.h"
-#include "io/io.h"
 #include "ir/graph/edit.h"
-#include "ir/infer/infer.h"
 #include "passes/autodiff/gradient_flow.h"
 #include "tests/unit/support.h"
 
@@ -10,16 +8,6 @@ enum {
     MANY_STATES = 2000,
     QUESTIONS_PER_VALUE = 8
 };
-
-static oo_graph *inferred(const char *graph)
-{
-    const char *text =
-        oo_format(test_ctx->arena, "%s %s",
-                  "<ir_version: 10, opset_import: [\"\" : 21, \"acme\" : 1]>", graph);
-    oo_model *model = oo_load_memory(test_ctx, text, strlen(text), "test", NULL);
-    oo_infer_model(model);
-    return model->graph;
-}
 
 /* `names` are separated by spaces, and may lie in subgraphs. */
 static oo_values named(oo_graph *graph, const char *names)
@@ -183,7 +171,7 @@ static const struct {
 static void check_case(void *row)
 {
     int at = *(const int *)row;
-    oo_graph *graph = inferred(cases[at].graph);
+    oo_graph *graph = inferred(cases[at].graph)->graph;
     ck_assert_str_eq(active(graph, cases[at].direction(graph, cases[at].kind, cases[at].from)),
                      cases[at].active);
 }
@@ -196,7 +184,7 @@ END_TEST
 
 PROTECTED_TEST(the_origin_is_that_of_the_first_active_operand)
 {
-    oo_graph *graph = inferred(CHAINS);
+    oo_graph *graph = inferred(CHAINS)->graph;
     oo_activity *activity = forwards(graph, &oo_by_gradient, "w x");
     ck_assert_ptr_eq(oo_activity_origin(activity, one(graph, "y")), one(graph, "x"));
     ck_assert_ptr_eq(oo_activity_origin(activity, one(graph, "z")), one(graph, "w"));
@@ -206,7 +194,7 @@ PROTECTED_TEST(the_origin_is_that_of_the_first_active_operand)
 
 PROTECTED_TEST(a_detach_mark_stops_only_the_gradient)
 {
-    oo_graph *graph = inferred("g (float x) => (y) { d = Identity (x) y = Neg (d) }");
+    oo_graph *graph = inferred("g (float x) => (y) { d = Identity (x) y = Neg (d) }")->graph;
     ck_assert_str_eq(active(graph, forwards(graph, &oo_by_gradient, "x")), "x d y");
     graph->first->notes = oo_notes_with(test_ctx, NULL, OO_DETACH_KEY, "1");
     ck_assert_str_eq(active(graph, forwards(graph, &oo_by_gradient, "x")), "x");
@@ -216,7 +204,7 @@ PROTECTED_TEST(a_detach_mark_stops_only_the_gradient)
 
 PROTECTED_TEST(an_active_operand_need_not_enter_its_reader)
 {
-    oo_graph *graph = inferred(SHAPES_AND_INTEGERS);
+    oo_graph *graph = inferred(SHAPES_AND_INTEGERS)->graph;
     oo_activity *activity = forwards(graph, &oo_by_elements, "x w");
     const oo_node *cast = one(graph, "cast")->producer;
     ck_assert(oo_activity_enters(activity, cast, 0, oo_input(cast, 0)));
@@ -227,7 +215,7 @@ PROTECTED_TEST(an_active_operand_need_not_enter_its_reader)
 
 PROTECTED_TEST(a_node_that_is_made_later_can_be_stepped_over)
 {
-    oo_graph *graph = inferred(CHAINS);
+    oo_graph *graph = inferred(CHAINS)->graph;
     oo_activity *activity = forwards(graph, &oo_by_gradient, "x");
     oo_node *node = oo_node_new(graph, NULL, "Mul", 2, 1);
     oo_set_input(node, 0, one(graph, "z"));
@@ -242,7 +230,7 @@ PROTECTED_TEST(a_node_that_is_made_later_can_be_stepped_over)
 
 PROTECTED_TEST(a_walk_in_a_body_goes_round_it_and_does_not_leave_it)
 {
-    oo_graph *graph = inferred(SHIFTING_LOOP);
+    oo_graph *graph = inferred(SHIFTING_LOOP)->graph;
     oo_values sinks = named(graph, "c2");
     const oo_graph *body = sinks.items[0]->graph;
     oo_activity *activity = oo_activity_behind(test_ctx->arena, &oo_by_gradient, body, sinks, NULL);
@@ -251,7 +239,7 @@ PROTECTED_TEST(a_walk_in_a_body_goes_round_it_and_does_not_leave_it)
                                   forwards(graph, &oo_by_gradient, "w"));
     ck_assert_str_eq(active(graph, activity), "b c c2");
 
-    graph = inferred(NESTED_BRANCHES);
+    graph = inferred(NESTED_BRANCHES)->graph;
     sinks = named(graph, "b");
     activity =
         oo_activity_behind(test_ctx->arena, &oo_by_gradient, sinks.items[0]->graph, sinks, NULL);
@@ -293,7 +281,7 @@ PROTECTED_TEST(a_long_chain_in_a_branch_needs_no_deep_stack)
     for (int i = 0; i < LONG_CHAIN; i++)
         oo_appendf(&text, " v%d = Add (v%d, v%d)", i + 1, i, i);
     oo_appendf(&text, " last = Neg (v%d) }> }", LONG_CHAIN);
-    check_linear_walks(inferred(oo_buffer_text(&text)), "v0", "y");
+    check_linear_walks(inferred(oo_buffer_text(&text))->graph, "v0", "y");
 }
 
 /* Each iteration makes one more state active. */
@@ -309,12 +297,15 @@ PROTECTED_TEST(a_long_shift_register_is_not_swept_for_each_state)
         oo_appendf(&outputs, ", t%d", i);
         oo_appendf(&nodes, " t%d = Neg (s%d)", i, i - 1);
     }
-    oo_graph *graph = inferred(oo_format(
-        arena,
-        "g (int64 n, float x, float w) => (S0) { S0%s = Loop (n, \"\", w%s) <body = body (int64 i,"
-        " bool go, float s0%s) => (on, t0%s) { on = Identity (go) t0 = Neg (x)%s }> }",
-        oo_buffer_text(&results), oo_buffer_text(&starts), oo_buffer_text(&inputs),
-        oo_buffer_text(&outputs), oo_buffer_text(&nodes)));
+    oo_graph *graph =
+        inferred(oo_format(
+                     arena,
+                     "g (int64 n, float x, float w) => (S0) { S0%s = Loop (n, \"\", w%s) <body = "
+                     "body (int64 i,"
+                     " bool go, float s0%s) => (on, t0%s) { on = Identity (go) t0 = Neg (x)%s }> }",
+                     oo_buffer_text(&results), oo_buffer_text(&starts), oo_buffer_text(&inputs),
+                     oo_buffer_text(&outputs), oo_buffer_text(&nodes)))
+            ->graph;
     check_linear_walks(graph, "x", oo_format(arena, "S%d", MANY_STATES));
 }
 

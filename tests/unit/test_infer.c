@@ -4,16 +4,6 @@
 #include "ir/infer/sizes.h"
 #include "tests/unit/support.h"
 
-static oo_model *inferred(const char *graph)
-{
-    const char *text =
-        oo_format(test_ctx->arena, "%s %s",
-                  "<ir_version: 10, opset_import: [\"\" : 21, \"acme\" : 1]>", graph);
-    oo_model *model = oo_load_memory(test_ctx, text, strlen(text), "test", NULL);
-    oo_infer_model(model);
-    return model;
-}
-
 static oo_value *output(const oo_model *model, int index)
 {
     return model->graph->outputs.items[index]->use.value;
