@@ -3,7 +3,8 @@
  * the pipeline writes. */
 #pragma once
 
-#include "runtime/check/check.h"
+#include "passes/manager/pipeline.h"
+#include "runtime/check/check_record.h"
 #include "runtime/check/trial.h"
 
 typedef struct {
