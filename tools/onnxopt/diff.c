@@ -1,10 +1,10 @@
 /* onnxopt diff: what differs between two models, or two sets of weights. */
 #include "inspect/compare.h"
+#include "inspect/line_diff.h"
 #include "inspect/summary.h"
 #include "tools/onnxopt/commands.h"
 #include "tools/onnxopt/display.h"
 #include "tools/onnxopt/inspect.h"
-#include "tools/onnxopt/line_diff.h"
 
 #include <inttypes.h>
 

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "base/strings.h"
+#include "inspect/golden.h"
 #include "io/files/path.h"
 #include "tools/onnxopt/commands.h"
 #include "tools/onnxopt/console.h"
 #include "tools/onnxopt/display.h"
-#include "tools/onnxopt/golden.h"
 
 typedef struct {
     int argc;

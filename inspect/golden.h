@@ -1,7 +1,7 @@
 /* A golden file: a model in ONNX text, a RUN line, and below EXPECT what that command prints. */
 #pragma once
 
-#include "tools/onnxopt/line_diff.h"
+#include "inspect/line_diff.h"
 
 typedef struct {
     const char *path, *folder;

@@ -1,5 +1,5 @@
 /* Myers's shortest edit script, which costs the square of the number of differences. */
-#include "tools/onnxopt/line_diff.h"
+#include "inspect/line_diff.h"
 
 #include <string.h>
 

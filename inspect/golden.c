@@ -1,4 +1,4 @@
-#include "tools/onnxopt/golden.h"
+#include "inspect/golden.h"
 
 #include <string.h>
 
