@@ -1,13 +1,8 @@
-/* Contexts, diagnostics and plugins. */
+/* Contexts and diagnostics. */
 #include "api/api.h"
-#include "io/files/input_files.h"
-#include "io/files/path.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
-
-#include <dlfcn.h>
-#include <string.h>
 
 _Static_assert((int)ONNXOPT_ERROR_INTERNAL == (int)OO_ERROR_INTERNAL,
                "the statuses are numbered alike");
@@ -30,17 +25,6 @@ static onnxopt_diagnostic published(const oo_diagnostic *d)
                                 d->hint};
 }
 
-/* The public face of a session, which is how the program offers its own to plugins. */
-static onnxopt_context *api_of(oo_session *session)
-{
-    oo_ctx *ctx = session->ctx;
-    if (!ctx->api) {
-        ctx->api = OO_NEW(ctx->arena, onnxopt_context);
-        *ctx->api = (onnxopt_context){.ctx = ctx, .session = session};
-    }
-    return ctx->api;
-}
-
 static void keep_failure(onnxopt_context *context, const oo_diagnostic *error)
 {
     context->error = published(error);
@@ -49,10 +33,13 @@ static void keep_failure(onnxopt_context *context, const oo_diagnostic *error)
 
 onnxopt_status oo_api_call(oo_ctx *ctx, void (*body)(void *), void *argument)
 {
-    oo_status status = oo_protect(ctx, body, argument);
-    if (status != OO_OK)
-        keep_failure(ctx->api, &ctx->error);
-    return (onnxopt_status)status;
+    if (oo_protect(ctx, body, argument) == OO_OK)
+        return ONNXOPT_OK;
+    if (ctx->api->stopping)
+        ctx->error.status = OO_ERROR_PASS;
+    ctx->api->stopping = false;
+    keep_failure(ctx->api, &ctx->error);
+    return ctx->api->error.status;
 }
 
 onnxopt_status oo_api_edit(oo_model *model, void (*body)(void *), void *argument)
@@ -71,6 +58,14 @@ void oo_api_check_unspoiled(const oo_model *model)
         oo_raise(model->ctx, model->spoiled_by);
 }
 
+void oo_api_raise_latest(onnxopt_context *context, oo_diagnostic otherwise)
+{
+    oo_diagnostic error = context->error.status == ONNXOPT_OK ? otherwise : context->ctx->error;
+    if (!error.file)
+        error.file = otherwise.file;
+    oo_raise(context->ctx, error);
+}
+
 void oo_api_settle(oo_model *model)
 {
     oo_sort_graph(model->graph);
@@ -87,16 +82,23 @@ static void forward_warning(void *user, const oo_diagnostic *warning)
         context->on_warning(context->warning_user, &diagnostic);
 }
 
+/* It unwinds under another status than the caller sees, which a check would take for a refusal of
+ * onnxruntime's, and go on. */
 static void forward_progress(void *user, const char *stage, double fraction)
 {
-    const onnxopt_context *context = user;
-    if (context->on_progress && !context->on_progress(context->progress_user, stage, fraction))
-        oo_fail(context->ctx, OO_ERROR_PASS, "stopped by the progress handler");
+    onnxopt_context *context = user;
+    if (!context->on_progress || context->on_progress(context->progress_user, stage, fraction))
+        return;
+    context->stopping = true;
+    oo_fail(context->ctx, OO_ERROR_IO, "stopped by the progress handler");
 }
 
-static void open_session(void *ctx)
+static void open_session(void *argument)
 {
-    api_of(oo_session_new(ctx));
+    oo_ctx *ctx = argument;
+    oo_session *session = oo_session_new(ctx);
+    ctx->api = OO_NEW(ctx->arena, onnxopt_context);
+    *ctx->api = (onnxopt_context){.ctx = ctx, .session = session, .origins.arena = ctx->arena};
 }
 
 onnxopt_context *onnxopt_context_new(void)
@@ -141,63 +143,4 @@ void onnxopt_on_progress(onnxopt_context *context, onnxopt_progress_handler *han
         context->on_progress = handler;
         context->progress_user = user;
     }
-}
-
-static void unload(void *library)
-{
-    dlclose(library);
-}
-
-static _Noreturn void fail_plugin(oo_ctx *ctx, const char *path, const char *message,
-                                  const char *why)
-{
-    oo_raise(ctx,
-             (oo_diagnostic){.status = OO_ERROR_IO, .file = path, .message = message, .why = why});
-}
-
-void oo_load_plugin(oo_session *session, const char *path)
-{
-    oo_ctx *ctx = session->ctx;
-    onnxopt_context *context = api_of(session);
-    oo_cleanup *closer = OO_NEW(ctx->arena, oo_cleanup);
-    /* Without a slash, dlopen would search the system's folders instead of this one. */
-    void *library = dlopen(strchr(path, '/') ? path : oo_format(ctx->arena, "./%s", path),
-                           RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        fail_plugin(ctx, path, "cannot load this plugin", dlerror());
-    oo_on_close(ctx, closer, unload, library);
-    oo_input_file input = {.role = OO_FILE_PLUGIN, .entry = oo_path_entry(ctx->arena, path)};
-    if (stat(path, &input.status) == 0)
-        oo_note_input(ctx, input);
-    onnxopt_status (*init)(onnxopt_context *) = NULL;
-    *(void **)&init = dlsym(library, "onnxopt_plugin_init");
-    if (!init)
-        fail_plugin(ctx, path, "this is not a plugin: it does not define onnxopt_plugin_init",
-                    NULL);
-    context->error.status = ONNXOPT_OK;
-    if (init(context) == ONNXOPT_OK)
-        return;
-    if (context->error.status == ONNXOPT_OK)
-        fail_plugin(ctx, path, "the plugin's onnxopt_plugin_init failed", NULL);
-    if (!ctx->error.file)
-        ctx->error.file = path;
-    oo_raise(ctx, ctx->error);
-}
-
-typedef struct {
-    onnxopt_context *context;
-    const char *path;
-} plugin_request;
-
-static void load_plugin(void *argument)
-{
-    const plugin_request *request = argument;
-    oo_api_require(request->context->ctx, request->path, "onnxopt_load_plugin needs a path");
-    oo_load_plugin(request->context->session, request->path);
-}
-
-onnxopt_status onnxopt_load_plugin(onnxopt_context *context, const char *path)
-{
-    return context ? oo_api_call(context->ctx, load_plugin, &(plugin_request){context, path})
-                   : ONNXOPT_ERROR_USAGE;
 }

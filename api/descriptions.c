@@ -1,5 +1,5 @@
 /* A model and a run as JSON, for bindings. */
-#include "api/api.h"
+#include "api/results.h"
 #include "inspect/describe.h"
 
 typedef struct {
@@ -7,12 +7,6 @@ typedef struct {
     oo_summary before;
     const char *text;
 } request;
-
-static void finish(request *r, oo_json *json)
-{
-    r->text = oo_json_text(r->model->ctx->arena, json, false);
-    oo_json_close(json);
-}
 
 static void describe_model(void *argument)
 {
@@ -22,7 +16,7 @@ static void describe_model(void *argument)
     oo_json json;
     oo_json_open(&json, ctx);
     oo_describe_file(&json, r->model, oo_list_weights(ctx->arena, r->model));
-    finish(r, &json);
+    r->text = oo_publish_json(&json);
 }
 
 const char *onnxopt_model_info(onnxopt_model *model)
@@ -39,10 +33,7 @@ static void start_summary(void *argument)
     request *r = argument;
     oo_ctx *ctx = r->model->ctx;
     oo_api_check_unspoiled(r->model);
-    oo_session *session = ctx->api->session;
-    session->rule_counts.count = 0;
-    session->rule_count_index = (oo_map){.arena = ctx->arena};
-    session->reports.count = 0;
+    ctx->api->session->tally = (oo_tally){.rule_count_index.arena = ctx->arena};
     r->before = oo_summarize(ctx->arena, r->model);
 }
 
@@ -53,8 +44,8 @@ static void finish_summary(void *argument)
     oo_summary after = oo_summarize(ctx->arena, r->model);
     oo_json json;
     oo_json_open(&json, ctx);
-    oo_describe_run(&json, ctx->api->session, &r->before, &after);
-    finish(r, &json);
+    oo_describe_run(&json, &ctx->api->session->tally, &r->before, &after);
+    r->text = oo_publish_json(&json);
 }
 
 const char *onnxopt_run_with_summary(onnxopt_model *model, const char *pipeline)

@@ -1,8 +1,6 @@
 /* Loading, running and saving. */
 #include "api/api.h"
 #include "io/io.h"
-#include "ir/graph/edit.h"
-#include "ir/graph/signature.h"
 #include "ir/infer/infer.h"
 #include "passes/manager/pipeline.h"
 
@@ -14,10 +12,41 @@ typedef struct {
     oo_model *model;
 } request;
 
-static void adopt(request *r, oo_model *model)
+typedef struct {
+    const char *path;
+    uint64_t edits;
+} origin;
+
+void oo_api_adopt(oo_model *model, const char *path)
 {
-    model->file = r->ctx->file;
+    oo_ctx *ctx = model->ctx;
+    model->file = ctx->file;
     model->settled_edits = model->edits;
+    origin *from = OO_NEW(ctx->arena, origin);
+    *from = (origin){path, model->edits};
+    *oo_map_pointer_slot(&ctx->api->origins, model) = from;
+}
+
+static const origin *origin_of(const oo_model *model)
+{
+    const origin *from = oo_map_get_pointer(&model->ctx->api->origins, model);
+    return from && from->edits == model->edits ? from : NULL;
+}
+
+bool oo_api_is_original(const oo_model *model)
+{
+    return origin_of(model) != NULL;
+}
+
+const char *oo_api_original_path(const oo_model *model)
+{
+    const origin *from = origin_of(model);
+    return from ? from->path : NULL;
+}
+
+static void adopt(request *r, oo_model *model, const char *path)
+{
+    oo_api_adopt(model, path);
     r->model = model;
 }
 
@@ -25,15 +54,18 @@ static void load_file(void *argument)
 {
     request *r = argument;
     oo_api_require(r->ctx, r->text, "onnxopt_load needs a path");
-    adopt(r, oo_load_file(r->ctx, oo_strdup(r->ctx->arena, r->text)));
+    const char *path = oo_strdup(r->ctx->arena, r->text);
+    adopt(r, oo_load_file(r->ctx, path), path);
 }
 
 static void load_memory(void *argument)
 {
     request *r = argument;
     oo_api_require(r->ctx, r->bytes.data || !r->bytes.size, "onnxopt_load_memory needs data");
-    adopt(r, oo_load_memory(r->ctx, r->bytes.data ? r->bytes.data : "", r->bytes.size, "<memory>",
-                            oo_strdup(r->ctx->arena, r->text)));
+    adopt(r,
+          oo_load_memory(r->ctx, r->bytes.data ? r->bytes.data : "", r->bytes.size, "<memory>",
+                         oo_strdup(r->ctx->arena, r->text)),
+          NULL);
 }
 
 static onnxopt_model *load(onnxopt_context *context, void (*body)(void *), request r)
@@ -68,14 +100,19 @@ static void settle_edits(void *argument)
     model->settled_edits = model->edits;
 }
 
+onnxopt_status oo_api_read(oo_model *model, void (*body)(void *), void *argument)
+{
+    onnxopt_status status = oo_api_edit(model, settle_edits, model);
+    return status == ONNXOPT_OK ? oo_api_call(model->ctx, body, argument) : status;
+}
+
 static onnxopt_status with_settled(onnxopt_model *model, void (*body)(void *), request *r)
 {
     if (!model)
         return ONNXOPT_ERROR_USAGE;
     r->model = (oo_model *)model;
     r->ctx = r->model->ctx;
-    onnxopt_status status = oo_api_edit(r->model, settle_edits, r->model);
-    return status == ONNXOPT_OK ? oo_api_call(r->ctx, body, r) : status;
+    return oo_api_read(r->model, body, r);
 }
 
 static void parse_pipeline(void *argument)
@@ -85,15 +122,25 @@ static void parse_pipeline(void *argument)
     r->pipeline = oo_parse_pipeline(r->ctx->api->session, oo_strdup(r->ctx->arena, r->text));
 }
 
+/* A pass may change what the count of edits misses, such as the signature. */
+void oo_api_start_run(oo_model *model)
+{
+    *oo_map_pointer_slot(&model->ctx->api->origins, model) = NULL;
+}
+
+void oo_api_end_run(oo_model *model)
+{
+    if (model->has_signature) /* so that onnxopt_model_metadata sees it */
+        oo_prepare_to_write(model);
+    model->settled_edits = model->edits;
+}
+
 static void run_pipeline(void *argument)
 {
     request *r = argument;
+    oo_api_start_run(r->model);
     oo_run_pipeline(r->ctx->api->session, r->pipeline, r->model);
-    if (r->model->has_signature) { /* so that onnxopt_model_metadata sees it */
-        oo_assign_names(r->model);
-        oo_signature_write(r->model);
-    }
-    r->model->settled_edits = r->model->edits;
+    oo_api_end_run(r->model);
 }
 
 onnxopt_status onnxopt_run(onnxopt_model *model, const char *pipeline)

@@ -51,8 +51,20 @@ onnxopt_status onnxopt_commit_outputs(onnxopt_context *context)
     onnxopt_status status = context->outputs_failed && context->error.status != ONNXOPT_OK
                                 ? context->error.status
                                 : oo_api_call(context->ctx, commit, context);
-    if (context->outputs)
-        oo_transaction_discard(context->outputs);
-    context->outputs = NULL;
+    onnxopt_discard_outputs(context);
     return status;
+}
+
+void onnxopt_discard_outputs(onnxopt_context *context)
+{
+    if (!context || !context->outputs)
+        return;
+    oo_transaction_discard(context->outputs);
+    context->outputs = NULL;
+    context->outputs_failed = true;
+}
+
+bool onnxopt_has_temporary_files(const onnxopt_context *context)
+{
+    return context && (context->checking || oo_has_temporary_files(context->ctx));
 }

@@ -95,21 +95,3 @@ const char *onnxopt_option(const onnxopt_options *options, const char *key, size
                                       : NULL;
     return argument ? argument->text : NULL;
 }
-
-static const oo_pass *pass_at(const onnxopt_context *context, size_t index)
-{
-    static const oo_pass none = {0};
-    return context && index < (size_t)context->session->passes.count
-               ? context->session->passes.items[index]
-               : &none;
-}
-
-const char *onnxopt_pass_name(const onnxopt_context *context, size_t index)
-{
-    return pass_at(context, index)->name;
-}
-
-const char *onnxopt_pass_summary(const onnxopt_context *context, size_t index)
-{
-    return pass_at(context, index)->summary;
-}

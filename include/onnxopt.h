@@ -9,15 +9,25 @@
  * on can no longer be run or saved.
  *
  * Strings and lists that the library returns last as long as the context. Those passed in are
- * copied. */
+ * copied.
+ *
+ * Results are structs that only the library makes. Later releases may add fields at their ends, so
+ * a list of them is an array of pointers. */
 #ifndef ONNXOPT_H
 #define ONNXOPT_H
 
 #include "onnxopt/build.h"
+#include "onnxopt/catalog.h"
+#include "onnxopt/check.h"
+#include "onnxopt/compare.h"
 #include "onnxopt/context.h"
+#include "onnxopt/golden.h"
 #include "onnxopt/graph.h"
+#include "onnxopt/inspect.h"
+#include "onnxopt/messages.h"
 #include "onnxopt/model.h"
 #include "onnxopt/passes.h"
+#include "onnxopt/pipeline.h"
 #include "onnxopt/rules.h"
 
 #endif

@@ -1,6 +1,8 @@
 #include "inspect/compare.h"
 
 #include "base/strings.h"
+#include "inspect/line_diff.h"
+#include "io/io.h"
 #include "ir/graph/signature.h"
 
 #include <inttypes.h>
@@ -80,8 +82,8 @@ static void compare_entries(oo_arena *arena, oo_interface_changes *changes, cons
                 (oo_interface_change){what, after.items[i].name, NULL, after.items[i].description});
 }
 
-oo_interface_changes oo_compare_interfaces(oo_arena *arena, const oo_model *before,
-                                           const oo_model *after)
+static oo_interface_changes compare_interfaces(oo_arena *arena, const oo_model *before,
+                                               const oo_model *after)
 {
     oo_interface_changes changes = {0};
     compare_entries(arena, &changes, "opset", list_opsets(arena, before),
@@ -123,7 +125,9 @@ bool oo_weight_pair_passes(const oo_weight_pair *pair)
     return pair->before && pair->after && oo_difference_passes(&pair->difference);
 }
 
-void oo_equalize_weights(oo_weight_pairs pairs)
+/* With `equal`, gives the later model the earlier one's tensor wherever their shapes and types
+ * agree, so that their texts differ in structure alone. Without, gives it back its own. */
+static void lend_weights(oo_weight_pairs pairs, bool equal)
 {
     for (int i = 0; i < pairs.count; i++) {
         const oo_weight *after = pairs.items[i].after;
@@ -133,6 +137,8 @@ void oo_equalize_weights(oo_weight_pairs pairs)
         if (tensor->dtype != after->tensor->dtype ||
             !oo_ints_equal(oo_tensor_dims(tensor), oo_tensor_dims(after->tensor)))
             continue;
+        if (!equal)
+            tensor = after->tensor;
         if (after->initializer) {
             oo_set_initializer(after->initializer, tensor);
         } else if (after->node) {
@@ -141,4 +147,48 @@ void oo_equalize_weights(oo_weight_pairs pairs)
             oo_set_attr(after->node, attr);
         }
     }
+}
+
+static void append_to_buffer(void *buffer, const void *data, size_t size)
+{
+    oo_append(buffer, data, size);
+}
+
+static oo_text_lines lines_of(oo_arena *arena, oo_model *model)
+{
+    oo_buffer text = {.arena = arena};
+    oo_print_model(model, (oo_sink){append_to_buffer, &text}, true);
+    return oo_split_lines(arena, oo_buffer_text(&text));
+}
+
+void oo_compare_models(oo_arena *arena, oo_comparison *found, oo_model *before, oo_model *after)
+{
+    found->interface = compare_interfaces(arena, before, after);
+    oo_summary old = oo_summarize(arena, before);
+    oo_summary fresh = oo_summarize(arena, after);
+    found->operators = oo_compare_operators(arena, &old, &fresh);
+
+    oo_arena *scratch = oo_arena_open(before->ctx);
+    oo_text_lines old_lines = lines_of(scratch, before);
+    lend_weights(found->weights, true);
+    oo_text_lines fresh_lines = lines_of(scratch, after);
+    lend_weights(found->weights, false);
+    oo_buffer hunks = {.arena = arena};
+    oo_append_line_diff(&hunks, old_lines, fresh_lines);
+    found->graph = oo_buffer_text(&hunks);
+    oo_arena_close(scratch);
+}
+
+int oo_count_differing_weights(oo_weight_pairs pairs)
+{
+    int count = 0;
+    for (int i = 0; i < pairs.count; i++)
+        count += !oo_weight_pair_passes(&pairs.items[i]);
+    return count;
+}
+
+bool oo_found_no_difference(const oo_comparison *found)
+{
+    return !found->interface.count && !found->operators.count && !*found->graph &&
+           !oo_count_differing_weights(found->weights);
 }

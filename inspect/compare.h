@@ -1,6 +1,7 @@
 /* What differs between two models, or two sets of weights. */
 #pragma once
 
+#include "inspect/summary.h"
 #include "inspect/weight_list.h"
 #include "ir/types/tensor_difference.h"
 
@@ -10,10 +11,6 @@ typedef struct {
     const char *name, *before, *after;
 } oo_interface_change;
 typedef OO_VEC(oo_interface_change) oo_interface_changes;
-
-/* By name: types, kinds and targets, and the imported opsets. */
-oo_interface_changes oo_compare_interfaces(oo_arena *arena, const oo_model *before,
-                                           const oo_model *after);
 
 typedef struct {
     const oo_weight *before, *after; /* one may be NULL */
@@ -26,6 +23,20 @@ oo_weight_pairs oo_compare_weights(oo_arena *arena, oo_weights before, oo_weight
                                    oo_tolerance tolerance);
 bool oo_weight_pair_passes(const oo_weight_pair *pair);
 
-/* Gives the later model the earlier one's tensor wherever their shapes and types agree, so that
- * their texts differ in structure alone. */
-void oo_equalize_weights(oo_weight_pairs pairs);
+static inline const char *oo_weight_pair_name(const oo_weight_pair *pair)
+{
+    return pair->before ? pair->before->name : pair->after->name;
+}
+
+typedef struct {
+    oo_interface_changes interface; /* by name: types, kinds and targets, and the imported opsets */
+    oo_operator_changes operators;
+    oo_weight_pairs weights;
+    const char *graph; /* the hunks of a unified diff */
+} oo_comparison;
+
+/* Fills in all but the weights, which it takes as given. It changes `after` for a while, and a
+ * failure leaves it changed. */
+void oo_compare_models(oo_arena *arena, oo_comparison *found, oo_model *before, oo_model *after);
+int oo_count_differing_weights(oo_weight_pairs pairs);
+bool oo_found_no_difference(const oo_comparison *found);

@@ -127,16 +127,59 @@ static void add_summary(oo_json *json, const char *key, const oo_summary *summar
                         summary->operators.items[i].count);
 }
 
-void oo_describe_run(oo_json *json, const oo_session *session, const oo_summary *before,
+void oo_describe_run(oo_json *json, const oo_tally *tally, const oo_summary *before,
                      const oo_summary *after)
 {
     add_summary(json, "before", before);
     add_summary(json, "after", after);
     cJSON *rules = oo_json_add_object(json, json->root, "rules");
-    for (int i = 0; i < session->rule_counts.count; i++)
-        oo_json_add_int(json, rules, session->rule_counts.items[i]->rule,
-                        session->rule_counts.items[i]->count);
+    for (int i = 0; i < tally->rule_counts.count; i++)
+        oo_json_add_int(json, rules, tally->rule_counts.items[i]->rule,
+                        tally->rule_counts.items[i]->count);
     cJSON *notes = oo_json_add_array(json, json->root, "notes");
-    for (int i = 0; i < session->reports.count; i++)
-        oo_json_add_string(json, notes, NULL, session->reports.items[i]);
+    for (int i = 0; i < tally->reports.count; i++)
+        oo_json_add_string(json, notes, NULL, tally->reports.items[i]);
+}
+
+static void add_weights(oo_json *json, oo_weight_pairs weights)
+{
+    cJSON *entries = oo_json_add_array(json, json->root, "weights");
+    for (int i = 0; i < weights.count; i++) {
+        const oo_weight_pair *pair = &weights.items[i];
+        cJSON *entry = oo_json_add_object(json, entries, NULL);
+        oo_json_add_string(json, entry, "name", oo_weight_pair_name(pair));
+        oo_json_add_string(json, entry, "a",
+                           pair->before ? oo_tensor_type_text(json->ctx, pair->before->tensor)
+                                        : NULL);
+        oo_json_add_string(json, entry, "b",
+                           pair->after ? oo_tensor_type_text(json->ctx, pair->after->tensor)
+                                       : NULL);
+        if (pair->before && pair->after)
+            oo_difference_to_json(json, entry, &pair->difference);
+        else
+            oo_json_add_bool(json, entry, "passes", false);
+    }
+}
+
+void oo_describe_comparison(oo_json *json, const oo_comparison *found)
+{
+    cJSON *root = json->root;
+    oo_json_add_bool(json, root, "same", oo_found_no_difference(found));
+    cJSON *interface = oo_json_add_array(json, root, "interface");
+    for (int i = 0; i < found->interface.count; i++) {
+        oo_interface_change change = found->interface.items[i];
+        cJSON *entry = oo_json_add_object(json, interface, NULL);
+        oo_json_add_string(json, entry, "what", change.what);
+        oo_json_add_string(json, entry, "name", change.name);
+        oo_json_add_string(json, entry, "a", change.before);
+        oo_json_add_string(json, entry, "b", change.after);
+    }
+    cJSON *operators = oo_json_add_object(json, root, "operators");
+    for (int i = 0; i < found->operators.count; i++) {
+        cJSON *entry = oo_json_add_object(json, operators, found->operators.items[i].name);
+        oo_json_add_int(json, entry, "a", found->operators.items[i].before);
+        oo_json_add_int(json, entry, "b", found->operators.items[i].after);
+    }
+    add_weights(json, found->weights);
+    oo_json_add_string(json, root, "graph", found->graph);
 }

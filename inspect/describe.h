@@ -1,9 +1,8 @@
-/* Models and pipeline runs as data, for the program and the public API alike. */
+/* Models, comparisons and pipeline runs as rows and as JSON. */
 #pragma once
 
 #include "base/json.h"
-#include "inspect/summary.h"
-#include "inspect/weight_list.h"
+#include "inspect/compare.h"
 #include "passes/manager/session.h"
 
 /* An input, an output, or a tensor of a weight file. */
@@ -22,5 +21,6 @@ const char *oo_domain_name(const char *domain);
 
 /* These add members to the document's root. `model` is NULL for a weight file. */
 void oo_describe_file(oo_json *json, oo_model *model, oo_weights weights);
-void oo_describe_run(oo_json *json, const oo_session *session, const oo_summary *before,
+void oo_describe_run(oo_json *json, const oo_tally *tally, const oo_summary *before,
                      const oo_summary *after);
+void oo_describe_comparison(oo_json *json, const oo_comparison *found);

@@ -8,7 +8,8 @@
 
 static const char RUN[] = "# RUN:", EXPECT[] = "# EXPECT:";
 
-_Noreturn static void fail_line(oo_arena *arena, const golden *test, int index, const char *message)
+_Noreturn static void fail_line(oo_arena *arena, const oo_golden *test, int index,
+                                const char *message)
 {
     oo_raise(oo_arena_ctx(arena), (oo_diagnostic){.status = OO_ERROR_MODEL,
                                                   .file = test->path,
@@ -17,9 +18,10 @@ _Noreturn static void fail_line(oo_arena *arena, const golden *test, int index, 
                                                   .message = message});
 }
 
-text_lines trimmed_lines(oo_arena *arena, const char *text)
+/* Lines as they are compared: editors strip the space at their ends. */
+static oo_text_lines trimmed_lines(oo_arena *arena, const char *text)
 {
-    text_lines lines = split_lines(arena, text);
+    oo_text_lines lines = oo_split_lines(arena, text);
     for (int i = 0; i < lines.count; i++) {
         size_t size = strlen(lines.items[i]);
         while (size > 0 && strchr(" \t", lines.items[i][size - 1]))
@@ -30,7 +32,7 @@ text_lines trimmed_lines(oo_arena *arena, const char *text)
 }
 
 /* Reads one word as a shell would, with %s for the file's name and %S for its folder. */
-static char *read_word(oo_arena *arena, const golden *test, int index, const char **cursor)
+static char *read_word(oo_arena *arena, const oo_golden *test, int index, const char **cursor)
 {
     const char *slash = strrchr(test->path, '/'), *at = *cursor;
     oo_buffer word = {.arena = arena};
@@ -55,7 +57,7 @@ static char *read_word(oo_arena *arena, const golden *test, int index, const cha
     return oo_strdup(arena, oo_buffer_text(&word));
 }
 
-static void read_command(oo_arena *arena, golden *test, int index, const char *text)
+static void read_command(oo_arena *arena, oo_golden *test, int index, const char *text)
 {
     if (test->command.count > 0)
         fail_line(arena, test, index, "a golden file has only one RUN line");
@@ -81,7 +83,7 @@ static const char *read_text(oo_arena *arena, const char *path)
     return text;
 }
 
-static void read_expectation(oo_arena *arena, golden *test, text_lines lines, int first)
+static void read_expectation(oo_arena *arena, oo_golden *test, oo_text_lines lines, int first)
 {
     for (int i = first; i < lines.count; i++) {
         const char *line = lines.items[i];
@@ -92,7 +94,7 @@ static void read_expectation(oo_arena *arena, golden *test, text_lines lines, in
     }
 }
 
-static bool is_checkable(text_lines head)
+static bool is_checkable(oo_text_lines head)
 {
     static const char *const excuses[] = {
         "# NOT-RUN:", "# NOT-VALID:", "# REFERENCE:", "# NEW-RESULTS:", "# NO-DIFFERENCES:"};
@@ -103,20 +105,20 @@ static bool is_checkable(text_lines head)
     return true;
 }
 
-golden read_golden(oo_arena *arena, const char *path)
+oo_golden oo_read_golden(oo_arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/');
-    golden test = {.path = path};
+    oo_golden test = {.path = path};
     test.folder = slash ? oo_memdup(arena, path, (size_t)(slash - path) + 1) : ".";
     const char *text = read_text(arena, path);
-    text_lines lines = trimmed_lines(arena, text);
+    oo_text_lines lines = trimmed_lines(arena, text);
     int at = 0;
     for (; at < lines.count && strcmp(lines.items[at], EXPECT) != 0; at++)
         if (strncmp(lines.items[at], RUN, strlen(RUN)) == 0)
             read_command(arena, &test, at, lines.items[at] + strlen(RUN));
     if (test.command.count == 0)
         fail_line(arena, &test, 0, "there is no line like \"# RUN: onnxopt -p PIPELINE %s\"");
-    test.head = split_lines(arena, text);
+    test.head = oo_split_lines(arena, text);
     test.head.count = at;
     test.checkable = is_checkable(test.head);
     test.has_expectation = at < lines.count;
@@ -124,8 +126,16 @@ golden read_golden(oo_arena *arena, const char *path)
     return test;
 }
 
-void bless_golden(oo_arena *arena, const golden *test, text_lines actual)
+const char *oo_golden_diff(oo_arena *arena, const oo_golden *test, const char *printed)
 {
+    oo_buffer diff = {.arena = arena};
+    oo_append_line_diff(&diff, test->expected, trimmed_lines(arena, printed));
+    return oo_buffer_text(&diff);
+}
+
+void oo_bless_golden(oo_arena *arena, const oo_golden *test, const char *printed)
+{
+    oo_text_lines actual = trimmed_lines(arena, printed);
     oo_buffer text = {.arena = arena};
     for (int i = 0; i < test->head.count; i++)
         oo_appendf(&text, "%s\n", test->head.items[i]);

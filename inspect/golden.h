@@ -5,17 +5,17 @@
 
 typedef struct {
     const char *path, *folder;
-    text_lines head; /* everything above the EXPECT line */
-    text_lines expected;
+    oo_text_lines head; /* everything above the EXPECT line */
+    oo_text_lines expected;
     bool has_expectation;
-    bool must_fail;         /* the RUN line starts with `not` */
-    bool checkable;         /* no comment says why --check does not suit it */
-    OO_VEC(char *) command; /* with its files relative to `folder` */
-} golden;
+    bool must_fail;        /* the RUN line starts with `not` */
+    bool checkable;        /* no comment says why --check does not suit it */
+    oo_text_lines command; /* with its files relative to `folder` */
+} oo_golden;
 
 /* Fails on a file that cannot be read or has no usable RUN line. */
-golden read_golden(oo_arena *arena, const char *path);
+oo_golden oo_read_golden(oo_arena *arena, const char *path);
+/* The hunks of a unified diff from the expected lines to these. */
+const char *oo_golden_diff(oo_arena *arena, const oo_golden *test, const char *printed);
 /* Replaces the file by one that expects these lines. */
-void bless_golden(oo_arena *arena, const golden *test, text_lines actual);
-/* Lines as they are compared: editors strip the space at their ends. */
-text_lines trimmed_lines(oo_arena *arena, const char *text);
+void oo_bless_golden(oo_arena *arena, const oo_golden *test, const char *printed);

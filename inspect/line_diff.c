@@ -9,7 +9,7 @@ enum {
 };
 
 typedef struct {
-    text_lines before, after;
+    oo_text_lines before, after;
     bool *removed, *added;
 } comparison;
 
@@ -19,9 +19,9 @@ typedef struct {
     int before, after;
 } edit;
 
-text_lines split_lines(oo_arena *arena, const char *text)
+oo_text_lines oo_split_lines(oo_arena *arena, const char *text)
 {
-    text_lines lines = {0};
+    oo_text_lines lines = {0};
     while (*text) {
         size_t size = strcspn(text, "\n");
         const char *line = oo_memdup(arena, text, size - (size > 0 && text[size - 1] == '\r'));
@@ -118,7 +118,7 @@ static void append_hunks(oo_buffer *out, const comparison *c, const edit *edits,
     }
 }
 
-void append_line_diff(oo_buffer *out, text_lines before, text_lines after)
+void oo_append_line_diff(oo_buffer *out, oo_text_lines before, oo_text_lines after)
 {
     oo_arena *arena = oo_arena_open(oo_arena_ctx(out->arena));
     comparison c = {.before = before, .after = after};

@@ -100,7 +100,8 @@ oo_operator_changes oo_compare_operators(oo_arena *arena, const oo_summary *befo
             change.before = left[i++].count;
         if (order >= 0)
             change.after = right[j++].count;
-        OO_PUSH(arena, &changes, change);
+        if (change.before != change.after)
+            OO_PUSH(arena, &changes, change);
     }
     return changes;
 }

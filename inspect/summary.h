@@ -24,6 +24,6 @@ typedef struct {
 } oo_operator_change;
 typedef OO_VEC(oo_operator_change) oo_operator_changes;
 
-/* Every operator of either summary, by name. */
+/* The operators whose counts differ, by name. */
 oo_operator_changes oo_compare_operators(oo_arena *arena, const oo_summary *before,
                                          const oo_summary *after);

@@ -22,7 +22,7 @@ static const struct {
     {".html", OO_FILE_OTHER, oo_write_html},
 };
 
-static void prepare(oo_model *model)
+void oo_prepare_to_write(oo_model *model)
 {
     oo_assign_names(model);
     oo_signature_write(model);
@@ -47,7 +47,7 @@ static void protect_unsaved_weights(const oo_model *model, const char *path)
 void oo_write_model(oo_transaction *transaction, oo_model *model, const char *path)
 {
     protect_unsaved_weights(model, path);
-    prepare(model);
+    oo_prepare_to_write(model);
     for (int i = 0; i < OO_COUNT(formats); i++) {
         if (!oo_path_ends_with(path, formats[i].ending))
             continue;
@@ -68,6 +68,6 @@ void oo_save_file(oo_model *model, const char *path)
 
 oo_bytes oo_save_memory(oo_arena *arena, oo_model *model)
 {
-    prepare(model);
+    oo_prepare_to_write(model);
     return oo_binary_bytes(arena, model);
 }

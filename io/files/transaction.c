@@ -268,9 +268,9 @@ bool oo_has_temporary_files(const oo_ctx *ctx)
     return false;
 }
 
-void oo_transaction_start_replay(oo_transaction *transaction)
+void oo_transaction_set_replay(oo_transaction *transaction, bool is_replay)
 {
-    transaction->is_replay = true;
+    transaction->is_replay = is_replay;
 }
 
 bool oo_transaction_is_replay(const oo_transaction *transaction)

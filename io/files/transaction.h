@@ -36,7 +36,7 @@ const oo_output_file *oo_pending_weights(oo_ctx *ctx, const char *path);
 /* Some file waits under a temporary name, which a kill would leave behind. */
 bool oo_has_temporary_files(const oo_ctx *ctx);
 
-/* From now on passes only repeat what they have done, as they do for a check, and have no need to
- * write their files again. */
-void oo_transaction_start_replay(oo_transaction *transaction);
+/* While it is set, passes only repeat what they have done, as they do for a check, and have no need
+ * to write their files again. */
+void oo_transaction_set_replay(oo_transaction *transaction, bool is_replay);
 bool oo_transaction_is_replay(const oo_transaction *transaction);

@@ -6,5 +6,17 @@
 
 /* Keeps the latest reason for each node, if this is the rule that the session explains. */
 void oo_explain_miss(oo_run *run, const oo_rule *rule, const oo_node *node, const char *why);
-/* After the pipeline: adds the reasons to the summary. Fails if no pass had such a rule. */
-void oo_report_explanation(oo_session *session);
+
+typedef struct {
+    const char *node, *place, *why;
+} oo_near_miss;
+
+typedef struct {
+    const char *rule;
+    int64_t matched;
+    OO_VEC(oo_near_miss) misses; /* of the nodes that are still there */
+} oo_rule_account;
+
+/* After a pipeline that explained a rule: gives the reasons, and adds the first to the summary.
+ * Fails if no pass had such a rule. */
+oo_rule_account oo_report_explanation(oo_session *session);

@@ -22,7 +22,7 @@ oo_session *oo_session_new(oo_ctx *ctx)
     session->ctx = ctx;
     if (!ctx->target)
         ctx->target = oo_default_target(ctx);
-    session->rule_count_index.arena = ctx->arena;
+    session->tally.rule_count_index.arena = ctx->arena;
     for (const oo_pass *const *pass = built_in; *pass; pass++)
         oo_register_pass(session, *pass);
     return session;

@@ -144,12 +144,12 @@ void oo_run_pipeline(oo_session *session, const oo_pipeline *pipeline, oo_model 
 void oo_count_rule(oo_run *run, const char *rule)
 {
     oo_session *session = run->session;
-    void **slot = oo_map_name_slot(&session->rule_count_index, rule);
+    void **slot = oo_map_name_slot(&session->tally.rule_count_index, rule);
     oo_rule_count *entry = *slot;
     if (!entry) {
         entry = OO_NEW(run->ctx->arena, oo_rule_count);
         entry->rule = oo_strdup(run->ctx->arena, rule);
-        OO_PUSH(run->ctx->arena, &session->rule_counts, entry);
+        OO_PUSH(run->ctx->arena, &session->tally.rule_counts, entry);
         *slot = entry;
     }
     entry->count++;
@@ -163,5 +163,5 @@ void oo_report(oo_run *run, const char *format, ...)
     va_start(arguments, format);
     const char *line = oo_vformat(run->ctx->arena, format, arguments);
     va_end(arguments);
-    OO_PUSH(run->ctx->arena, &run->session->reports, line);
+    OO_PUSH(run->ctx->arena, &run->session->tally.reports, line);
 }

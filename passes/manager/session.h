@@ -8,6 +8,14 @@ typedef struct {
     int64_t count;
 } oo_rule_count;
 
+/* What passes have done. Start one as `oo_tally tally = {.rule_count_index.arena = arena}`. */
+typedef struct {
+    OO_VEC(oo_rule_count *) rule_counts; /* in order of first firing */
+    oo_map rule_count_index;
+    OO_VEC(const char *) reports;
+    struct oo_explanation *explanation;
+} oo_tally;
+
 struct oo_session {
     oo_ctx *ctx;
     OO_VEC(const oo_pass *) passes; /* by name */
@@ -16,8 +24,6 @@ struct oo_session {
     oo_map loaded_rule_groups;
 
     const char *explained_rule;
-    struct oo_explanation *explanation;
-
     bool verify_each;
     /* Called after each pass that the pipeline names. */
     void (*after_pass)(void *user, const oo_pass *pass, oo_model *model, double seconds);
@@ -25,9 +31,7 @@ struct oo_session {
     void (*after_change)(void *user, const oo_run *run, const char *rule);
     void *user;
 
-    OO_VEC(oo_rule_count *) rule_counts; /* in order of first firing */
-    oo_map rule_count_index;
-    OO_VEC(const char *) reports;
+    oo_tally tally;
 };
 
 /* Knows the built-in passes, and lives as long as the context. That gets the default target unless

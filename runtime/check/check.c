@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/strings.h"
+#include "io/files/transaction.h"
 #include "io/io.h"
 #include "io/weights/npz.h"
 #include "runtime/check/finite_differences.h"
@@ -16,7 +17,9 @@ oo_check *oo_check_begin(oo_model *model, const char *path, const char *inputs,
 {
     oo_ctx *ctx = model->ctx;
     oo_check *check = OO_NEW(ctx->arena, oo_check);
-    *check = (oo_check){.tolerance = tolerance, .path = path, .findings.index.arena = ctx->arena};
+    *check = (oo_check){.tolerance = tolerance,
+                        .path = path ? path : ctx->file,
+                        .findings.index.arena = ctx->arena};
     check->runtime = oo_runtime_open(ctx);
     if (inputs)
         check->given = oo_is_safetensors(ctx, inputs) ? oo_read_safetensors(ctx, inputs)
@@ -26,7 +29,7 @@ oo_check *oo_check_begin(oo_model *model, const char *path, const char *inputs,
                                       .file = inputs,
                                       .message = "it holds no arrays"});
     struct stat status;
-    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (!path || strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         check->copy = oo_save_memory(ctx->arena, model);
     return check;
 }
@@ -89,7 +92,7 @@ static void check_pieces(oo_bench *bench, oo_model *result)
     } while (from < pipeline->steps.count);
 }
 
-/* The passes run again, and must not warn, count or report twice. */
+/* The passes run again, and must not warn, count, report or write twice. */
 typedef struct {
     oo_session *session;
     oo_session before;
@@ -104,6 +107,7 @@ static void end_silence(void *argument)
     quiet->before.loaded_rule_groups = session->loaded_rule_groups;
     *session = quiet->before;
     session->ctx->on_warning = quiet->on_warning;
+    oo_transaction_set_replay(session->ctx->transaction, false);
 }
 
 void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pipeline,
@@ -114,11 +118,12 @@ void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pi
     oo_cleanup cleanup;
     oo_defer(ctx, &cleanup, end_silence, &quiet);
     ctx->on_warning = NULL;
+    oo_transaction_set_replay(ctx->transaction, true);
     *session = (oo_session){.ctx = ctx,
                             .passes = quiet.before.passes,
                             .rules = quiet.before.rules,
                             .loaded_rule_groups = quiet.before.loaded_rule_groups,
-                            .rule_count_index = {.arena = ctx->arena}};
+                            .tally.rule_count_index.arena = ctx->arena};
 
     oo_bench bench = {
         .ctx = ctx, .session = session, .pipeline = pipeline, .check = check, .result = result};
@@ -126,4 +131,26 @@ void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pi
     check_pieces(&bench, result);
     oo_arena_close(bench.arena);
     oo_cleanup_run(ctx, &cleanup);
+}
+
+void oo_describe_check(oo_json *json, const oo_check *check)
+{
+    cJSON *list = oo_json_add_array(json, json->root, "check");
+    for (int i = 0; i < check->findings.list.count; i++) {
+        const oo_check_finding *finding = check->findings.list.items[i];
+        cJSON *entry = oo_json_add_object(json, list, NULL);
+        oo_json_add_string(json, entry, "output", finding->output);
+        oo_json_add_string(json, entry, "against", finding->against);
+        oo_json_add_bool(json, entry, "compared", finding->error >= 0);
+        oo_json_add_string(json, entry, "text", finding->text);
+        if (finding->difference)
+            oo_difference_to_json(json, entry, finding->difference);
+        else
+            oo_json_add_bool(json, entry, "passes", finding->passes);
+    }
+    if (!check->omissions.count)
+        return;
+    cJSON *omissions = oo_json_add_array(json, json->root, "not_checked");
+    for (int i = 0; i < check->omissions.count; i++)
+        oo_json_add_string(json, omissions, NULL, check->omissions.items[i]);
 }

@@ -1,11 +1,7 @@
 /* What --check tells the user. */
 #pragma once
 
-#include <stdio.h>
+#include "console.h"
 
-#include "runtime/check/check.h"
-
-/* A line for each output, or where there are many, for the worst. */
-void print_check(FILE *stream, oo_arena *arena, const oo_check *check);
-/* Adds the member "check", with every output. */
-void add_check(oo_json *json, const oo_check *check);
+/* To `c->err`: a line for each output, or where there are many, for the worst. */
+void print_check(console *c, const onnxopt_check_result *check);

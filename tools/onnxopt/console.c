@@ -1,47 +1,15 @@
-#include "tools/onnxopt/console.h"
+#include "console.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "io/files/transaction.h"
-#include "tools/onnxopt/display.h"
+#include "display.h"
+#include "interrupts.h"
 
 static const double PROGRESS_DELAY = 0.5, PROGRESS_INTERVAL = 0.1;
-
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-static volatile sig_atomic_t held_signal;
-
-static void hold_signal(int number)
-{
-    held_signal = number;
-}
-
-/* A signal that our parent ignores, as nohup does, stays ignored. */
-static void swap_handlers(void (*from)(int), void (*to)(int))
-{
-    for (int i = 0; i < OO_COUNT(stop_signals); i++) {
-        struct sigaction action;
-        if (sigaction(stop_signals[i], NULL, &action) == 0 && action.sa_handler == from) {
-            action = (struct sigaction){.sa_handler = to};
-            sigaction(stop_signals[i], &action, NULL);
-        }
-    }
-}
-
-void hold_interrupts(void)
-{
-    swap_handlers(SIG_DFL, hold_signal);
-}
-
-void release_interrupts(void)
-{
-    swap_handlers(hold_signal, SIG_DFL);
-    if (held_signal)
-        raise(held_signal);
-}
 
 void clear_progress(console *c)
 {
@@ -50,18 +18,9 @@ void clear_progress(console *c)
     c->progress_visible = false;
 }
 
-static void on_progress(void *user, const char *stage, double fraction)
+static void show_progress(console *c)
 {
-    console *c = user;
-    if (held_signal)
-        oo_fail(c->ctx, OO_ERROR_IO, "interrupted");
-    if (oo_has_temporary_files(c->ctx))
-        hold_interrupts();
-    /* Zero within a stage only says that it goes on. */
-    if (fraction > 0 || !c->stage || strcmp(stage, c->stage) != 0)
-        c->fraction = fraction;
-    c->stage = stage;
-    double now = oo_seconds();
+    double now = seconds_now();
     if (c->quiet || now - c->started < PROGRESS_DELAY ||
         now - c->progress_shown < PROGRESS_INTERVAL)
         return;
@@ -69,126 +28,250 @@ static void on_progress(void *user, const char *stage, double fraction)
     if (!isatty(fileno(c->err)))
         return;
     clear_progress(c);
-    print_safely(c->err, stage);
+    print_safely(c->err, c->stage);
     if (c->fraction > 0)
         fprintf(c->err, " %.0f%%", c->fraction * 100);
     fprintf(c->err, " (%.1f s)", now - c->started);
     c->progress_visible = true;
 }
 
-static void on_warning(void *user, const oo_diagnostic *warning)
+static bool on_progress(void *user, const char *stage, double fraction)
+{
+    console *c = user;
+    if (is_interrupted())
+        return false;
+    if (onnxopt_has_temporary_files(c->context))
+        hold_interrupts();
+    /* Zero within a stage only says that it goes on. */
+    if (fraction > 0 || !c->stage || strcmp(stage, c->stage) != 0)
+        c->fraction = fraction;
+    c->stage = stage;
+    show_progress(c);
+    return true;
+}
+
+void warn(void *user, const onnxopt_diagnostic *warning)
 {
     console *c = user;
     if (c->json) {
-        const char *message = oo_strdup(c->ctx->arena, warning->message);
-        OO_PUSH(c->ctx->arena, &c->warnings, message);
+        const char *text = onnxopt_escape(c->context, warning->message, ONNXOPT_ESCAPE_JSON);
+        FILE *kept = c->warnings.stream;
+        if (!text || fprintf(kept, "%s%s", c->warnings.size ? "," : "", text) < 0 ||
+            fflush(kept) != 0)
+            c->warnings.incomplete = true;
         return;
     }
     clear_progress(c);
     print_diagnostic(c->err, warning);
 }
 
+/* Failing. */
+
+void fail(console *c, onnxopt_diagnostic error)
+{
+    c->error = error;
+    longjmp(c->on_failure, 1);
+}
+
+void fail_memory(console *c)
+{
+    fail(c, (onnxopt_diagnostic){.status = ONNXOPT_ERROR_MEMORY, .message = "out of memory"});
+}
+
+/* NULL when out of memory. */
+static char *formatted(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+
+static char *formatted(const char *format, va_list arguments)
+{
+    char *text = NULL;
+    return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+}
+
 void fail_usage(console *c, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const char *message = oo_vformat(c->ctx->arena, format, arguments);
+    char *message = formatted(format, arguments);
     va_end(arguments);
-    oo_raise(c->ctx, (oo_diagnostic){.status = OO_ERROR_USAGE,
-                                     .file = "onnxopt",
-                                     .message = message,
-                                     .hint = "onnxopt --help"});
+    fail(c, (onnxopt_diagnostic){.status = ONNXOPT_ERROR_USAGE,
+                                 .file = "onnxopt",
+                                 .message = own(c, message, free),
+                                 .hint = "onnxopt --help"});
 }
 
-_Noreturn static void fail_output(console *c)
+void fail_errno(console *c, const char *path, const char *action)
 {
-    c->reader_gone = errno == EPIPE;
-    const char *cause = strerror(errno);
-    const char *message = oo_format(c->ctx->arena, "cannot write to standard output: %s", cause);
-    oo_raise(c->ctx, (oo_diagnostic){.status = OO_ERROR_IO, .file = "onnxopt", .message = message});
+    const char *message = format_text(c, "cannot %s: %s", action, strerror(errno));
+    fail(c, (onnxopt_diagnostic){.status = ONNXOPT_ERROR_IO, .file = path, .message = message});
 }
 
-static void write_output(void *user, const void *data, size_t size)
+void *need(console *c, const void *result)
+{
+    if (!result)
+        fail(c, *onnxopt_error(c->context));
+    return (void *)result;
+}
+
+void need_success(console *c, onnxopt_status status)
+{
+    if (status != ONNXOPT_OK)
+        fail(c, *onnxopt_error(c->context));
+}
+
+/* Memory. */
+
+struct resource {
+    void *thing;
+    void (*release)(void *);
+    struct resource *older;
+};
+
+void *own(console *c, void *thing, void (*release)(void *))
+{
+    if (!thing)
+        fail_memory(c);
+    struct resource *entry = malloc(sizeof *entry);
+    if (!entry) {
+        release(thing);
+        fail_memory(c);
+    }
+    *entry = (struct resource){thing, release, c->resources};
+    c->resources = entry;
+    return thing;
+}
+
+static void release_resources(console *c)
+{
+    while (c->resources) {
+        struct resource *entry = c->resources;
+        c->resources = entry->older;
+        entry->release(entry->thing);
+        free(entry);
+    }
+}
+
+void *allocate(console *c, size_t count, size_t size)
+{
+    return own(c, calloc(count ? count : 1, size), free);
+}
+
+char *format_text(console *c, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = formatted(format, arguments);
+    va_end(arguments);
+    return own(c, text, free);
+}
+
+const char *printable(console *c, const char *text)
+{
+    return need(c, onnxopt_escape(c->context, text, ONNXOPT_ESCAPE_PRINTABLE));
+}
+
+const char *quoted(console *c, const char *text)
+{
+    return need(c, onnxopt_escape(c->context, text, ONNXOPT_ESCAPE_QUOTED));
+}
+
+const char *json_string(console *c, const char *text)
+{
+    return text ? need(c, onnxopt_escape(c->context, text, ONNXOPT_ESCAPE_JSON)) : "null";
+}
+
+/* Output. */
+
+bool write_output(void *user, const void *data, size_t size)
 {
     console *c = user;
     clear_progress(c);
-    if (size > 0 && fwrite(data, 1, size, c->out) != size)
-        fail_output(c);
+    if (!c->output_error && fwrite(data, 1, size, c->out) != size)
+        c->output_error = errno;
+    return !c->output_error || c->output_error == EPIPE;
 }
 
-oo_sink console_sink(console *c)
+bool flush_output(console *c)
 {
-    return (oo_sink){write_output, c};
+    if (!c->output_error && (fflush(c->out) != 0 || ferror(c->out)))
+        c->output_error = errno ? errno : EIO;
+    if (!c->output_error || c->output_error == EPIPE)
+        return !c->output_error;
+    errno = c->output_error;
+    fail_errno(c, "onnxopt", "write to standard output");
 }
 
-void flush_output(console *c)
+const char *members_of(console *c, const char *object)
 {
-    if (fflush(c->out) != 0 || ferror(c->out))
-        fail_output(c);
+    return own(c, strndup(object + 1, strlen(object) - 2), free);
 }
 
-void print_json_report(console *c, oo_json *json)
+void print_json(console *c, FILE *stream, const char *members)
 {
-    cJSON *warnings = oo_json_add_array(json, json->root, "warnings");
-    for (int i = 0; i < c->warnings.count; i++)
-        oo_json_add_string(json, warnings, NULL, c->warnings.items[i]);
-    fprintf(c->err, "%s\n", oo_json_text(c->ctx->arena, json, false));
-    oo_json_close(json);
+    if (c->warnings.incomplete)
+        fail_memory(c);
+    fprintf(stream, "{%s,\"warnings\":[%s]}\n", members, c->warnings.size ? c->warnings.text : "");
 }
 
-static void print_json_error(void *argument)
+static void print_json_error(console *c, void *argument)
 {
-    console *c = argument;
-    const oo_diagnostic *error = &c->ctx->error;
-    oo_json json;
-    cJSON *root = oo_json_open(&json, c->ctx);
-    cJSON *entry = oo_json_add_object(&json, root, "error");
-    oo_json_add_string(&json, entry, "message", error->message);
-    oo_json_add_string(&json, entry, "file", error->file);
-    if (error->line > 0) {
-        oo_json_add_int(&json, entry, "line", error->line);
-        oo_json_add_int(&json, entry, "column", error->column);
-    }
-    oo_json_add_string(&json, entry, "in", error->place);
-    oo_json_add_string(&json, entry, "why", error->why);
-    oo_json_add_string(&json, entry, "try", error->hint);
-    print_json_report(c, &json);
+    const onnxopt_diagnostic *error = argument;
+    const char *position =
+        error->line > 0 ? format_text(c, "\"line\":%d,\"column\":%d,", error->line, error->column)
+                        : "";
+    print_json(
+        c, c->err,
+        format_text(c, "\"error\":{\"message\":%s,\"file\":%s,%s\"in\":%s,\"why\":%s,\"try\":%s}",
+                    json_string(c, error->message), json_string(c, error->file), position,
+                    json_string(c, error->place), json_string(c, error->why),
+                    json_string(c, error->hint)));
+}
+
+/* Running a command. */
+
+static bool succeeds(console *c, void (*body)(console *c, void *argument), void *argument)
+{
+    if (setjmp(c->on_failure))
+        return false;
+    body(c, argument);
+    return true;
+}
+
+static void close_stream(void *stream)
+{
+    fclose(stream);
 }
 
 typedef struct {
-    console *c;
     void (*body)(console *c, void *argument);
     void *argument;
 } command;
 
-static void run_command(void *argument)
+static void run_command(console *c, void *argument)
 {
-    command *job = argument;
-    job->body(job->c, job->argument);
-    flush_output(job->c);
+    const command *job = argument;
+    c->context = need(c, onnxopt_context_new());
+    c->warnings.stream = own(c, open_memstream(&c->warnings.text, &c->warnings.size), close_stream);
+    onnxopt_on_warning(c->context, warn, c);
+    onnxopt_on_progress(c->context, on_progress, c);
+    c->started = seconds_now();
+    job->body(c, job->argument);
+    flush_output(c);
 }
 
 int console_run(console *c, void (*body)(console *c, void *argument), void *argument)
 {
-    c->ctx = oo_ctx_new(NULL);
-    if (!c->ctx) {
-        fputs("onnxopt: error: out of memory\n", c->err);
-        return EXIT_FAILED;
-    }
-    c->ctx->on_warning = on_warning;
-    c->ctx->on_progress = on_progress;
-    c->ctx->user = c;
-    c->started = oo_seconds();
-
-    oo_status status = oo_protect(c->ctx, run_command, &(command){c, body, argument});
+    bool done = succeeds(c, run_command, &(command){body, argument});
+    onnxopt_discard_outputs(c->context);
     clear_progress(c);
     release_interrupts();
-    if (status != OO_OK && !c->reader_gone) {
-        c->status = status == OO_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
-        if (!c->json || oo_protect(c->ctx, print_json_error, c) != OO_OK)
-            print_diagnostic(c->err, &c->ctx->error);
+    if (!done) {
+        onnxopt_diagnostic error = c->error;
+        c->status = error.status == ONNXOPT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+        if (!c->json || !succeeds(c, print_json_error, &error))
+            print_diagnostic(c->err, &error);
     }
-    oo_ctx_free(c->ctx);
-    c->ctx = NULL;
+    release_resources(c);
+    free(c->warnings.text);
+    onnxopt_context_free(c->context);
     return c->status;
 }

@@ -1,10 +1,14 @@
-/* What every command shares: a context, its two streams, and how failures reach the user. */
+/* What every command shares: a context, its two streams, and how failures reach the user.
+ *
+ * Whatever fails here jumps back to console_run, so a handler that the library calls must use only
+ * what says that it cannot fail. */
 #pragma once
 
+#include <onnxopt.h>
+#include <setjmp.h>
 #include <stdio.h>
 
-#include "base/json.h"
-#include "io/io.h"
+#include "common.h"
 
 enum {
     EXIT_DONE,
@@ -19,28 +23,56 @@ typedef struct {
     bool json;  /* warnings are kept for the summary, and an error is a JSON document */
     int status; /* the exit status, unless the command fails */
 
-    oo_ctx *ctx;
-    OO_VEC(const char *) warnings; /* those kept */
+    onnxopt_context *context;
+    jmp_buf on_failure;
+    onnxopt_diagnostic error;
+    struct resource *resources;
+    struct {
+        FILE *stream; /* strings of JSON, joined by commas */
+        char *text;
+        size_t size;
+        bool incomplete;
+    } warnings; /* those kept */
     const char *stage;
     double fraction, started, progress_shown;
-    bool progress_visible, reader_gone;
+    bool progress_visible;
+    int output_error; /* the errno of a write to `out` */
 } console;
 
 /* Runs `body` in a new context, prints its error if it fails, and returns the exit status. */
 int console_run(console *c, void (*body)(console *c, void *argument), void *argument);
 
-/* Fails with exit status 2. */
-_Noreturn void fail_usage(console *c, const char *format, ...) OO_PRINTF(2, 3);
+_Noreturn void fail(console *c, onnxopt_diagnostic error);
+_Noreturn void fail_memory(console *c);
+/* With exit status 2. */
+_Noreturn void fail_usage(console *c, const char *format, ...) PRINTF_LIKE(2, 3);
+/* With "cannot ACTION: " and what errno says. */
+_Noreturn void fail_errno(console *c, const char *path, const char *action);
+/* These fail with the library's error if a call gave no result, or did not succeed. */
+void *need(console *c, const void *result) __attribute__((returns_nonnull));
+void need_success(console *c, onnxopt_status status);
 
-/* Writes to `c->out`. A reader that has gone, as `head` does, ends the command quietly. */
-oo_sink console_sink(console *c);
-void flush_output(console *c);
-/* Takes the progress line off the terminal, before something else is printed. */
+/* Returns `thing`, and releases it when the command ends. NULL fails, as out of memory. */
+void *own(console *c, void *thing, void (*release)(void *)) __attribute__((returns_nonnull));
+/* These last until the command ends. */
+void *allocate(console *c, size_t count, size_t size) __attribute__((returns_nonnull));
+char *format_text(console *c, const char *format, ...) PRINTF_LIKE(2, 3);
+const char *printable(console *c, const char *text);
+const char *quoted(console *c, const char *text);
+/* NULL gives null. */
+const char *json_string(console *c, const char *text);
+
+/* An onnxopt_writer for `c->out`. A reader may leave early, as `head` does, and that is no error.
+ */
+bool write_output(void *c, const void *data, size_t size);
+/* False if the reader has left; fails if any other write did. */
+bool flush_output(console *c);
+
+/* These two cannot fail. The first takes the progress line off the terminal. */
 void clear_progress(console *c);
-/* Adds the kept warnings, as "warnings", and prints the document to `c->err` and closes it. */
-void print_json_report(console *c, oo_json *json);
+void warn(void *c, const onnxopt_diagnostic *warning);
 
-/* Between these, a signal to stop unwinds the command, so that it removes its temporary files.
- * console_run then ends the process by that signal. */
-void hold_interrupts(void);
-void release_interrupts(void);
+/* What stands between the braces of a JSON object. */
+const char *members_of(console *c, const char *object);
+/* Prints an object of these members and the kept warnings. */
+void print_json(console *c, FILE *stream, const char *members);

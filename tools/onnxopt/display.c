@@ -1,8 +1,8 @@
-#include "tools/onnxopt/display.h"
+#include "display.h"
 
 #include <string.h>
 
-#include "base/strings.h"
+#include "common.h"
 
 enum {
     ESCAPE_WIDTH = 4,  /* \xNN */
@@ -12,7 +12,7 @@ enum {
 /* Prints one character, and returns its size in bytes; adds the columns it takes to `*width`. */
 static int print_character(FILE *stream, const char *text, int *width)
 {
-    int size = oo_printable_size(text);
+    int size = (int)onnxopt_printable_size(text);
     *width += size ? 1 : ESCAPE_WIDTH;
     if (size)
         fwrite(text, 1, (size_t)size, stream);
@@ -26,6 +26,19 @@ void print_safely(FILE *stream, const char *text)
     int width = 0;
     while (*text)
         text += print_character(stream, text, &width);
+}
+
+void print_lines(FILE *stream, const char *text)
+{
+    int width = 0;
+    while (*text) {
+        size_t size = strcspn(text, "\n");
+        const char *end = text + size - (size > 0 && text[size - 1] == '\r');
+        for (const char *at = text; at < end;)
+            at += print_character(stream, at, &width);
+        fputc('\n', stream);
+        text += size + (text[size] == '\n');
+    }
 }
 
 static void print_excerpt(FILE *stream, const char *line, int column)
@@ -53,14 +66,14 @@ static void print_detail(FILE *stream, const char *label, const char *text)
     fputc('\n', stream);
 }
 
-void print_diagnostic(FILE *stream, const oo_diagnostic *diagnostic)
+void print_diagnostic(FILE *stream, const onnxopt_diagnostic *diagnostic)
 {
     print_safely(stream, diagnostic->file ? diagnostic->file : "onnxopt");
     if (diagnostic->line > 0)
         fprintf(stream, ":%d", diagnostic->line);
     if (diagnostic->line > 0 && diagnostic->column > 0)
         fprintf(stream, ":%d", diagnostic->column);
-    fputs(diagnostic->status == OO_OK ? ": warning: " : ": error: ", stream);
+    fputs(diagnostic->status == ONNXOPT_OK ? ": warning: " : ": error: ", stream);
     print_safely(stream, diagnostic->message);
     fputc('\n', stream);
     if (diagnostic->source_line && diagnostic->column > 0)
@@ -70,12 +83,14 @@ void print_diagnostic(FILE *stream, const oo_diagnostic *diagnostic)
     print_detail(stream, "try", diagnostic->hint);
 }
 
-const char *size_text(oo_arena *arena, uint64_t bytes)
+short_text size_text(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double size = (double)bytes;
     int unit = 0;
-    for (; size >= 1024 && unit + 1 < OO_COUNT(units); unit++)
+    for (; size >= 1024 && unit + 1 < COUNT(units); unit++)
         size /= 1024;
-    return oo_format(arena, "%.*f %s", unit > 0, size, units[unit]);
+    short_text result;
+    (void)snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
+    return result;
 }

@@ -1,12 +1,8 @@
-#include "tools/onnxopt/help.h"
+#include "help.h"
 
 #include <string.h>
 
-#include "ir/eval/evaluate.h"
-#include "ir/infer/infer.h"
-#include "passes/lower/decompose/decompose.h"
-#include "passes/manager/rule_groups.h"
-#include "tools/onnxopt/options.h"
+#include "options.h"
 
 enum {
     PAGE_WIDTH = 96,
@@ -37,7 +33,7 @@ static const char examples[] =
     "  onnxopt -p 'decompose(keep=Gelu),joint(loss=1, wrt=fc.*)' model.onnx\n";
 
 /* The words of the pipeline syntax, described as if they were passes. */
-static const oo_pass keywords[] = {
+static const onnxopt_pass_info keywords[] = {
     {.name = "none", .summary = "do nothing: only read and write the model"},
     {.name = "repeat",
      .summary = "repeat(a,b) runs its passes until nothing changes",
@@ -72,70 +68,71 @@ static void print_entry(FILE *stream, const char *term, int width, const char *t
         used = 0;
     }
     fprintf(stream, "%*s", width - used, "");
-    print_wrapped(stream, text ? text : "", width);
+    print_wrapped(stream, text, width);
 }
 
-static void print_option(FILE *stream, oo_arena *arena, const oo_option *option)
+static void print_option(console *c, const onnxopt_option_info *option)
 {
     static const char *const operands[] = {
-        [OO_OPTION_NAME] = "NAME", [OO_OPTION_TEXT] = "TEXT",     [OO_OPTION_BOOL] = "true|false",
-        [OO_OPTION_INT] = "INT",   [OO_OPTION_NUMBER] = "NUMBER", [OO_OPTION_SHAPE] = "SHAPE",
+        [ONNXOPT_OPTION_NAME] = "NAME",       [ONNXOPT_OPTION_TEXT] = "TEXT",
+        [ONNXOPT_OPTION_BOOL] = "true|false", [ONNXOPT_OPTION_INT] = "INT",
+        [ONNXOPT_OPTION_NUMBER] = "NUMBER",   [ONNXOPT_OPTION_SHAPE] = "SHAPE",
     };
     const char *key = strcmp(option->name, "*") == 0 ? "NAME" : option->name;
     const char *operand = option->choices ? option->choices : operands[option->kind];
-    const char *text = oo_format(arena, "%s%s%s", option->summary ? option->summary : "",
-                                 option->required ? " (required)" : "",
-                                 option->repeats ? " (may be repeated)" : "");
-    print_entry(stream, oo_format(arena, "%s=%s", key, operand), OPTION_WIDTH, text);
+    const char *text =
+        format_text(c, "%s%s%s", option->summary, option->required ? " (required)" : "",
+                    option->repeats ? " (may be repeated)" : "");
+    print_entry(c->out, format_text(c, "%s=%s", key, operand), OPTION_WIDTH, text);
 }
 
-static void print_pass(FILE *stream, oo_session *session, const oo_pass *pass)
+static void print_pass(console *c, const onnxopt_pass_info *pass)
 {
-    oo_arena *arena = session->ctx->arena;
-    fprintf(stream, "%s: %s\n", pass->name, pass->summary);
+    fprintf(c->out, "%s: %s\n", pass->name, pass->summary);
     if (pass->details) {
-        fputc('\n', stream);
-        print_wrapped(stream, pass->details, 0);
+        fputc('\n', c->out);
+        print_wrapped(c->out, pass->details, 0);
     }
-    if (pass->options && pass->options->name)
-        fputs("\nOptions:\n", stream);
-    for (const oo_option *option = pass->options; option && option->name; option++)
-        print_option(stream, arena, option);
-    oo_run run = {.ctx = session->ctx, .scratch = arena, .session = session};
-    oo_rule_names rules = oo_skippable_rules(&run, pass);
-    if (rules.count)
-        fputs("\nRules:\n", stream);
-    for (int i = 0; i < rules.count; i++)
-        fprintf(stream, "  %s\n", rules.items[i]);
+    if (pass->option_count)
+        fputs("\nOptions:\n", c->out);
+    for (size_t i = 0; i < pass->option_count; i++)
+        print_option(c, pass->options[i]);
 }
 
-static const oo_pass *find_topic(const oo_session *session, const char *topic)
+static void print_topic(console *c, const char *topic)
 {
-    for (int i = 0; i < OO_COUNT(keywords); i++)
-        if (strcmp(keywords[i].name, topic) == 0)
-            return &keywords[i];
-    return oo_require_pass(session, topic);
+    for (int i = 0; i < COUNT(keywords); i++) {
+        if (strcmp(keywords[i].name, topic) == 0) {
+            print_pass(c, &keywords[i]);
+            return;
+        }
+    }
+    print_pass(c, need(c, onnxopt_describe_pass(c->context, topic)));
+    const char *const *rules = need(c, onnxopt_pass_rules(c->context, topic));
+    if (*rules)
+        fputs("\nRules:\n", c->out);
+    for (; *rules; rules++)
+        fprintf(c->out, "  %s\n", *rules);
 }
 
-void print_help(FILE *stream, oo_session *session, const char *topic)
+void print_help(console *c, const char *topic)
 {
     if (topic) {
-        print_pass(stream, session, find_topic(session, topic));
+        print_topic(c, topic);
         return;
     }
-    fputs(usage, stream);
-    print_options(stream);
-    fputs(examples, stream);
+    fputs(usage, c->out);
+    print_options(c->out);
+    fputs(examples, c->out);
 }
 
-void print_passes(FILE *stream, const oo_session *session)
+void print_passes(console *c)
 {
-    for (int i = 0; i < session->passes.count; i++) {
-        const oo_pass *pass = session->passes.items[i];
-        print_entry(stream, pass->name, NAME_WIDTH, pass->summary);
-    }
-    for (int i = 0; i < OO_COUNT(keywords); i++)
-        print_entry(stream, keywords[i].name, NAME_WIDTH, keywords[i].summary);
+    const char *name;
+    for (size_t i = 0; (name = onnxopt_pass_name(c->context, i)); i++)
+        print_entry(c->out, name, NAME_WIDTH, onnxopt_pass_summary(c->context, i));
+    for (int i = 0; i < COUNT(keywords); i++)
+        print_entry(c->out, keywords[i].name, NAME_WIDTH, keywords[i].summary);
 }
 
 static const char *yes_or_dash(bool holds)
@@ -143,19 +140,18 @@ static const char *yes_or_dash(bool holds)
     return holds ? "yes" : "-";
 }
 
-void print_operators(FILE *stream, oo_session *session)
+void print_operators(console *c)
 {
-    static const char row[] = "%-28s%-8s%-9s%-15s%s\n";
-    oo_run run = {.ctx = session->ctx, .session = session};
-    const oo_rule_group *decompositions = oo_rules_of(&run, "decompose");
-    const oo_rule_group *gradients = oo_rules_of(&run, "grad");
-    fprintf(stream, row, "operator", "shapes", "folding", "decomposition", "gradient");
-    for (oo_op op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++) {
-        bool lowers = decompositions->by_root[op].count > 0;
-        bool has_rule = gradients->by_root[op].count > 0;
-        fprintf(stream, row, oo_op_name(op), yes_or_dash(oo_has_shape_rule(op)),
-                yes_or_dash(oo_can_evaluate(op)),
-                lowers && !oo_op_is_composite(op) ? "on-request" : yes_or_dash(lowers),
-                lowers && !has_rule ? "decomposed" : yes_or_dash(has_rule));
+    static const char row[] = "%-27s %-8s%-9s%-15s%s\n";
+    const onnxopt_operator_info *const *list = need(c, onnxopt_list_operators(c->context));
+    fprintf(c->out, row, "operator", "shapes", "folding", "decomposition", "gradient");
+    for (; *list; list++) {
+        const onnxopt_operator_info *op = *list;
+        const char *name = format_text(c, "%s%s%s", op->domain, *op->domain ? "." : "", op->name);
+        bool lowers = op->has_decomposition;
+        fprintf(
+            c->out, row, printable(c, name), yes_or_dash(op->has_shapes), yes_or_dash(op->can_fold),
+            lowers && !op->decomposes_by_default ? "on-request" : yes_or_dash(lowers),
+            lowers && !op->has_gradient_rule ? "decomposed" : yes_or_dash(op->has_gradient_rule));
     }
 }

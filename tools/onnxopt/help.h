@@ -1,11 +1,9 @@
-/* --help and --list-passes. */
+/* --help, --list-passes and --list-operators. */
 #pragma once
 
-#include <stdio.h>
-
-#include "passes/manager/session.h"
+#include "console.h"
 
 /* `topic` is the name of a pass, or NULL for the program's usage. */
-void print_help(FILE *stream, oo_session *session, const char *topic);
-void print_passes(FILE *stream, const oo_session *session);
-void print_operators(FILE *stream, oo_session *session);
+void print_help(console *c, const char *topic);
+void print_passes(console *c);
+void print_operators(console *c);

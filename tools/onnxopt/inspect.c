@@ -1,7 +1,6 @@
-#include "tools/onnxopt/inspect.h"
+#include "inspect.h"
 
-#include "base/strings.h"
-#include "tools/onnxopt/options.h"
+#include "options.h"
 
 #include <string.h>
 
@@ -42,10 +41,10 @@ static inspection parse_command_line(console *c, const request *call)
         } else if (strcmp(word, "--") == 0) {
             only_files = true;
         } else if (strcmp(word, "--json") == 0) {
-            job.json = c->json = true;
-        } else if (!take_tolerance(c, call, &i, "--rtol", &job.tolerance.rtol) &&
-                   !take_tolerance(c, call, &i, "--atol", &job.tolerance.atol)) {
-            fail_usage(c, "%s has no option %s", call->argv[0], oo_quoted(c->ctx->arena, word));
+            c->json = true;
+        } else if (!take_tolerance(c, call, &i, "--rtol", &job.rtol) &&
+                   !take_tolerance(c, call, &i, "--atol", &job.atol)) {
+            fail_usage(c, "%s has no option %s", call->argv[0], quoted(c, word));
         }
     }
     if (files != call->subject_count)
@@ -54,23 +53,12 @@ static inspection parse_command_line(console *c, const request *call)
     return job;
 }
 
-static void load_subject(oo_ctx *ctx, subject *file)
-{
-    ctx->file = file->path;
-    if (oo_is_safetensors(ctx, file->path)) {
-        file->weights = oo_weights_of_file(ctx->arena, oo_read_safetensors(ctx, file->path));
-    } else {
-        file->model = oo_load_file(ctx, file->path);
-        file->weights = oo_list_weights(ctx->arena, file->model);
-    }
-}
-
 static void inspect(console *c, void *argument)
 {
     const request *call = argument;
     inspection job = parse_command_line(c, call);
     for (int i = 0; i < call->subject_count; i++)
-        load_subject(c->ctx, &job.subjects[i]);
+        job.subjects[i].contents = need(c, onnxopt_load_contents(c->context, job.subjects[i].path));
     call->show(c, &job);
 }
 
@@ -79,13 +67,4 @@ int run_inspection(int argc, char **argv, int subject_count,
 {
     console c = {.out = stdout, .err = stderr};
     return console_run(&c, inspect, &(request){argc, argv, subject_count, show});
-}
-
-void print_json_result(console *c, oo_json *json)
-{
-    cJSON *warnings = oo_json_add_array(json, json->root, "warnings");
-    for (int i = 0; i < c->warnings.count; i++)
-        oo_json_add_string(json, warnings, NULL, c->warnings.items[i]);
-    fprintf(c->out, "%s\n", oo_json_text(c->ctx->arena, json, false));
-    oo_json_close(json);
 }

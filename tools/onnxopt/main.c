@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/context.h"
-#include "tools/onnxopt/commands.h"
+#include "commands.h"
+#include "common.h"
 
 static const struct {
     const char *name;
@@ -20,7 +20,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
-    for (int i = 0; argc > 1 && i < OO_COUNT(commands); i++) {
+    for (int i = 0; argc > 1 && i < COUNT(commands); i++) {
         if (strcmp(argv[1], commands[i].name) != 0)
             continue;
         if (argc == 3 && (strcmp(argv[2], "--help") == 0 || strcmp(argv[2], "-h") == 0))

@@ -1,19 +1,14 @@
 /* The main command: load, run a pipeline, write. */
 #include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/api.h"
-#include "base/clock.h"
-#include "io/files/path.h"
-#include "io/files/transaction.h"
-#include "io/picture/picture.h"
-#include "passes/manager/explain.h"
-#include "passes/manager/pipeline.h"
-#include "passes/manager/rule_groups.h"
-#include "tools/onnxopt/check_report.h"
-#include "tools/onnxopt/commands.h"
-#include "tools/onnxopt/help.h"
-#include "tools/onnxopt/report.h"
+#include "check_report.h"
+#include "commands.h"
+#include "help.h"
+#include "interrupts.h"
+#include "report.h"
 
 typedef struct {
     int argc;
@@ -24,57 +19,90 @@ typedef struct {
 } job;
 
 /* The passes of a repeat run many times, and get one line. */
-static void add_time(job *j, const char *name, double seconds)
+static void add_time(report *facts, const char *name, double seconds)
 {
-    for (int i = 0; i < j->facts.times.count; i++) {
-        if (strcmp(j->facts.times.items[i].name, name) == 0) {
-            j->facts.times.items[i].seconds += seconds;
+    for (int i = 0; i < facts->time_count; i++) {
+        if (strcmp(facts->times[i].name, name) == 0) {
+            facts->times[i].seconds += seconds;
             return;
         }
     }
-    OO_PUSH(j->c->ctx->arena, &j->facts.times, (stage_time){name, seconds});
+    facts->times[facts->time_count++] = (stage_time){name, seconds};
 }
 
-static void write_stream(void *stream, const void *data, size_t size)
+/* One for each pass, and for loading, checking and saving. */
+static stage_time *room_for_times(console *c)
+{
+    size_t passes = 0;
+    while (onnxopt_pass_name(c->context, passes))
+        passes++;
+    return allocate(c, passes + 3, sizeof(stage_time));
+}
+
+static bool write_stream(void *stream, const void *data, size_t size)
 {
     fwrite(data, 1, size, stream);
+    return true;
 }
 
-static void record_stage(const job *j, oo_model *model, const char *title, double seconds)
-{
-    if (j->chosen.output && oo_path_ends_with(j->chosen.output, ".html"))
-        oo_record_stage(model, title, seconds);
-}
-
-static void after_pass(void *user, const oo_pass *pass, oo_model *model, double seconds)
+static onnxopt_status after_pass(void *user, onnxopt_model *model, const char *pass, double seconds)
 {
     job *j = user;
-    add_time(j, pass->name, seconds);
-    record_stage(j, model, pass->name, seconds);
+    add_time(&j->facts, pass, seconds);
     for (int i = 0; i < j->chosen.print_after.count; i++) {
         const char *name = j->chosen.print_after.items[i];
-        if (strcmp(name, "all") == 0 || strcmp(name, pass->name) == 0) {
+        if (strcmp(name, "all") == 0 || strcmp(name, pass) == 0) {
             clear_progress(j->c);
-            fprintf(j->c->err, "# after %s\n", pass->name);
-            oo_print_model(model, (oo_sink){write_stream, j->c->err}, true);
-            return;
+            fprintf(j->c->err, "# after %s\n", pass);
+            return onnxopt_write(model, ONNXOPT_FORMAT_SHORT_TEXT, write_stream, j->c->err, NULL);
         }
     }
+    return ONNXOPT_OK;
 }
 
-static void configure(job *j, oo_session *session)
+static bool is_html(const char *output)
 {
+    const char *ending = output ? strrchr(output, '.') : NULL;
+    return ending && strcasecmp(ending, ".html") == 0;
+}
+
+static onnxopt_pipeline *make_pipeline(job *j)
+{
+    console *c = j->c;
     const options *chosen = &j->chosen;
     for (int i = 0; i < chosen->print_after.count; i++)
         if (strcmp(chosen->print_after.items[i], "all") != 0)
-            oo_require_pass(session, chosen->print_after.items[i]);
+            need(c, onnxopt_describe_pass(c->context, chosen->print_after.items[i]));
     for (int i = 0; i < chosen->rule_files.count; i++)
-        oo_read_rule_file(session->ctx, oo_session_rules(session), chosen->rule_files.items[i],
-                          OO_USER_REWRITES);
-    session->explained_rule = chosen->explained_rule;
-    session->verify_each = chosen->verify_each;
-    session->after_pass = after_pass;
-    session->user = j;
+        need_success(c, onnxopt_add_rule_file(c->context, chosen->rule_files.items[i]));
+
+    onnxopt_pipeline *pipeline = need(c, onnxopt_pipeline_new(c->context, chosen->pipeline));
+    onnxopt_pipeline_after_pass(pipeline, after_pass, j);
+    onnxopt_pipeline_verify_each(pipeline, chosen->verify_each);
+    onnxopt_pipeline_record_stages(pipeline, is_html(chosen->output));
+    need_success(c, onnxopt_pipeline_explain(pipeline, chosen->explained_rule));
+    onnxopt_pipeline_check(pipeline, chosen->check);
+    need_success(c, onnxopt_pipeline_check_inputs(pipeline, chosen->check_inputs));
+    need_success(c, onnxopt_pipeline_check_tolerance(pipeline, chosen->relative_tolerance,
+                                                     chosen->absolute_tolerance));
+    return pipeline;
+}
+
+/* What a check found is shown before the error, too. */
+static void run_pipeline(job *j, onnxopt_model *model)
+{
+    console *c = j->c;
+    onnxopt_status status = onnxopt_pipeline_run(j->facts.pipeline, model);
+    const onnxopt_check_result *check = onnxopt_pipeline_check_result(j->facts.pipeline);
+    if (status != ONNXOPT_OK && check && !c->quiet) {
+        clear_progress(c);
+        print_check(c, check);
+    }
+    need_success(c, status);
+    if (!onnxopt_has_temporary_files(c->context))
+        release_interrupts();
+    if (check)
+        add_time(&j->facts, "check", check->seconds);
 }
 
 static bool is_standard_output(const char *output)
@@ -83,130 +111,70 @@ static bool is_standard_output(const char *output)
 }
 
 /* PowerShell redirects through a pipe, but so does a pager, so a pipe gets only a note. */
-static void mention_abbreviation(const job *j, oo_session *session)
+static void mention_abbreviation(job *j)
 {
     static const char message[] =
         "the text is abbreviated: it lacks the weights and is not a model; save one with -o FILE";
+    const char *file = strcmp(j->chosen.input, "-") == 0 ? "<stdin>" : j->chosen.input;
     struct stat status;
     if (fstat(fileno(j->c->out), &status) != 0)
         return;
     if (S_ISREG(status.st_mode))
-        oo_warn(j->c->ctx, "%s", message);
+        warn(j->c, &(onnxopt_diagnostic){.file = file, .message = message});
     else if (!S_ISCHR(status.st_mode))
-        OO_PUSH(j->c->ctx->arena, &session->reports, message);
+        need_success(j->c, onnxopt_pipeline_add_note(j->facts.pipeline, message));
 }
 
-typedef struct {
-    job *j;
-    oo_session *session;
-    oo_model *model;
-} printing;
-
-static void print_model(void *argument)
+/* False if the reader has left. */
+static bool print_model(job *j, onnxopt_model *model)
 {
-    const printing *call = argument;
-    console *c = call->j->c;
-    oo_sink sink = console_sink(c);
-    oo_protect_from_stream(c->ctx, "/dev/stdout", fileno(c->out));
+    console *c = j->c;
+    need_success(c, onnxopt_protect_inputs(c->context, fileno(c->out), "/dev/stdout"));
+    onnxopt_format format = j->chosen.output ? ONNXOPT_FORMAT_BINARY : ONNXOPT_FORMAT_SHORT_TEXT;
     bool abbreviated = false;
-    if (call->j->chosen.output) {
-        oo_bytes bytes = oo_save_memory(c->ctx->arena, call->model);
-        sink.write(sink.user, bytes.data, bytes.size);
-    } else {
-        abbreviated = oo_print_model(call->model, sink, true);
-    }
-    flush_output(c);
-    if (abbreviated)
-        mention_abbreviation(call->j, call->session);
+    onnxopt_status status = onnxopt_write(model, format, write_output, c, &abbreviated);
+    bool delivered = flush_output(c); /* which knows best why a write failed */
+    need_success(c, status);
+    if (delivered && abbreviated)
+        mention_abbreviation(j);
+    return delivered;
 }
 
-static void write_outputs(job *j, oo_session *session, oo_transaction *outputs, oo_model *model)
+/* A reader that leaves early ends the command as a success, so the other files are still due. */
+static bool write_outputs(job *j, onnxopt_model *model)
 {
     console *c = j->c;
     const char *output = j->chosen.output;
     bool prints = !output || is_standard_output(output);
-    /* A reader that leaves early ends the command as a success, so the other files are still due.
-     */
-    if (prints && oo_protect(c->ctx, print_model, &(printing){j, session, model}) != OO_OK &&
-        !c->reader_gone)
-        oo_raise(c->ctx, c->ctx->error);
-    bool reader_gone = c->reader_gone;
-    c->reader_gone = false;
+    bool delivered = !prints || print_model(j, model);
     hold_interrupts();
     if (!prints)
-        oo_write_model(outputs, model, output);
-    oo_transaction_commit(outputs, false);
+        need_success(c, onnxopt_save(model, output));
+    need_success(c, onnxopt_commit_outputs(c->context));
     release_interrupts();
-    c->reader_gone = reader_gone;
-    if (reader_gone)
-        oo_raise(c->ctx, c->ctx->error);
+    return delivered;
 }
 
-typedef struct {
-    oo_check *check;
-    oo_session *session;
-    const oo_pipeline *pipeline;
-    oo_model *result;
-} check_call;
-
-static void finish_check(void *argument)
-{
-    const check_call *call = argument;
-    oo_check_finish(call->check, call->session, call->pipeline, call->result);
-}
-
-/* What was found is shown before the error, too. */
-static void check_result(job *j, check_call call)
-{
-    console *c = j->c;
-    double start = oo_seconds();
-    oo_transaction_start_replay(c->ctx->transaction);
-    hold_interrupts();
-    if (oo_protect(c->ctx, finish_check, &call) != OO_OK) {
-        oo_diagnostic error = c->ctx->error;
-        clear_progress(c);
-        if (!c->quiet)
-            print_check(c->err, c->ctx->arena, call.check);
-        oo_raise(c->ctx, error);
-    }
-    if (!oo_has_temporary_files(c->ctx))
-        release_interrupts();
-    add_time(j, "check", oo_seconds() - start);
-}
-
-static void optimize(job *j, oo_session *session)
+static void optimize(job *j)
 {
     console *c = j->c;
     const options *chosen = &j->chosen;
     if (is_standard_output(chosen->output) && isatty(fileno(c->out)))
         fail_usage(c, "-o - writes binary, which a terminal cannot show; leave it out for text");
-    configure(j, session);
-    const oo_pipeline *pipeline = oo_parse_pipeline(session, chosen->pipeline);
-    bool summarize = chosen->json || !chosen->quiet;
-    j->facts = (report){.chosen = chosen, .session = session};
+    j->facts = (report){.chosen = chosen, .pipeline = make_pipeline(j), .times = room_for_times(c)};
 
-    double start = oo_seconds();
-    oo_model *model = oo_load_file(c->ctx, chosen->input);
-    add_time(j, "load", oo_seconds() - start);
-    record_stage(j, model, "input", -1);
-    if (summarize)
-        j->facts.before = oo_summarize(c->ctx->arena, model);
-    if (chosen->check)
-        j->facts.check =
-            oo_check_begin(model, chosen->input, chosen->check_inputs, chosen->tolerance);
+    double start = seconds_now();
+    onnxopt_model *model = need(c, onnxopt_load(c->context, chosen->input));
+    add_time(&j->facts, "load", seconds_now() - start);
 
-    oo_transaction *outputs = oo_transaction_begin(c->ctx);
-    oo_run_pipeline(session, pipeline, model);
-    oo_report_explanation(session);
-    if (chosen->check)
-        check_result(j, (check_call){j->facts.check, session, pipeline, model});
+    need_success(c, onnxopt_begin_outputs(c->context));
+    run_pipeline(j, model);
 
-    if (summarize)
-        j->facts.after = oo_summarize(c->ctx->arena, model);
-    start = oo_seconds();
-    write_outputs(j, session, outputs, model);
-    add_time(j, "save", oo_seconds() - start);
-    print_report(c, &j->facts);
+    start = seconds_now();
+    bool delivered = write_outputs(j, model);
+    add_time(&j->facts, "save", seconds_now() - start);
+    if (delivered)
+        print_report(c, &j->facts);
 }
 
 static void run_job(console *c, void *argument)
@@ -215,19 +183,18 @@ static void run_job(console *c, void *argument)
     j->chosen = parse_options(c, j->argc, j->argv);
     c->quiet = j->chosen.quiet || j->chosen.json;
     c->json = j->chosen.json;
-    oo_session *session = oo_session_new(c->ctx);
     for (int i = 0; i < j->chosen.plugins.count; i++)
-        oo_load_plugin(session, j->chosen.plugins.items[i]);
+        need_success(c, onnxopt_load_plugin(c->context, j->chosen.plugins.items[i]));
     if (j->chosen.help)
-        print_help(c->out, session, j->chosen.help_topic);
+        print_help(c, j->chosen.help_topic);
     else if (j->chosen.version)
-        fputs("onnxopt " ONNXOPT_VERSION "\n", c->out);
+        fprintf(c->out, "onnxopt %s\n", onnxopt_version());
     else if (j->chosen.list_passes)
-        print_passes(c->out, session);
+        print_passes(c);
     else if (j->chosen.list_operators)
-        print_operators(c->out, session);
+        print_operators(c);
     else
-        optimize(j, session);
+        optimize(j);
 }
 
 int command_optimize(int argc, char **argv, FILE *out, FILE *err)

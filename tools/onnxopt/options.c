@@ -1,10 +1,11 @@
-#include "tools/onnxopt/options.h"
+#include "options.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-#include "base/number.h"
-#include "base/strings.h"
 
 typedef enum {
     SWITCH,   /* a bool */
@@ -55,7 +56,7 @@ static const flag flags[] = {
 
 void print_options(FILE *stream)
 {
-    for (const flag *f = flags; f < flags + OO_COUNT(flags); f++) {
+    for (const flag *f = flags; f < flags + COUNT(flags); f++) {
         if (f->letter)
             fprintf(stream, "  -%c, ", f->letter);
         else
@@ -69,8 +70,8 @@ void print_options(FILE *stream)
 static const flag *find_flag(console *c, const char *word, const char **value)
 {
     size_t size = strcspn(word, "=");
-    const char *names[OO_COUNT(flags)];
-    for (int i = 0; i < OO_COUNT(flags); i++) {
+    const char *names[COUNT(flags)];
+    for (int i = 0; i < COUNT(flags); i++) {
         const flag *f = &flags[i];
         names[i] = f->name;
         if (strlen(f->name) == size && strncmp(word, f->name, size) == 0) {
@@ -82,12 +83,12 @@ static const flag *find_flag(console *c, const char *word, const char **value)
             return f;
         }
     }
-    oo_arena *arena = c->ctx->arena;
-    const char *name = oo_memdup(arena, word, size);
-    const char *nearest = word[1] == '-' ? oo_nearest(arena, name, names, OO_COUNT(names)) : NULL;
-    if (nearest)
-        fail_usage(c, "unknown option %s; did you mean %s?", oo_quoted(arena, name), nearest);
-    fail_usage(c, "unknown option %s", oo_quoted(arena, name));
+    const char *name = format_text(c, "%.*s", (int)size, word);
+    if (word[1] == '-') {
+        const char *nearest = need(c, onnxopt_nearest(c->context, name, names, COUNT(names)));
+        fail_usage(c, "unknown option %s; did you mean %s?", quoted(c, name), nearest);
+    }
+    fail_usage(c, "unknown option %s", quoted(c, name));
 }
 
 static void set_flag(console *c, options *chosen, const flag *f, const char *value)
@@ -100,7 +101,7 @@ static void set_flag(console *c, options *chosen, const flag *f, const char *val
     } else if (!value || !*value) {
         fail_usage(c, "%s needs a value: %s", f->name, f->operand);
     } else if (f->kind == REPEATED) {
-        OO_PUSH(c->ctx->arena, (string_list *)field, value);
+        append_string(c, (string_list *)field, value);
     } else if (*(const char **)field) {
         fail_usage(c, "%s is given twice", f->name);
     } else {
@@ -110,28 +111,27 @@ static void set_flag(console *c, options *chosen, const flag *f, const char *val
 
 static void set_files(console *c, options *chosen, string_list files)
 {
-    oo_arena *arena = c->ctx->arena;
     int most = chosen->output ? 1 : 2;
     if (files.count == 0)
         fail_usage(c, "no model is given");
     if (files.count > most)
-        fail_usage(c, "one model at a time: %s is one file too many",
-                   oo_quoted(arena, files.items[most]));
+        fail_usage(c, "one model at a time: %s is one file too many", quoted(c, files.items[most]));
     chosen->input = files.items[0];
     if (files.count < 2)
         return;
     chosen->output = files.items[1];
     struct stat status;
     if (lstat(chosen->output, &status) == 0)
-        fail_usage(c, "%s exists; to replace it, name it with -o",
-                   oo_quoted(arena, chosen->output));
+        fail_usage(c, "%s exists; to replace it, name it with -o", quoted(c, chosen->output));
 }
 
 double parse_tolerance(console *c, const char *name, const char *text)
 {
-    double value = 0;
-    const char *end = NULL;
-    if (!oo_parse_double(text, &end, &value) || *end || !(value >= 0))
+    char *end = NULL;
+    errno = 0;
+    double value = strtod(text, &end);
+    bool decimal = end != text && !*end && !isspace((unsigned char)*text) && !strpbrk(text, "xX");
+    if (!decimal || (errno == ERANGE && isinf(value)) || !(value >= 0))
         fail_usage(c, "%s needs a number that is not negative", name);
     return value;
 }
@@ -141,8 +141,8 @@ static void settle_check(console *c, options *chosen)
     chosen->check |= chosen->check_inputs != NULL;
     if (!chosen->check && (chosen->rtol || chosen->atol))
         fail_usage(c, "--rtol and --atol need --check");
-    chosen->tolerance.rtol = chosen->rtol ? parse_tolerance(c, "--rtol", chosen->rtol) : -1;
-    chosen->tolerance.atol = chosen->atol ? parse_tolerance(c, "--atol", chosen->atol) : -1;
+    chosen->relative_tolerance = chosen->rtol ? parse_tolerance(c, "--rtol", chosen->rtol) : -1;
+    chosen->absolute_tolerance = chosen->atol ? parse_tolerance(c, "--atol", chosen->atol) : -1;
 }
 
 options parse_options(console *c, int argc, char **argv)
@@ -153,7 +153,7 @@ options parse_options(console *c, int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         const char *word = argv[i], *value;
         if (only_files || word[0] != '-' || !word[1]) {
-            OO_PUSH(c->ctx->arena, &files, word);
+            append_string(c, &files, word);
         } else if (strcmp(word, "--") == 0) {
             only_files = true;
         } else {

@@ -1,10 +1,7 @@
 /* The command line of a pipeline run. */
 #pragma once
 
-#include "ir/types/tensor_difference.h"
-#include "tools/onnxopt/console.h"
-
-typedef OO_VEC(const char *) string_list;
+#include "string_list.h"
 
 typedef struct {
     const char *pipeline, *input;
@@ -14,7 +11,7 @@ typedef struct {
     bool quiet, json, stats, verify_each, time_passes;
     bool check;
     const char *check_inputs, *rtol, *atol;
-    oo_tolerance tolerance; /* negative where not given */
+    double relative_tolerance, absolute_tolerance; /* negative where not given */
     bool help, list_passes, list_operators, version;
     const char *help_topic;
 } options;

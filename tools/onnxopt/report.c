@@ -1,11 +1,10 @@
-#include "tools/onnxopt/report.h"
+#include "report.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "inspect/describe.h"
-#include "tools/onnxopt/check_report.h"
-#include "tools/onnxopt/display.h"
+#include "check_report.h"
+#include "display.h"
 
 enum {
     PAGE_WIDTH = 96
@@ -23,18 +22,16 @@ static void print_if_changed(FILE *stream, const char *label, int64_t before, in
 }
 
 /* The operators whose counts changed, in as many columns as fit. */
-static void print_operators(FILE *stream, oo_arena *arena, const report *facts)
+static void print_operators(console *c, const onnxopt_report *run)
 {
-    oo_operator_changes changes = oo_compare_operators(arena, &facts->before, &facts->after);
+    FILE *stream = c->err;
     string_list cells = {0};
     int width = 0;
-    for (int i = 0; i < changes.count; i++) {
-        oo_operator_change change = changes.items[i];
-        if (change.before == change.after)
-            continue;
-        const char *cell = oo_format(arena, "%s %" PRId64 " -> %" PRId64,
-                                     oo_safe_text(arena, change.name), change.before, change.after);
-        OO_PUSH(arena, &cells, cell);
+    for (size_t i = 0; i < run->operator_change_count; i++) {
+        const onnxopt_operator_change *change = run->operator_changes[i];
+        const char *cell = format_text(c, "%s %" PRId64 " -> %" PRId64, printable(c, change->name),
+                                       change->before, change->after);
+        append_string(c, &cells, cell);
         int size = (int)strnlen(cell, PAGE_WIDTH - 2);
         width = size > width ? size : width;
     }
@@ -47,84 +44,80 @@ static void print_operators(FILE *stream, oo_arena *arena, const report *facts)
     }
 }
 
-static void print_summary(FILE *stream, oo_arena *arena, const report *facts)
+static void print_summary(console *c, const report *facts, const onnxopt_report *run)
 {
-    const oo_summary *before = &facts->before, *after = &facts->after;
+    FILE *stream = c->err;
+    const onnxopt_summary *before = run->before, *after = run->after;
     const char *output = facts->chosen->output ? facts->chosen->output : "-";
-    fprintf(stream, "%s -> %s\n", oo_safe_text(arena, facts->chosen->input),
-            oo_safe_text(arena, output));
+    fprintf(stream, "%s -> %s\n", printable(c, facts->chosen->input), printable(c, output));
     print_count(stream, "nodes", before->nodes, after->nodes);
     print_count(stream, "initializers", before->initializers, after->initializers);
-    fprintf(stream, "  %-12s %10s -> %s\n", "weights", size_text(arena, before->weight_bytes),
-            size_text(arena, after->weight_bytes));
+    fprintf(stream, "  %-12s %10s -> %s\n", "weights", size_text(before->weight_bytes).text,
+            size_text(after->weight_bytes).text);
     print_if_changed(stream, "inputs", before->inputs, after->inputs);
     print_if_changed(stream, "outputs", before->outputs, after->outputs);
     print_if_changed(stream, "functions", before->functions, after->functions);
     print_if_changed(stream, "opset", before->opset, after->opset);
-    print_operators(stream, arena, facts);
-    for (int i = 0; i < facts->session->reports.count; i++)
-        fprintf(stream, "  %s\n", oo_safe_text(arena, facts->session->reports.items[i]));
+    print_operators(c, run);
+    for (size_t i = 0; i < run->note_count; i++)
+        fprintf(stream, "  %s\n", printable(c, run->notes[i]));
 }
 
-static void print_rules(FILE *stream, oo_arena *arena, const oo_session *session)
+static void print_rules(console *c, const onnxopt_report *run)
 {
-    fputs(session->rule_counts.count > 0 ? "rules fired:\n" : "rules fired: none\n", stream);
-    for (int i = 0; i < session->rule_counts.count; i++) {
-        const oo_rule_count *entry = session->rule_counts.items[i];
-        fprintf(stream, "  %8" PRId64 "  %s\n", entry->count, oo_safe_text(arena, entry->rule));
-    }
+    fputs(run->rule_count > 0 ? "rules fired:\n" : "rules fired: none\n", c->err);
+    for (size_t i = 0; i < run->rule_count; i++)
+        fprintf(c->err, "  %8" PRId64 "  %s\n", run->rules[i]->count,
+                printable(c, run->rules[i]->rule));
 }
 
 static void print_times(FILE *stream, const report *facts)
 {
     double total = 0;
     fputs("times:\n", stream);
-    for (int i = 0; i < facts->times.count; i++) {
-        stage_time stage = facts->times.items[i];
+    for (int i = 0; i < facts->time_count; i++) {
+        stage_time stage = facts->times[i];
         fprintf(stream, "  %10.2f ms  %s\n", stage.seconds * 1e3, stage.name);
         total += stage.seconds;
     }
     fprintf(stream, "  %10.2f ms  total\n", total * 1e3);
 }
 
-static void add_times(oo_json *json, const report *facts)
+static const char *json_times(console *c, const report *facts)
 {
-    cJSON *times = oo_json_add_array(json, json->root, "times");
-    for (int i = 0; i < facts->times.count; i++) {
-        cJSON *entry = oo_json_add_object(json, times, NULL);
-        oo_json_add_string(json, entry, "name", facts->times.items[i].name);
-        oo_json_add_number(json, entry, "seconds", facts->times.items[i].seconds);
-    }
+    const char *entries = "";
+    for (int i = 0; i < facts->time_count; i++)
+        entries = format_text(c, "%s%s{\"name\":%s,\"seconds\":%.15g}", entries, i ? "," : "",
+                              json_string(c, facts->times[i].name), facts->times[i].seconds);
+    return format_text(c, ",\"times\":[%s]", entries);
 }
 
-static void print_json(console *c, const report *facts)
+static void print_json_report(console *c, const report *facts)
 {
-    oo_json json;
-    cJSON *root = oo_json_open(&json, c->ctx);
-    oo_json_add_string(&json, root, "input", facts->chosen->input);
-    oo_json_add_string(&json, root, "output", facts->chosen->output);
-    oo_json_add_string(&json, root, "pipeline", facts->chosen->pipeline);
-    oo_describe_run(&json, facts->session, &facts->before, &facts->after);
-    if (facts->check)
-        add_check(&json, facts->check);
-    if (facts->chosen->time_passes)
-        add_times(&json, facts);
-    print_json_report(c, &json);
+    const options *chosen = facts->chosen;
+    const char *run = members_of(c, need(c, onnxopt_pipeline_report_json(facts->pipeline)));
+    print_json(c, c->err,
+               format_text(c, "\"input\":%s,\"output\":%s,\"pipeline\":%s,%s%s",
+                           json_string(c, chosen->input), json_string(c, chosen->output),
+                           json_string(c, chosen->pipeline), run,
+                           chosen->time_passes ? json_times(c, facts) : ""));
 }
 
 void print_report(console *c, const report *facts)
 {
     clear_progress(c);
     if (facts->chosen->json) {
-        print_json(c, facts);
+        print_json_report(c, facts);
         return;
     }
+    const onnxopt_report *run = need(c, onnxopt_pipeline_report(facts->pipeline));
+    const onnxopt_check_result *check = onnxopt_pipeline_check_result(facts->pipeline);
     if (!facts->chosen->quiet)
-        print_summary(c->err, c->ctx->arena, facts);
-    if (!facts->chosen->quiet && facts->check)
-        print_check(c->err, c->ctx->arena, facts->check);
+        print_summary(c, facts, run);
+    if (!facts->chosen->quiet && check)
+        print_check(c, check);
     if (facts->chosen->stats)
-        print_rules(c->err, c->ctx->arena, facts->session);
+        print_rules(c, run);
     if (facts->chosen->time_passes)
         print_times(c->err, facts);
 }

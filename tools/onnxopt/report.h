@@ -1,10 +1,7 @@
 /* What a pipeline run tells the user afterwards. */
 #pragma once
 
-#include "inspect/summary.h"
-#include "passes/manager/session.h"
-#include "runtime/check/check.h"
-#include "tools/onnxopt/options.h"
+#include "options.h"
 
 typedef struct {
     const char *name; /* a pass, "load", "check" or "save" */
@@ -13,10 +10,9 @@ typedef struct {
 
 typedef struct {
     const options *chosen;
-    const oo_session *session;
-    oo_summary before, after;
-    oo_check *check; /* NULL without --check */
-    OO_VEC(stage_time) times;
+    onnxopt_pipeline *pipeline;
+    stage_time *times;
+    int time_count;
 } report;
 
 /* Prints the parts that the options ask for, as text or JSON, to `c->err`. */

@@ -1,24 +1,22 @@
 /* onnxopt test: runs golden files, in this process. */
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/strings.h"
-#include "inspect/golden.h"
-#include "io/files/path.h"
-#include "tools/onnxopt/commands.h"
-#include "tools/onnxopt/console.h"
-#include "tools/onnxopt/display.h"
+#include "commands.h"
+#include "display.h"
+#include "interrupts.h"
+#include "string_list.h"
 
 typedef struct {
     int argc;
     char **argv;
     bool bless, check;
-    text_lines paths;
+    string_list paths;
 } test_run;
 
 typedef struct {
@@ -45,44 +43,41 @@ static void close_capture(void *argument)
 }
 
 /* It runs in the golden's folder, so that messages are the same from wherever tests are run. */
-static int execute(oo_ctx *ctx, const golden *test, bool check, const char **printed)
+static int execute(console *c, const onnxopt_golden *test, bool check, const char **printed)
 {
-    int added = check ? 3 : 2;
-    int count = test->command.count + added;
-    char **words = OO_NEW_ARRAY(ctx->arena, char *, count + 1);
-    words[0] = test->command.items[0];
-    words[1] = "--quiet";
-    words[2] = "--verify-each";
+    string_list words = {0};
+    append_string(c, &words, test->command[0]);
+    append_string(c, &words, "--quiet");
+    append_string(c, &words, "--verify-each");
     if (check)
-        words[3] = "--check";
-    memcpy(words + 1 + added, test->command.items + 1,
-           (size_t)(test->command.count - 1) * sizeof *words);
+        append_string(c, &words, "--check");
+    for (size_t i = 1; i < test->word_count; i++)
+        append_string(c, &words, test->command[i]);
 
-    capture output = {.home = open(".", O_RDONLY | O_DIRECTORY)};
-    oo_cleanup cleanup;
-    oo_defer(ctx, &cleanup, close_capture, &output);
-    output.stream = open_memstream(&output.text, &output.size);
-    if (!output.stream)
-        oo_fail_memory(ctx);
-    if (output.home < 0 || chdir(test->folder) != 0)
-        oo_fail_errno(ctx, test->path, "enter its folder");
-    int status = command_optimize(count, words, output.stream, output.stream);
-    if (fchdir(output.home) != 0)
-        oo_fail_errno(ctx, test->path, "leave its folder");
-    if (fflush(output.stream) != 0)
-        oo_fail_memory(ctx);
-    *printed = oo_memdup(ctx->arena, output.text, output.size);
-    oo_cleanup_run(ctx, &cleanup);
+    capture *output = allocate(c, 1, sizeof *output);
+    output->home = -1;
+    own(c, output, close_capture);
+    output->stream = open_memstream(&output->text, &output->size);
+    if (!output->stream)
+        fail_memory(c);
+    output->home = open(".", O_RDONLY | O_DIRECTORY);
+    if (output->home < 0 || chdir(test->folder) != 0)
+        fail_errno(c, test->path, "enter its folder");
+    int status =
+        command_optimize(words.count, (char **)words.items, output->stream, output->stream);
+    if (fchdir(output->home) != 0)
+        fail_errno(c, test->path, "leave its folder");
+    if (fflush(output->stream) != 0)
+        fail_memory(c);
+    *printed = output->text;
     return status;
 }
 
-static void print_failure(console *c, const golden *test, const char *reason, const char *details)
+static void print_failure(console *c, const onnxopt_golden *test, const char *reason,
+                          const char *details)
 {
-    oo_arena *arena = c->ctx->arena;
-    fprintf(c->out, "FAIL %s: %s\n", oo_safe_text(arena, test->path), reason);
-    text_lines lines = split_lines(arena, details);
-    for (int i = 0; i < lines.count; i++)
-        fprintf(c->out, "%s\n", oo_safe_text(arena, lines.items[i]));
+    fprintf(c->out, "FAIL %s: %s\n", printable(c, test->path), reason);
+    print_lines(c->out, details);
     fputc('\n', c->out);
     c->status = EXIT_FAILED;
 }
@@ -90,83 +85,66 @@ static void print_failure(console *c, const golden *test, const char *reason, co
 static void run_case(console *c, void *argument)
 {
     const test_case *chosen = argument;
-    oo_arena *arena = c->ctx->arena;
-    c->ctx->file = chosen->path;
-    golden test = read_golden(arena, chosen->path);
+    const onnxopt_golden *test = need(c, onnxopt_read_golden(c->context, chosen->path));
     const char *printed;
-    bool failed = execute(c->ctx, &test, chosen->check && test.checkable, &printed) != EXIT_DONE;
-    if (failed != test.must_fail) {
-        print_failure(c, &test,
+    bool failed = execute(c, test, chosen->check && test->checkable, &printed) != EXIT_DONE;
+    if (failed != test->must_fail) {
+        print_failure(c, test,
                       failed ? "the command failed (to expect that, write \"RUN: not onnxopt\")"
                              : "the command succeeded, but its RUN line says \"not\"",
                       printed);
         return;
     }
 
-    text_lines actual = trimmed_lines(arena, printed);
-    oo_buffer diff = {.arena = arena};
-    append_line_diff(&diff, test.expected, actual);
-    if (test.has_expectation && diff.size == 0)
+    const char *diff = need(c, onnxopt_golden_diff(test, printed));
+    if (test->has_expectation && !*diff)
         return;
     if (chosen->bless) {
         hold_interrupts();
-        bless_golden(arena, &test, actual);
-        fprintf(c->out, "blessed %s\n", oo_safe_text(arena, test.path));
+        need_success(c, onnxopt_bless_golden(test, printed));
+        fprintf(c->out, "blessed %s\n", printable(c, test->path));
     } else {
-        print_failure(c, &test,
-                      test.has_expectation ? "the output differs; --bless accepts it"
-                                           : "there is no EXPECT block; --bless writes one",
-                      oo_format(arena, "--- expected\n+++ actual\n%s", oo_buffer_text(&diff)));
+        print_failure(c, test,
+                      test->has_expectation ? "the output differs; --bless accepts it"
+                                            : "there is no EXPECT block; --bless writes one",
+                      format_text(c, "--- expected\n+++ actual\n%s", diff));
     }
 }
 
-static void close_folder(void *folder)
+static int by_name(const struct dirent **a, const struct dirent **b)
 {
-    closedir(folder);
+    return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static int by_text(const void *a, const void *b)
+/* `inputs` holds what goldens read. */
+static int is_listed(const struct dirent *entry)
 {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+    return entry->d_name[0] != '.' && strcmp(entry->d_name, "inputs") != 0;
 }
 
-/* Sorted, and without hidden entries and `inputs`, which holds what goldens read. */
-static text_lines list_folder(oo_ctx *ctx, const char *path)
+static void collect_folder(console *c, const char *path, string_list *paths)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        oo_fail_errno(ctx, path, "open it");
-    oo_cleanup cleanup;
-    oo_defer(ctx, &cleanup, close_folder, folder);
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, is_listed, by_name);
+    if (count < 0)
+        fail_errno(c, path, "open it");
+    if (entries)
+        own(c, entries, free);
+    for (int i = 0; i < count; i++)
+        own(c, entries[i], free);
     const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
-    text_lines entries = {0};
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        if (entry->d_name[0] == '.' || strcmp(entry->d_name, "inputs") == 0)
-            continue;
-        const char *inner = oo_format(ctx->arena, "%s%s%s", path, separator, entry->d_name);
-        OO_PUSH(ctx->arena, &entries, inner);
-    }
-    oo_cleanup_run(ctx, &cleanup);
-    if (entries.count > 0)
-        qsort(entries.items, (size_t)entries.count, sizeof *entries.items, by_text);
-    return entries;
-}
-
-static void collect_folder(oo_ctx *ctx, const char *path, text_lines *paths)
-{
-    text_lines entries = list_folder(ctx, path);
-    for (int i = 0; i < entries.count; i++) {
+    for (int i = 0; i < count; i++) {
+        const char *inner = format_text(c, "%s%s%s", path, separator, entries[i]->d_name);
         struct stat status;
-        if (lstat(entries.items[i], &status) == 0 && S_ISDIR(status.st_mode))
-            collect_folder(ctx, entries.items[i], paths);
-        else if (oo_glob_matches("*.onnxtxt", entries.items[i]))
-            OO_PUSH(ctx->arena, paths, entries.items[i]);
+        if (lstat(inner, &status) == 0 && S_ISDIR(status.st_mode))
+            collect_folder(c, inner, paths);
+        else if (fnmatch("*.onnxtxt", inner, 0) == 0)
+            append_string(c, paths, inner);
     }
 }
 
 static void read_arguments(console *c, test_run *run)
 {
-    oo_ctx *ctx = c->ctx;
     bool any_path = false;
     for (int i = 1; i < run->argc; i++) {
         const char *word = run->argv[i];
@@ -180,19 +158,20 @@ static void read_arguments(console *c, test_run *run)
             continue;
         }
         if (word[0] == '-')
-            fail_usage(c, "test has no option %s", oo_quoted(ctx->arena, word));
+            fail_usage(c, "test has no option %s", quoted(c, word));
         if (stat(word, &status) != 0)
-            oo_fail_errno(ctx, word, "open it");
+            fail_errno(c, word, "open it");
         if (S_ISDIR(status.st_mode))
-            collect_folder(ctx, word, &run->paths);
+            collect_folder(c, word, &run->paths);
         else
-            OO_PUSH(ctx->arena, &run->paths, word);
+            append_string(c, &run->paths, word);
         any_path = true;
     }
     if (!any_path)
         fail_usage(c, "test needs a golden file or a folder of them");
     if (run->paths.count == 0)
-        oo_fail(ctx, OO_ERROR_IO, "there is no .onnxtxt file to run");
+        fail(c, (onnxopt_diagnostic){.status = ONNXOPT_ERROR_IO,
+                                     .message = "there is no .onnxtxt file to run"});
 }
 
 static void run_tests(console *c, void *argument)

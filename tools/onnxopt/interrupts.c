@@ -1,0 +1,42 @@
+#include "interrupts.h"
+
+#include <signal.h>
+
+#include "common.h"
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+static volatile sig_atomic_t held_signal;
+
+static void hold_signal(int number)
+{
+    held_signal = number;
+}
+
+/* A signal that our parent ignores, as nohup does, stays ignored. */
+static void swap_handlers(void (*from)(int), void (*to)(int))
+{
+    for (int i = 0; i < COUNT(stop_signals); i++) {
+        struct sigaction action;
+        if (sigaction(stop_signals[i], NULL, &action) == 0 && action.sa_handler == from) {
+            action = (struct sigaction){.sa_handler = to};
+            sigaction(stop_signals[i], &action, NULL);
+        }
+    }
+}
+
+void hold_interrupts(void)
+{
+    swap_handlers(SIG_DFL, hold_signal);
+}
+
+void release_interrupts(void)
+{
+    swap_handlers(hold_signal, SIG_DFL);
+    if (held_signal)
+        raise(held_signal);
+}
+
+bool is_interrupted(void)
+{
+    return held_signal != 0;
+}
