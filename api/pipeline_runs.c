@@ -104,8 +104,10 @@ static void run(void *argument)
 
     oo_api_start_run(model);
     oo_run_pipeline(session, pipeline->steps, model);
-    if (pipeline->explained_rule)
-        record->account = oo_report_explanation(session);
+    if (pipeline->explained_rule) {
+        oo_rule_account account = oo_report_explanation(session);
+        record->explanation = oo_publish_explanation(ctx, &account);
+    }
     if (record->check)
         check_result(j);
     record->after = oo_summarize(ctx->arena, model);

@@ -3,7 +3,6 @@
 
 #include "api/api.h"
 #include "inspect/summary.h"
-#include "passes/manager/explain.h"
 #include "passes/manager/pipeline.h"
 #include "runtime/check/check.h"
 
@@ -11,7 +10,7 @@ typedef struct {
     bool succeeded;
     oo_summary before, after;
     oo_tally tally;
-    oo_rule_account account;
+    const onnxopt_explanation *explanation;
     oo_check *check;
     const onnxopt_check_result *check_result;
 } oo_run_record;

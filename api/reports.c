@@ -28,10 +28,8 @@ const onnxopt_check_result *onnxopt_pipeline_check_result(const onnxopt_pipeline
     return pipeline ? pipeline->latest.check_result : NULL;
 }
 
-static const onnxopt_explanation *publish_explanation(oo_ctx *ctx, const oo_rule_account *account)
+const onnxopt_explanation *oo_publish_explanation(oo_ctx *ctx, const oo_rule_account *account)
 {
-    if (!account->rule)
-        return NULL;
     const onnxopt_miss **misses = OO_RESULT_LIST(ctx, onnxopt_miss, account->misses.count);
     for (int i = 0; i < account->misses.count; i++) {
         oo_near_miss miss = account->misses.items[i];
@@ -39,6 +37,11 @@ static const onnxopt_explanation *publish_explanation(oo_ctx *ctx, const oo_rule
     }
     return OO_PUBLISH(ctx, onnxopt_explanation, account->rule, account->matched, misses,
                       account->misses.count);
+}
+
+const onnxopt_explanation *onnxopt_pipeline_explanation(const onnxopt_pipeline *pipeline)
+{
+    return pipeline ? pipeline->latest.explanation : NULL;
 }
 
 static const onnxopt_report *publish_report(oo_ctx *ctx, const oo_run_record *run)
@@ -55,8 +58,7 @@ static const onnxopt_report *publish_report(oo_ctx *ctx, const oo_run_record *ru
                       .after = oo_publish_summary(ctx, &run->after),
                       .operator_changes = oo_publish_operator_changes(ctx, changes),
                       .operator_change_count = changes.count, .rules = rules, .rule_count = count,
-                      .notes = tally->reports.items, .note_count = tally->reports.count,
-                      .explanation = publish_explanation(ctx, &run->account));
+                      .notes = tally->reports.items, .note_count = tally->reports.count);
 }
 
 typedef struct {

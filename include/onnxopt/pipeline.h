@@ -17,8 +17,8 @@ ONNXOPT_API onnxopt_pipeline *onnxopt_pipeline_new(onnxopt_context *context, con
 ONNXOPT_API void onnxopt_pipeline_verify_each(onnxopt_pipeline *pipeline, bool on);
 /* Records the model before the run and after each pass, as the columns of its HTML report. */
 ONNXOPT_API void onnxopt_pipeline_record_stages(onnxopt_pipeline *pipeline, bool on);
-/* Has the report say where the rule of that name nearly matched; NULL turns that off. The run fails
- * if none of its passes has such a rule. */
+/* Finds where the rule of that name nearly matched, for onnxopt_pipeline_explanation and the notes.
+ * NULL turns that off. The run fails if none of its passes has such a rule. */
 ONNXOPT_API onnxopt_status onnxopt_pipeline_explain(onnxopt_pipeline *pipeline, const char *rule);
 
 /* It may read, describe and write the model, but must not change it. Any status but ONNXOPT_OK
@@ -38,6 +38,23 @@ typedef struct {
     int64_t count;
 } onnxopt_rule_count;
 
+typedef struct {
+    const onnxopt_summary *before, *after;
+    const onnxopt_operator_change *const *operator_changes;
+    size_t operator_change_count;
+    const onnxopt_rule_count *const *rules; /* those that fired, in order of first firing */
+    size_t rule_count;
+    const char *const *notes; /* what the passes have to say, a line each */
+    size_t note_count;
+} onnxopt_report;
+
+/* Of the latest run. These three fail unless that succeeded. */
+ONNXOPT_API const onnxopt_report *onnxopt_pipeline_report(onnxopt_pipeline *pipeline);
+/* With "before", "after", "rules", "notes", and after a check "check" and any "not_checked". */
+ONNXOPT_API const char *onnxopt_pipeline_report_json(onnxopt_pipeline *pipeline);
+/* Adds a line of your own to the notes of those two. */
+ONNXOPT_API onnxopt_status onnxopt_pipeline_add_note(onnxopt_pipeline *pipeline, const char *note);
+
 /* A node that has the rule's root operator, and that the pipeline left in the model. */
 typedef struct {
     const char *node;  /* node "first" (Mul) */
@@ -52,23 +69,9 @@ typedef struct {
     size_t miss_count;
 } onnxopt_explanation;
 
-typedef struct {
-    const onnxopt_summary *before, *after;
-    const onnxopt_operator_change *const *operator_changes;
-    size_t operator_change_count;
-    const onnxopt_rule_count *const *rules; /* those that fired, in order of first firing */
-    size_t rule_count;
-    const char *const *notes; /* what the passes have to say, a line each */
-    size_t note_count;
-    const onnxopt_explanation *explanation; /* NULL unless one was asked for */
-} onnxopt_report;
-
-/* Of the latest run. These three fail unless that succeeded. */
-ONNXOPT_API const onnxopt_report *onnxopt_pipeline_report(onnxopt_pipeline *pipeline);
-/* With "before", "after", "rules", "notes", and after a check "check" and any "not_checked". */
-ONNXOPT_API const char *onnxopt_pipeline_report_json(onnxopt_pipeline *pipeline);
-/* Adds a line of your own to the notes of those two. */
-ONNXOPT_API onnxopt_status onnxopt_pipeline_add_note(onnxopt_pipeline *pipeline, const char *note);
+/* Of the latest run. NULL, with no error, unless that explained a rule. */
+ONNXOPT_API const onnxopt_explanation *
+onnxopt_pipeline_explanation(const onnxopt_pipeline *pipeline);
 
 #ifdef __cplusplus
 }

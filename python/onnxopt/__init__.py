@@ -6,13 +6,40 @@
 from typing import TYPE_CHECKING
 
 from ._api import info, passes, run, signature, summary
+from ._check import CheckError, CheckResult, Finding, check
+from ._compare import Diff, Difference, InterfaceChange, OperatorChange, WeightPair, diff
 from ._errors import Error, ModelWarning
+from ._explain import Explanation, Miss, explain
 from ._library import version as _version
+from ._pictures import dot, html
 
 if TYPE_CHECKING:
     from ._trainer import Trainer as Trainer
 
-__all__ = ["Error", "ModelWarning", "info", "passes", "run", "signature", "summary"]
+__all__ = [
+    "CheckError",
+    "CheckResult",
+    "Diff",
+    "Difference",
+    "Error",
+    "Explanation",
+    "Finding",
+    "InterfaceChange",
+    "Miss",
+    "ModelWarning",
+    "OperatorChange",
+    "WeightPair",
+    "check",
+    "diff",
+    "dot",
+    "explain",
+    "html",
+    "info",
+    "passes",
+    "run",
+    "signature",
+    "summary",
+]
 __version__ = _version()
 
 

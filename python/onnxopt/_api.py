@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
+from ._extensions import Extensions, FilePath, Paths
 from ._library import Context
 
 
@@ -18,9 +20,7 @@ class Proto(Protocol):
     def ParseFromString(self, data: bytes, /) -> Any: ...
 
 
-FilePath: TypeAlias = "str | os.PathLike[str]"
 Model: TypeAlias = "FilePath | bytes | bytearray | memoryview | Proto"
-Rules: TypeAlias = "FilePath | Iterable[FilePath] | None"
 _Proto = TypeVar("_Proto", bound=Proto)
 
 
@@ -43,10 +43,14 @@ def quoted(name: FilePath) -> str:
     return '"' + os.fspath(name).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _load(context: Context, model: Model, rules: Rules = None) -> None:
-    for path in [rules] if isinstance(rules, str | os.PathLike) else rules or ():
-        context.add_rule_file(path)
-    context.load(source_of(model))
+@contextmanager
+def opened(model: Model, extensions: Extensions) -> Iterator[Context]:
+    """A context that holds the model. The files of the block appear at its end, if it succeeds."""
+    with Context() as context:
+        extensions.add_to(context)
+        context.load(source_of(model))
+        with context.outputs_together():
+            yield context
 
 
 @overload
@@ -54,24 +58,43 @@ def run(
     model: FilePath | bytes | bytearray | memoryview,
     pipeline: str = ...,
     output: None = ...,
-    rules: Rules = ...,
+    rules: Paths = ...,
+    *,
+    plugins: Paths = ...,
 ) -> bytes: ...
 @overload
-def run(model: _Proto, pipeline: str = ..., output: None = ..., rules: Rules = ...) -> _Proto: ...
-@overload
-def run(model: Model, pipeline: str, output: FilePath, rules: Rules = ...) -> Path: ...
-@overload
-def run(model: Model, pipeline: str = ..., *, output: FilePath, rules: Rules = ...) -> Path: ...
 def run(
-    model: Model, pipeline: str = "simplify", output: FilePath | None = None, rules: Rules = None
+    model: _Proto,
+    pipeline: str = ...,
+    output: None = ...,
+    rules: Paths = ...,
+    *,
+    plugins: Paths = ...,
+) -> _Proto: ...
+@overload
+def run(
+    model: Model, pipeline: str, output: FilePath, rules: Paths = ..., *, plugins: Paths = ...
+) -> Path: ...
+@overload
+def run(
+    model: Model, pipeline: str = ..., *, output: FilePath, rules: Paths = ..., plugins: Paths = ...
+) -> Path: ...
+def run(
+    model: Model,
+    pipeline: str = "simplify",
+    output: FilePath | None = None,
+    rules: Paths = None,
+    *,
+    plugins: Paths = None,
 ) -> Any:
-    """Runs a pipeline, spelled as on the command line. `rules` names rule files.
+    """Runs a pipeline, spelled as on the command line.
+
+    `rules` names rule files, and `plugins` shared libraries, whose code is run.
 
     With `output` it writes that file and returns its path; from path to path the weights are
     streamed. Otherwise a ModelProto gives a new ModelProto, and anything else gives bytes.
     """
-    with Context() as context, context.outputs_together():
-        _load(context, model, rules)
+    with opened(model, Extensions(rules, plugins)) as context:
         context.run(pipeline)
         if output is not None:
             context.save(output)
@@ -86,11 +109,15 @@ def run(
 
 
 def summary(
-    model: Model, pipeline: str = "simplify", output: FilePath | None = None, rules: Rules = None
+    model: Model,
+    pipeline: str = "simplify",
+    output: FilePath | None = None,
+    rules: Paths = None,
+    *,
+    plugins: Paths = None,
 ) -> dict[str, Any]:
     """As `run`, but returns what happened: "before", "after", "rules" and "notes"."""
-    with Context() as context, context.outputs_together():
-        _load(context, model, rules)
+    with opened(model, Extensions(rules, plugins)) as context:
         facts = context.run_with_summary(pipeline)
         if output is not None:
             context.save(output)
@@ -99,8 +126,7 @@ def summary(
 
 def info(model: Model) -> dict[str, Any]:
     """What `onnxopt info --json` shows: inputs, outputs, operator counts and sizes."""
-    with Context() as context:
-        _load(context, model)
+    with opened(model, Extensions()) as context:
         return context.info()
 
 
@@ -109,7 +135,8 @@ def signature(model: Model) -> dict[str, Any] | None:
     return info(model).get("signature")
 
 
-def passes() -> dict[str, str]:
+def passes(*, plugins: Paths = None) -> dict[str, str]:
     """The name and summary of each pass."""
     with Context() as context:
+        Extensions(plugins=plugins).add_to(context)
         return context.passes()

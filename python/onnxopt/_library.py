@@ -6,14 +6,15 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ._errors import Error, ModelWarning, warn
 
 _Result = TypeVar("_Result")
-_Kind = TypeVar("_Kind", Error, ModelWarning)
+_Kind = TypeVar("_Kind", bound=Error | ModelWarning)
+_Error = TypeVar("_Error", bound=Error)
 _STATUSES = ("ok", "model", "pass", "usage", "io", "limit", "memory", "internal")
 
 
@@ -32,6 +33,7 @@ class _Diagnostic(ctypes.Structure):
 
 
 _WarningHandler = ctypes.CFUNCTYPE(None, c_void_p, POINTER(_Diagnostic))
+_Writer = ctypes.CFUNCTYPE(c_bool, c_void_p, c_void_p, c_size_t)
 
 # The result's type, then those of the arguments.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
@@ -42,14 +44,27 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "on_warning": (None, c_void_p, _WarningHandler, c_void_p),
     "load": (c_void_p, c_void_p, c_char_p),
     "load_memory": (c_void_p, c_void_p, c_char_p, c_size_t, c_char_p),
-    "run": (c_int, c_void_p, c_char_p),
-    "run_with_summary": (c_char_p, c_void_p, c_char_p),
     "model_info": (c_char_p, c_void_p),
     "save": (c_int, c_void_p, c_char_p),
     "save_memory": (c_void_p, c_void_p, POINTER(c_size_t)),
     "begin_outputs": (c_int, c_void_p),
     "commit_outputs": (c_int, c_void_p),
     "add_rule_file": (c_int, c_void_p, c_char_p),
+    "load_plugin": (c_int, c_void_p, c_char_p),
+    "write": (c_int, c_void_p, c_int, _Writer, c_void_p, POINTER(c_bool)),
+    "load_contents": (c_void_p, c_void_p, c_char_p),
+    "model_contents": (c_void_p, c_void_p),
+    "compare": (c_void_p, c_void_p, c_void_p, c_double, c_double),
+    "pipeline_new": (c_void_p, c_void_p, c_char_p),
+    "pipeline_run": (c_int, c_void_p, c_void_p),
+    "pipeline_report_json": (c_char_p, c_void_p),
+    "pipeline_record_stages": (None, c_void_p, c_bool),
+    "pipeline_explain": (c_int, c_void_p, c_char_p),
+    "pipeline_explanation": (c_void_p, c_void_p),
+    "pipeline_check": (None, c_void_p, c_bool),
+    "pipeline_check_inputs": (c_int, c_void_p, c_char_p),
+    "pipeline_check_tolerance": (c_int, c_void_p, c_double, c_double),
+    "pipeline_check_result": (c_void_p, c_void_p),
     "pass_name": (c_char_p, c_void_p, c_size_t),
     "pass_summary": (c_char_p, c_void_p, c_size_t),
 }
@@ -62,7 +77,7 @@ def _open_library() -> ctypes.CDLL:
     if not path.exists() and (checkout / "CMakeLists.txt").exists():
         path = checkout / "build" / "libonnxopt.so"
     try:
-        library = ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)  # so that plugins bind to it
     except OSError as error:
         raise ImportError(f"onnxopt needs its library, installed or built: {error}") from error
     for name, (result, *arguments) in _PROTOTYPES.items():
@@ -89,6 +104,11 @@ def _c_string(text: "str | os.PathLike[str]") -> bytes:
     return data
 
 
+def _input_path(path: "str | os.PathLike[str]") -> bytes:
+    data = _c_string(path)
+    return b"./-" if data == b"-" else data  # "-" would be standard input
+
+
 def _converted(kind: type[_Kind], found: _Diagnostic) -> _Kind:
     texts = {name: _text(getattr(found, name)) or None for name in ("file", "place", "why", "hint")}
     return kind(_text(found.message), line=found.line or None, column=found.column or None, **texts)
@@ -104,6 +124,7 @@ class Context:
             lambda _, warning: found.append(_converted(ModelWarning, warning.contents))
         )
         self.warnings = found
+        self._sources: list[object] = []
         self._context = None
         self._context = self._checked(_c.onnxopt_context_new())
         _c.onnxopt_on_warning(self._context, self._handler, None)
@@ -117,22 +138,34 @@ class Context:
     def _checked(self, result: _Result | None) -> _Result:
         if result:
             return result
+        raise self.latest_error(Error)
+
+    def latest_error(self, kind: type[_Error]) -> _Error:
         found = _c.onnxopt_error(self._context).contents
-        error = _converted(Error, found)
+        error = _converted(kind, found)
         error.kind = _STATUSES[found.status]
-        raise error
+        return error
+
+    def load_plugin(self, path: "str | os.PathLike[str]") -> None:
+        self._checked(_c.onnxopt_load_plugin(self._context, _c_string(path)) == 0)
 
     def add_rule_file(self, path: "str | os.PathLike[str]") -> None:
         self._checked(_c.onnxopt_add_rule_file(self._context, _c_string(path)) == 0)
 
     def load(self, source: "bytes | str | os.PathLike[str]") -> None:
-        self._source = source  # the library reads bytes in place
+        self._sources.append(source)  # the library reads bytes in place
         if isinstance(source, bytes):
             model = _c.onnxopt_load_memory(self._context, source, len(source), None)
         else:
-            path = _c_string(source)  # "-" would be standard input
-            model = _c.onnxopt_load(self._context, b"./-" if path == b"-" else path)
+            model = _c.onnxopt_load(self._context, _input_path(source))
         self._model = self._checked(model)
+
+    def load_contents(self, source: "bytes | str | os.PathLike[str]") -> int:
+        """The handle of a model, or of a weight file."""
+        if not isinstance(source, bytes):
+            return int(self._checked(_c.onnxopt_load_contents(self._context, _input_path(source))))
+        self.load(source)
+        return int(self._checked(_c.onnxopt_model_contents(self._model)))
 
     @contextmanager
     def outputs_together(self) -> Iterator[None]:
@@ -142,11 +175,19 @@ class Context:
         self._checked(_c.onnxopt_commit_outputs(self._context) == 0)
 
     def run(self, pipeline: str) -> None:
-        self._checked(_c.onnxopt_run(self._model, _c_string(pipeline)) == 0)
+        self.run_pipeline(self.new_pipeline(pipeline))
+
+    def new_pipeline(self, text: str) -> int:
+        """A handle to give settings to."""
+        return int(self._checked(_c.onnxopt_pipeline_new(self._context, _c_string(text))))
+
+    def run_pipeline(self, handle: int) -> None:
+        self._checked(_c.onnxopt_pipeline_run(handle, self._model) == 0)
 
     def run_with_summary(self, pipeline: str) -> dict[str, Any]:
-        text = _c.onnxopt_run_with_summary(self._model, _c_string(pipeline))
-        return dict(json.loads(self._checked(text)))
+        handle = self.new_pipeline(pipeline)
+        self.run_pipeline(handle)
+        return dict(json.loads(self._checked(_c.onnxopt_pipeline_report_json(handle))))
 
     def info(self) -> dict[str, Any]:
         return dict(json.loads(self._checked(_c.onnxopt_model_info(self._model))))

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from ._api import FilePath, Rules, info, quoted, run
+from ._api import info, opened, quoted, run
 from ._errors import Error
+from ._extensions import Extensions, FilePath
 from ._library import Context
 
 Arrays = dict[str, NDArray[Any]]
@@ -74,11 +75,16 @@ class Step:
         self._metadata: dict[str, str] | None = None
 
     @staticmethod
-    def make(source: FilePath | bytes, pipeline: str, rules: Rules = None) -> tuple[Step, Arrays]:
+    def make(
+        source: FilePath | bytes, pipeline: str, extensions: Extensions
+    ) -> tuple[Step, Arrays]:
         """The step that the pipeline gives, and its initial state."""
         step = Step()
         with tempfile.TemporaryDirectory() as folder:
-            whole = run(source, pipeline, Path(folder, "whole.onnx"), rules)
+            whole = Path(folder, "whole.onnx")
+            with opened(source, extensions) as context:
+                context.run(pipeline)
+                context.save(whole)
             facts = info(whole)
             names = _state_names(facts)
             plain = [e["name"] for e in facts["inputs"] if not e.get("has_default")]
@@ -116,7 +122,7 @@ class Step:
             bound = Path(folder, "bound.onnx")
             options = f"file={quoted(path)},rewritten={str(rewritten).lower()}"
             self.run_with(self.path, state, f"bind-weights({options})", bound)
-            return Step.make(bound, "none")
+            return Step.make(bound, "none", Extensions())
 
     def write_inference_graph(self, outputs: list[str], folder: str) -> Path:
         """`mode` knows the update of running statistics by its outputs, so they go last."""

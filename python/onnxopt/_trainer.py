@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._api import FilePath, Model, Rules, info, source_of
+from ._api import Model, info, source_of
 from ._errors import Error
+from ._extensions import Extensions, FilePath, Paths
 from ._runtime import OrtValue, open_session
 from ._step import Arrays, Step
 
@@ -38,13 +39,14 @@ class Trainer:
         pipeline: str = "none",
         *,
         providers: Sequence[str | tuple[str, Mapping[str, Any]]] = ("CPUExecutionProvider",),
-        rules: Rules = None,
+        rules: Paths = None,
+        plugins: Paths = None,
     ) -> None:
         source = source_of(model)
         self._lock = threading.RLock()
         self._providers = list(providers)
         self._device = _device_of(self._providers[0])
-        step, weights = Step.make(source, pipeline, rules)
+        step, weights = Step.make(source, pipeline, Extensions(rules, plugins))
         self._read_roles(info(source), step.signature)
         self._adopt(step, weights)
 
