@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import onnx
 import pytest
@@ -14,7 +15,8 @@ CLASSIFIER = ROOT / "examples" / "classifier.onnxtxt"
 
 
 def shell(command, cwd, **variables):
-    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    environment = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
+    environment |= {name: str(value) for name, value in variables.items()}
     done = subprocess.run(
         ["bash", "-ec", command], cwd=cwd, env=environment, capture_output=True, text=True
     )
@@ -34,7 +36,7 @@ def prefix(tmp_path_factory):
 
 @pytest.fixture
 def use(prefix, tmp_path):
-    """Runs a command among copies of the examples, with the installation on the usual paths."""
+    """Runs a command among copies of the examples, with the installation on the builders' paths."""
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     (libdir,) = {path.parent for path in prefix.rglob("libonnxopt.a")}
     return lambda command: shell(
@@ -44,7 +46,6 @@ def use(prefix, tmp_path):
         PREFIX=prefix,
         CMAKE_PREFIX_PATH=prefix,
         PKG_CONFIG_PATH=libdir / "pkgconfig",
-        LD_LIBRARY_PATH=libdir,
         LIBDIR=libdir,
     )
 
@@ -64,23 +65,29 @@ def use(prefix, tmp_path):
 )
 def test_a_program_runs_a_pipeline(use, build, tmp_path):
     use(build)
-    use("./optimize decompose,joint classifier.onnxtxt joint.onnx")
+    use("LD_LIBRARY_PATH=$LIBDIR ./optimize decompose,joint classifier.onnxtxt joint.onnx")
     onnxopt("-p", "decompose,joint", CLASSIFIER, "-o", tmp_path / "expected.onnx")
     assert signature(onnx.load(tmp_path / "joint.onnx"))
     assert (tmp_path / "joint.onnx").read_bytes() == (tmp_path / "expected.onnx").read_bytes()
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        "cmake -S plugin -B out && cmake --build out && mv out/libexpand_powers.so powers.so",
-        "cc -shared -fPIC plugin/expand_powers.c "
-        "$(pkg-config --cflags --libs onnxopt) -o powers.so",
-    ],
-    ids=["cmake", "pkg-config"],
-)
-def test_a_plugin_adds_a_pass(use, build, tmp_path):
-    use(build)
+CMAKE_PLUGIN = "cmake -S plugin -B out && cmake --build out && mv out/libexpand_powers.so powers.so"
+PLUGIN_BUILDS = {
+    "cmake": CMAKE_PLUGIN,
+    "cmake-linked": f"sed -i s/::plugin/::onnxopt/ plugin/CMakeLists.txt && {CMAKE_PLUGIN}",
+    "pkg-config": "cc -shared -fPIC plugin/expand_powers.c "
+    "$(pkg-config --cflags --libs onnxopt) -o powers.so",
+}
+
+
+@pytest.fixture(params=PLUGIN_BUILDS)
+def plugin(request, use):
+    use(PLUGIN_BUILDS[request.param])
+    needs_library = "[libonnxopt.so.0]" in use("readelf --dynamic powers.so")
+    assert needs_library == (request.param != "cmake")
+
+
+def test_a_plugin_adds_a_pass(use, plugin, tmp_path):
     assert "most=" in use("onnxopt --plugin powers.so --help expand-powers")
     for pipeline, counts in [
         ("expand-powers", {"Mul": 2, "Pow": 1}),
@@ -89,6 +96,21 @@ def test_a_plugin_adds_a_pass(use, build, tmp_path):
         use(f"onnxopt --plugin powers.so -p '{pipeline}' plugin/powers.onnxtxt -o out.onnx")
         assert op_counts(onnx.load(tmp_path / "out.onnx")) == counts
         assert_same_results(tmp_path / "plugin" / "powers.onnxtxt", tmp_path / "out.onnx")
+
+
+def test_a_plugin_brings_no_second_copy_of_the_library(use, plugin):
+    """Not even where the loader could find one."""
+    trace = use("LD_LIBRARY_PATH=$LIBDIR LD_DEBUG=files onnxopt --plugin powers.so --version 2>&1")
+    loaded = re.findall(r"calling init: (.*)", trace)
+    assert "./powers.so" in loaded
+    assert [path for path in loaded if "libonnxopt" in path] == []
+
+
+def test_a_plugin_loads_into_the_built_program_and_into_python(use, plugin):
+    assert "expand-powers" in use(f"'{PROGRAM}' --plugin powers.so --list-passes")
+    code = 'import onnxopt; print(*onnxopt.passes(plugins="powers.so"))'
+    command = f"PYTHONPATH='{ROOT / 'python'}' '{sys.executable}' -c '{code}'"
+    assert "expand-powers" in use(command).split()
 
 
 def test_a_rule_file_has_its_own_golden(use):

@@ -94,6 +94,17 @@ def check_contents(wheel, environment):
         assert needed and all(map(SYSTEM_LIBRARY.fullmatch, needed)) and "TEXTREL" not in dynamic
 
 
+def check_plugin_loads(environment):
+    """It links the library of an ordinary installation, which is then nowhere to be found."""
+    source, plugin = ROOT / "examples" / "plugin" / "expand_powers.c", environment / "powers.so"
+    paths = [f"-I{ROOT / 'include'}", f"-L{support.PROGRAM.parent}"]
+    call("cc", "-shared", "-fPIC", source, *paths, "-lonnxopt", "-o", plugin)
+    programs = environment / "bin"
+    assert "expand-powers" in call(programs / "onnxopt", "--plugin", plugin, "--list-passes")
+    code = "import sys, onnxopt; print(*onnxopt.passes(plugins=sys.argv[1]))"
+    assert "expand-powers" in call(programs / "python", "-c", code, plugin, cwd=environment)
+
+
 def test_a_wheel_and_a_git_url_give_the_same_bytes(wheel, tmp_path):
     """One test, so that parallel workers do not each build the wheel."""
     support.onnxopt("-p", "joint,simplify", CLASSIFIER, "-o", tmp_path / "expected.onnx")
@@ -102,6 +113,7 @@ def test_a_wheel_and_a_git_url_give_the_same_bytes(wheel, tmp_path):
     from_wheel = fresh_environment(tmp_path / "wheel", wheel)
     check_contents(wheel, from_wheel)
     assert results_of(from_wheel) == expected
+    check_plugin_loads(from_wheel)
 
     # The build tools are this environment's. Unoptimised, this second build takes a fraction.
     url = f"git+{repository_from_sdist(tmp_path / 'repository').as_uri()}"

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -65,17 +66,6 @@ static const char model_text[] =
     "}"
     "<domain: \"local\", opset_import: [\"\" : 18]> Act (v) => (r) { r = Softsign (v) }";
 
-static const struct {
-    const char *pipeline, *output;
-} jobs[] = {
-    {"simplify", "out.onnx"},
-    {"decompose,convert-opset(to=13),infer-shapes", "out.onnxtxt"},
-    {"loss(kind=mse),joint,optimizer(kind=adam)", "out.onnx"},
-    {"joint,partition(part=backward)", "out.onnxtxt"},
-    {"strip-weights(file=weights),bind-weights(file=weights)", "out.html"},
-    {"inline,rewrite,double-negations,set-shapes(N=2),extract(output=h)", "out.dot"},
-};
-
 static onnxopt_status double_negations(onnxopt_graph *graph, const onnxopt_options *options,
                                        void *context)
 {
@@ -99,12 +89,97 @@ static bool prepare(onnxopt_context *context)
                                  context) == ONNXOPT_OK;
 }
 
+static bool just_run(onnxopt_context *context, onnxopt_model *model, const char *pipeline)
+{
+    (void)context;
+    return onnxopt_run(model, pipeline) == ONNXOPT_OK;
+}
+
+static bool discard(void *user, const void *data, size_t size)
+{
+    (void)user, (void)data, (void)size;
+    return true;
+}
+
+static onnxopt_status print_model(void *user, onnxopt_model *model, const char *pass,
+                                  double seconds)
+{
+    (void)pass, (void)seconds;
+    return onnxopt_write(model, ONNXOPT_FORMAT_SHORT_TEXT, discard, user, NULL);
+}
+
+static bool compare(onnxopt_contents *before, onnxopt_contents *after)
+{
+    return onnxopt_describe(after) && onnxopt_describe_json(after) &&
+           onnxopt_diff_json(onnxopt_compare(before, after, 0, 0));
+}
+
+static bool run_and_inspect(onnxopt_context *context, onnxopt_model *model, const char *text)
+{
+    onnxopt_pipeline *pipeline = onnxopt_pipeline_new(context, text);
+    onnxopt_pipeline_verify_each(pipeline, true);
+    onnxopt_pipeline_record_stages(pipeline, true);
+    onnxopt_pipeline_after_pass(pipeline, print_model, NULL);
+    if (onnxopt_pipeline_explain(pipeline, "sign") ||
+        onnxopt_pipeline_check_inputs(pipeline, "unused") ||
+        onnxopt_pipeline_run(pipeline, model) || onnxopt_pipeline_add_note(pipeline, "mine") ||
+        !onnxopt_pipeline_report(pipeline) || !onnxopt_pipeline_report_json(pipeline))
+        return false;
+    for (onnxopt_format format = ONNXOPT_FORMAT_BINARY; format <= ONNXOPT_FORMAT_HTML; format++)
+        if (onnxopt_write(model, format, discard, NULL, NULL))
+            return false;
+    onnxopt_contents *original = onnxopt_model_contents(
+        onnxopt_load_memory(context, model_text, sizeof model_text - 1, NULL));
+    return original && compare(original, onnxopt_model_contents(model)) &&
+           compare(original, onnxopt_load_contents(context, "weights"));
+}
+
+static bool read_catalog(onnxopt_context *context, onnxopt_model *model, const char *pass)
+{
+    (void)model;
+    for (onnxopt_escape_style style = 0; style <= ONNXOPT_ESCAPE_JSON; style++)
+        if (!onnxopt_escape(context, "a\"\xff", style))
+            return false;
+    return onnxopt_nearest(context, "word", &pass, 1) && onnxopt_describe_pass(context, pass) &&
+           onnxopt_pass_rules(context, pass) && onnxopt_list_operators(context);
+}
+
+static bool use_golden(onnxopt_context *context, onnxopt_model *model, const char *printed)
+{
+    (void)model;
+    static const char text[] = "# RUN: onnxopt %s\n";
+    int file = creat("golden", 0600);
+    /* Check's assertions allocate, so they cannot stand here. */
+    if (write(file, text, strlen(text)) < 0 || close(file) != 0)
+        abort();
+    const onnxopt_golden *golden = onnxopt_read_golden(context, "golden");
+    bool done =
+        onnxopt_golden_diff(golden, printed) && onnxopt_bless_golden(golden, printed) == ONNXOPT_OK;
+    return unlink("golden") == 0 && done;
+}
+
+static const struct {
+    const char *pipeline, *output;
+    bool (*work)(onnxopt_context *context, onnxopt_model *model, const char *pipeline);
+} jobs[] = {
+    {"simplify", "out.onnx", just_run},
+    {"decompose,convert-opset(to=13),infer-shapes", "out.onnxtxt", just_run},
+    {"loss(kind=mse),joint,optimizer(kind=adam)", "out.onnx", just_run},
+    {"joint,partition(part=backward)", "out.onnxtxt", just_run},
+    {"strip-weights(file=weights),bind-weights(file=weights)", "out.html", just_run},
+    {"inline,rewrite,double-negations,set-shapes(N=2),extract(output=h)", "out.dot", just_run},
+    {"inline,rewrite,strip-weights(file=weights),bind-weights(file=weights)", "out.onnx",
+     run_and_inspect},
+    {"canonicalize", "out.onnx", read_catalog},
+    {"none", "out.onnx", use_golden},
+};
+
 /* Text is read, then binary is written and read, so that both formats take part. */
 static bool run_job(onnxopt_context *context, int row)
 {
     size_t size = 0;
     onnxopt_model *model = onnxopt_load_memory(context, model_text, sizeof model_text - 1, NULL);
-    if (!model || onnxopt_run(model, jobs[row].pipeline) != ONNXOPT_OK)
+    if (!model || !jobs[row].work(context, model, jobs[row].pipeline))
         return false;
     const void *bytes = onnxopt_save_memory(model, &size);
     model = bytes ? onnxopt_load_memory(context, bytes, size, NULL) : NULL;
