@@ -6,7 +6,8 @@ static void require_no_failure(const onnxopt_context *context)
 {
     if (context->outputs_failed)
         oo_fail(context->ctx, OO_ERROR_USAGE,
-                "nothing is written, because a call failed after onnxopt_begin_outputs");
+                "nothing is written, because a call failed after onnxopt_begin_outputs, or the "
+                "outputs were discarded");
 }
 
 void oo_api_save(oo_model *model, const char *path)

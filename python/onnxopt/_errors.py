@@ -1,5 +1,6 @@
 """The library's diagnostics, as exceptions and warnings."""
 
+import contextlib
 import sys
 import warnings
 from pathlib import Path
@@ -46,10 +47,10 @@ class ModelWarning(_Diagnostic, UserWarning):
 
 
 def warn(warning: Warning) -> None:
-    """Attributes the warning to the nearest caller outside this package."""
+    """Attributes the warning to the nearest caller outside this package and its `with` blocks."""
     package = str(Path(__file__).parent / "_")[:-1]
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_code.co_filename.startswith(package):
+    while frame and frame.f_code.co_filename.startswith((package, contextlib.__file__)):
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)

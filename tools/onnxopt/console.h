@@ -62,15 +62,17 @@ const char *quoted(console *c, const char *text);
 /* NULL gives null. */
 const char *json_string(console *c, const char *text);
 
-/* An onnxopt_writer for `c->out`. A reader may leave early, as `head` does, and that is no error.
+/* An onnxopt_writer for the `out` of the console `user`. A reader may leave early, as `head` does,
+ * and that is no error.
  */
-bool write_output(void *c, const void *data, size_t size);
+bool write_output(void *user, const void *data, size_t size);
 /* False if the reader has left; fails if any other write did. */
 bool flush_output(console *c);
 
-/* These two cannot fail. The first takes the progress line off the terminal. */
+/* These two cannot fail. The first takes the progress line off the terminal, and the second is the
+ * warning handler of the console `user`. */
 void clear_progress(console *c);
-void warn(void *c, const onnxopt_diagnostic *warning);
+void warn(void *user, const onnxopt_diagnostic *warning);
 
 /* What stands between the braces of a JSON object. */
 const char *members_of(console *c, const char *object);

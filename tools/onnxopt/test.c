@@ -128,8 +128,9 @@ static void collect_folder(console *c, const char *path, string_list *paths)
     int count = scandir(path, &entries, is_listed, by_name);
     if (count < 0)
         fail_errno(c, path, "open it");
-    if (entries)
-        own(c, entries, free);
+    if (!entries)
+        return;
+    own(c, entries, free);
     for (int i = 0; i < count; i++)
         own(c, entries[i], free);
     const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
