@@ -1,5 +1,6 @@
 /* Contexts and diagnostics. */
 #include "api/api.h"
+#include "api/editing.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
@@ -68,6 +69,7 @@ void oo_api_raise_latest(onnxopt_context *context, oo_diagnostic otherwise)
 
 void oo_api_settle(oo_model *model)
 {
+    oo_api_finish_edits(model);
     oo_sort_graph(model->graph);
     oo_verify(model);
     oo_infer_model(model);

@@ -1,5 +1,6 @@
 /* Loading, running and saving. */
 #include "api/api.h"
+#include "api/editing.h"
 #include "io/io.h"
 #include "ir/infer/infer.h"
 #include "passes/manager/pipeline.h"
@@ -189,6 +190,7 @@ const char *onnxopt_model_metadata(const onnxopt_model *model, const char *key)
 
 static void infer(void *model)
 {
+    oo_api_refresh_calls(model);
     oo_infer_model(model);
 }
 

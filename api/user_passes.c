@@ -9,6 +9,7 @@ typedef struct {
     oo_pass pass;
     onnxopt_pass *function;
     void *user;
+    bool visits_functions;
 } user_pass;
 
 static void visit_graph(oo_graph *graph, void *argument)
@@ -33,7 +34,11 @@ static void verify(void *model)
 static void run_user_pass(oo_run *run)
 {
     uint64_t edits = run->model->edits;
+    int functions =
+        ((const user_pass *)run->pass)->visits_functions ? run->model->functions.count : 0;
     oo_visit_graphs(run->model->graph, visit_graph, run);
+    for (int i = 0; i < functions && i < run->model->functions.count; i++)
+        oo_visit_graphs(run->model->functions.items[i]->body, visit_graph, run);
     if (run->model->edits == edits || oo_protect(run->ctx, verify, run->model) == OO_OK)
         return;
     oo_diagnostic error = run->ctx->error;
@@ -84,7 +89,15 @@ onnxopt_status onnxopt_register_pass(onnxopt_context *context, const char *name,
                                      const char *summary, const char *const *options,
                                      onnxopt_pass *pass, void *user)
 {
-    request r = {context, options, {{.name = name, .summary = summary}, pass, user}};
+    request r = {context, options, {{.name = name, .summary = summary}, pass, user, false}};
+    return context ? oo_api_call(context->ctx, register_pass, &r) : ONNXOPT_ERROR_USAGE;
+}
+
+onnxopt_status onnxopt_register_pass_with_functions(onnxopt_context *context, const char *name,
+                                                    const char *summary, const char *const *options,
+                                                    onnxopt_pass *pass, void *user)
+{
+    request r = {context, options, {{.name = name, .summary = summary}, pass, user, true}};
     return context ? oo_api_call(context->ctx, register_pass, &r) : ONNXOPT_ERROR_USAGE;
 }
 

@@ -1,5 +1,5 @@
 /* Reading graphs, nodes and values. */
-#include "api/api.h"
+#include "api/handles.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 
@@ -15,14 +15,20 @@ static int position(size_t index)
     return index < INT_MAX ? (int)index : INT_MAX;
 }
 
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 onnxopt_model *onnxopt_graph_model(const onnxopt_graph *graph)
 {
     return graph ? (onnxopt_model *)GRAPH(graph)->model : NULL;
+}
+
+const char *onnxopt_graph_name(const onnxopt_graph *graph)
+{
+    return graph ? oo_api_text(GRAPH(graph)->name) : "";
+}
+
+onnxopt_node *onnxopt_graph_owner(const onnxopt_graph *graph)
+{
+    oo_node *owner = graph ? GRAPH(graph)->owner : NULL;
+    return owner && owner->op_type ? (onnxopt_node *)owner : NULL;
 }
 
 onnxopt_value *onnxopt_graph_input(const onnxopt_graph *graph, size_t index)
@@ -49,6 +55,24 @@ onnxopt_node *onnxopt_next_node(const onnxopt_node *node)
     return node ? (onnxopt_node *)oo_next_node(NODE(node)) : NULL;
 }
 
+onnxopt_value *onnxopt_first_initializer(const onnxopt_graph *graph)
+{
+    return graph ? (onnxopt_value *)GRAPH(graph)->first_initializer : NULL;
+}
+
+onnxopt_value *onnxopt_next_initializer(const onnxopt_value *value)
+{
+    oo_value *next = value ? VALUE(value)->next_initializer : NULL;
+    while (next && !next->initializer && !next->sparse_initializer) /* removed meanwhile */
+        next = next->next_initializer;
+    return (onnxopt_value *)next;
+}
+
+onnxopt_graph *onnxopt_node_graph(const onnxopt_node *node)
+{
+    return node ? (onnxopt_graph *)NODE(node)->graph : NULL;
+}
+
 bool onnxopt_node_is(const onnxopt_node *node, const char *op)
 {
     if (!node || !op)
@@ -62,7 +86,7 @@ bool onnxopt_node_is(const onnxopt_node *node, const char *op)
 
 const char *onnxopt_node_op_type(const onnxopt_node *node)
 {
-    return node ? or_empty(NODE(node)->op_type) : "";
+    return node ? oo_api_text(NODE(node)->op_type) : "";
 }
 
 const char *onnxopt_node_domain(const onnxopt_node *node)
@@ -72,7 +96,7 @@ const char *onnxopt_node_domain(const onnxopt_node *node)
 
 const char *onnxopt_node_name(const onnxopt_node *node)
 {
-    return node ? or_empty(NODE(node)->name) : "";
+    return node ? oo_api_text(NODE(node)->name) : "";
 }
 
 size_t onnxopt_node_input_count(const onnxopt_node *node)
@@ -102,6 +126,31 @@ onnxopt_graph *onnxopt_node_subgraph(const onnxopt_node *node, size_t index)
 
 typedef struct {
     const oo_node *node;
+    onnxopt_value **values;
+    size_t room, count;
+} capture_request;
+
+static void list_captures(void *argument)
+{
+    capture_request *r = argument;
+    oo_arena *scratch = oo_arena_open(oo_node_ctx(r->node));
+    oo_values captures = oo_captures(scratch, r->node);
+    r->count = captures.count;
+    for (size_t i = 0; r->values && i < r->count && i < r->room; i++)
+        r->values[i] = (onnxopt_value *)captures.items[i];
+    oo_arena_close(scratch);
+}
+
+size_t onnxopt_node_captures(const onnxopt_node *node, onnxopt_value **values, size_t room)
+{
+    capture_request r = {NODE(node), values, room, 0};
+    if (node)
+        oo_api_call(oo_node_ctx(r.node), list_captures, &r);
+    return r.count;
+}
+
+typedef struct {
+    const oo_node *node;
     int index;
     oo_ints ints;
     bool found;
@@ -124,33 +173,14 @@ bool onnxopt_node_operand_ints(const onnxopt_node *node, size_t index, const int
     return r.found;
 }
 
-bool onnxopt_node_attribute(const onnxopt_node *node, const char *name,
-                            onnxopt_attribute *attribute)
-{
-    const oo_attr *attr = node && name ? oo_get_attr(NODE(node), name) : NULL;
-    if (!attr || attr->reference)
-        return false;
-    onnxopt_attribute found = {
-        .name = attr->name, .kind = (onnxopt_attribute_kind)attr->kind, .count = attr->count};
-    if (attr->kind == OO_ATTR_FLOAT)
-        found.f = attr->f;
-    else if (attr->kind == OO_ATTR_INT)
-        found.i = attr->i;
-    else if (attr->kind == OO_ATTR_STRING)
-        found.s = or_empty(attr->s.data);
-    else if (attr->kind == OO_ATTR_FLOATS)
-        found.floats = attr->floats;
-    else if (attr->kind == OO_ATTR_INTS)
-        found.ints = attr->ints;
-    else
-        return false;
-    *attribute = found;
-    return true;
-}
-
 const char *onnxopt_value_name(const onnxopt_value *value)
 {
-    return value ? or_empty(VALUE(value)->name) : "";
+    return value ? oo_api_text(VALUE(value)->name) : "";
+}
+
+onnxopt_graph *onnxopt_value_graph(const onnxopt_value *value)
+{
+    return value ? (onnxopt_graph *)VALUE(value)->graph : NULL;
 }
 
 onnxopt_node *onnxopt_value_producer(const onnxopt_value *value)

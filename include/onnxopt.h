@@ -16,12 +16,15 @@
 #ifndef ONNXOPT_H
 #define ONNXOPT_H
 
+#include "onnxopt/attributes.h"
 #include "onnxopt/build.h"
 #include "onnxopt/catalog.h"
 #include "onnxopt/check.h"
 #include "onnxopt/compare.h"
 #include "onnxopt/context.h"
 #include "onnxopt/golden.h"
+#include "onnxopt/dimensions.h"
+#include "onnxopt/functions.h"
 #include "onnxopt/graph.h"
 #include "onnxopt/inspect.h"
 #include "onnxopt/messages.h"
@@ -29,5 +32,7 @@
 #include "onnxopt/passes.h"
 #include "onnxopt/pipeline.h"
 #include "onnxopt/rules.h"
+#include "onnxopt/tensors.h"
+#include "onnxopt/types.h"
 
 #endif

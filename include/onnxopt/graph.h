@@ -15,12 +15,19 @@ typedef struct onnxopt_value onnxopt_value;
 /* The main graph, with types and shapes inferred. */
 ONNXOPT_API onnxopt_graph *onnxopt_model_graph(onnxopt_model *model);
 ONNXOPT_API onnxopt_model *onnxopt_graph_model(const onnxopt_graph *graph);
+ONNXOPT_API const char *onnxopt_graph_name(const onnxopt_graph *graph);
+/* The node that holds a subgraph; NULL for other graphs, and until a node takes a new one. */
+ONNXOPT_API onnxopt_node *onnxopt_graph_owner(const onnxopt_graph *graph);
 ONNXOPT_API onnxopt_value *onnxopt_graph_input(const onnxopt_graph *graph, size_t index);
 ONNXOPT_API onnxopt_value *onnxopt_graph_output(const onnxopt_graph *graph, size_t index);
 /* In an order that can be run. onnxopt_next_node also works on a node that was just removed. */
 ONNXOPT_API onnxopt_node *onnxopt_first_node(const onnxopt_graph *graph);
 ONNXOPT_API onnxopt_node *onnxopt_next_node(const onnxopt_node *node);
+/* Sparse ones and the defaults of inputs too. */
+ONNXOPT_API onnxopt_value *onnxopt_first_initializer(const onnxopt_graph *graph);
+ONNXOPT_API onnxopt_value *onnxopt_next_initializer(const onnxopt_value *value);
 
+ONNXOPT_API onnxopt_graph *onnxopt_node_graph(const onnxopt_node *node);
 /* "Relu", or for another domain "com.acme.Warp". */
 ONNXOPT_API bool onnxopt_node_is(const onnxopt_node *node, const char *op);
 /* These three give "" where the node has none. */
@@ -33,37 +40,18 @@ ONNXOPT_API size_t onnxopt_node_output_count(const onnxopt_node *node);
 ONNXOPT_API onnxopt_value *onnxopt_node_input(const onnxopt_node *node, size_t index);
 ONNXOPT_API onnxopt_value *onnxopt_node_output(const onnxopt_node *node, size_t index);
 ONNXOPT_API onnxopt_graph *onnxopt_node_subgraph(const onnxopt_node *node, size_t index);
+/* Writes up to `room` of the values from outside that its subgraphs read, once each, and returns
+ * how many there are. */
+ONNXOPT_API size_t onnxopt_node_captures(const onnxopt_node *node, onnxopt_value **values,
+                                         size_t room);
 /* A constant list such as Squeeze's axes, by its input position in the newest opset, wherever the
  * model's opset keeps it. False if it is absent or not constant. */
 ONNXOPT_API bool onnxopt_node_operand_ints(const onnxopt_node *node, size_t index,
                                            const int64_t **items, size_t *count);
 
-/* Numbered as in ONNX. */
-typedef enum {
-    ONNXOPT_ATTRIBUTE_FLOAT = 1,
-    ONNXOPT_ATTRIBUTE_INT = 2,
-    ONNXOPT_ATTRIBUTE_STRING = 3,
-    ONNXOPT_ATTRIBUTE_FLOATS = 6,
-    ONNXOPT_ATTRIBUTE_INTS = 7
-} onnxopt_attribute_kind;
-
-typedef struct {
-    const char *name;
-    onnxopt_attribute_kind kind;
-    float f;
-    int64_t i;
-    const char *s;
-    const float *floats;
-    const int64_t *ints;
-    size_t count; /* of a list */
-} onnxopt_attribute;
-
-/* The node's own, else the operator's default. False if there is none of these kinds. */
-ONNXOPT_API bool onnxopt_node_attribute(const onnxopt_node *node, const char *name,
-                                        onnxopt_attribute *attribute);
-
 /* "" until a new value is saved. */
 ONNXOPT_API const char *onnxopt_value_name(const onnxopt_value *value);
+ONNXOPT_API onnxopt_graph *onnxopt_value_graph(const onnxopt_value *value);
 /* NULL for inputs and initializers. */
 ONNXOPT_API onnxopt_node *onnxopt_value_producer(const onnxopt_value *value);
 /* Uses by nodes, in subgraphs too, and as a graph's output. */

@@ -106,7 +106,7 @@ static void verify_operator(verifier *check, const oo_node *node)
 }
 
 /* Passes pair a body's inputs and outputs with its node's by position. */
-static void verify_body(const oo_node *node, const oo_graph *body)
+void oo_verify_body(const oo_node *node, const oo_graph *body)
 {
     int inputs = node->input_count;
     int outputs = node->output_count;
@@ -144,7 +144,7 @@ static void verify_node(verifier *check, const oo_node *node)
     OO_FOR_EACH_SUBGRAPH (subgraph, node) {
         if (subgraph->owner != node)
             oo_fail_at(node, OO_ERROR_INTERNAL, "its subgraph belongs to another node");
-        verify_body(node, subgraph);
+        oo_verify_body(node, subgraph);
         verify_graph(check, subgraph);
     }
     for (int i = 0; i < node->output_count; i++) {

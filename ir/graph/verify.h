@@ -6,6 +6,8 @@
 /* Fails unless every value is defined once, before its uses and in scope, every standard node fits
  * its schema, every domain is imported and no function calls itself. */
 void oo_verify(oo_model *model);
+/* Fails unless a node's subgraph has as many inputs and outputs as the node needs. */
+void oo_verify_body(const oo_node *node, const oo_graph *body);
 /* Fails where inferred element types break an operator's constraints. */
 void oo_verify_types(oo_model *model);
 
