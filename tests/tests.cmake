@@ -9,6 +9,7 @@ endforeach()
 # For tests/reference/test_targets.py.
 add_executable(run_for_target "${PROJECT_SOURCE_DIR}/tests/targets/run_for_target.c")
 target_link_libraries(run_for_target PRIVATE onnxopt_static)
+include(tests/abi/abi.cmake)
 
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
