@@ -105,7 +105,7 @@ static void check_new_node(const node_request *r, oo_attrs attrs)
             oo_fail_at(r->node, OO_ERROR_USAGE, "its attribute %s is given twice",
                        oo_quoted(r->b->scratch, given->name));
     }
-    oo_api_check_node(r->node);
+    oo_api_accept_node(r->node);
 }
 
 static void build_node(void *argument)

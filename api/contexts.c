@@ -1,6 +1,7 @@
 /* Contexts and diagnostics. */
 #include "api/api.h"
 #include "api/editing.h"
+#include "api/node_checks.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
@@ -74,6 +75,7 @@ void oo_api_settle(oo_model *model)
     oo_verify(model);
     oo_infer_model(model);
     oo_verify_types(model);
+    oo_api_check_subgraph_results(model);
 }
 
 static void forward_warning(void *user, const oo_diagnostic *warning)

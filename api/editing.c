@@ -159,11 +159,17 @@ void oo_api_refresh_calls(oo_model *model)
     pending->calls_are_stale = false;
 }
 
-static void check_calls(oo_graph *graph, void *edited)
+static void update_calls(oo_graph *graph, void *edited)
 {
-    OO_FOR_EACH_NODE (node, graph)
-        if (oo_map_get_pointer(edited, oo_callee(node)))
-            oo_api_check_call(node);
+    OO_FOR_EACH_NODE (node, graph) {
+        const oo_function *callee = oo_map_get_pointer(edited, oo_callee(node));
+        if (!callee)
+            continue;
+        oo_api_check_call(node);
+        /* ONNX's own inference refuses a call with fewer outputs than its function. */
+        while (node->output_count < callee->body->outputs.count)
+            oo_ensure_output(node, node->output_count);
+    }
 }
 
 void oo_api_finish_edits(oo_model *model)
@@ -179,7 +185,7 @@ void oo_api_finish_edits(oo_model *model)
         return;
     for (int i = 0; i < model->functions.count; i++)
         oo_sort_graph(model->functions.items[i]->body);
-    oo_visit_model(model, check_calls, &pending->functions);
+    oo_visit_model(model, update_calls, &pending->functions);
     oo_invalidate_inference(model);
     *pending = (pending_edits){.functions.arena = model->ctx->arena};
 }

@@ -29,5 +29,5 @@ void oo_api_stop_sharing_constants(oo_model *model);
 
 /* Makes inference see the edits of functions, which by themselves leave no call stale. */
 void oo_api_refresh_calls(oo_model *model);
-/* Removes the drafts, puts the edited functions in order and checks their calls. */
+/* Removes the drafts, puts the edited functions in order and updates their calls. */
 void oo_api_finish_edits(oo_model *model);

@@ -41,12 +41,32 @@ static void check_references_are_met(oo_graph *graph, void *argument)
     }
 }
 
-static bool is_required_operand(const oo_use *use)
+/* What the user's operator asks of that operand; NULL if nothing is known. */
+static const oo_formal *formal_of(const oo_use *use)
 {
     const oo_node *user = use->node;
-    const oo_formal *formal =
-        user && user->schema ? oo_schema_input(user->schema, (int)(use - user->inputs)) : NULL;
-    return formal && formal->arity == OO_SINGLE;
+    return user && user->schema ? oo_schema_input(user->schema, (int)(use - user->inputs)) : NULL;
+}
+
+static bool is_required_operand(const oo_use *use)
+{
+    const oo_formal *formal = formal_of(use);
+    return formal && formal->arity != OO_OPTIONAL &&
+           use - use->node->inputs < use->node->schema->min_inputs;
+}
+
+/* Only the nodes that read an argument itself are asked. */
+static void check_argument_types(const oo_node *call)
+{
+    const oo_graph *body = oo_callee(call)->body;
+    for (int i = 0; oo_graph_opset(body) <= OO_NEWEST_OPSET && i < call->input_count; i++) {
+        const oo_type *type = oo_input(call, i) ? oo_input(call, i)->type : NULL;
+        OO_FOR_EACH_USE (use, body->inputs.items[i])
+            if (formal_of(use) && !oo_formal_allows(formal_of(use), type))
+                oo_fail_at(call, OO_ERROR_USAGE,
+                           "its input %d is %s, which the %s in its function cannot take", i,
+                           oo_type_text(oo_node_ctx(call)->arena, type), use->node->op_type);
+    }
 }
 
 void oo_api_check_call(const oo_node *call)
@@ -107,12 +127,9 @@ static int count_scan_states(const oo_node *scan, const oo_graph *body)
     return operands - (int)scanned;
 }
 
-static void check_body(const oo_node *node, const oo_graph *body)
+static void check_results(const oo_node *node, const oo_graph *body)
 {
-    oo_verify_body(node, body);
     oo_value *const *inputs = body->inputs.items;
-    for (int i = 0; i < body->inputs.count; i++)
-        require_alike(node, "input", i, inputs[i]->input->type, inputs[i]->type);
     if (node->op == OO_OP_If) {
         for (int i = 0; i < body->outputs.count; i++)
             require_alike(node, "output", i, output_type(body, i),
@@ -123,6 +140,33 @@ static void check_body(const oo_node *node, const oo_graph *body)
     } else if (node->op == OO_OP_Scan) {
         for (int i = count_scan_states(node, body) - 1; i >= 0; i--)
             require_alike(node, "output", i, output_type(body, i), inputs[i]->type);
+    }
+}
+
+static void check_all_results(oo_graph *graph, void *unused)
+{
+    (void)unused;
+    OO_FOR_EACH_NODE (node, graph)
+        OO_FOR_EACH_SUBGRAPH (subgraph, node)
+            check_results(node, subgraph);
+}
+
+void oo_api_check_subgraph_results(oo_model *model)
+{
+    if (model->graph->may_nest)
+        oo_visit_graphs(model->graph, check_all_results, NULL);
+}
+
+/* ONNX's own inference cannot type a Loop's condition where the node omits it. */
+static void declare_inputs(const oo_node *node, const oo_graph *body)
+{
+    for (int i = 0; i < body->inputs.count; i++) {
+        oo_value *input = body->inputs.items[i];
+        require_alike(node, "input", i, input->input->type, input->type);
+        /* In a function the other types may differ from call to call. */
+        bool is_fixed = !oo_graph_function(body) || (node->op == OO_OP_Loop && i < 2);
+        if (!input->input->type && is_fixed)
+            input->input->type = oo_declarable_type(oo_node_ctx(node), input->type);
     }
 }
 
@@ -142,12 +186,17 @@ static void check_constant(const oo_node *node)
                    oo_type_text(oo_node_ctx(node)->arena, made));
 }
 
-void oo_api_check_node(const oo_node *node)
+void oo_api_accept_node(oo_node *node)
 {
     check_constant(node);
     check_reference_kinds(node);
-    OO_FOR_EACH_SUBGRAPH (subgraph, node)
-        check_body(node, subgraph);
-    if (oo_callee(node))
+    OO_FOR_EACH_SUBGRAPH (subgraph, node) {
+        oo_verify_body(node, subgraph);
+        declare_inputs(node, subgraph);
+        check_results(node, subgraph);
+    }
+    if (oo_callee(node)) {
         oo_api_check_call(node);
+        check_argument_types(node);
+    }
 }

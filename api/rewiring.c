@@ -29,7 +29,7 @@ static void require_replacement(const oo_value *old, const oo_value *fresh)
 {
     oo_ctx *ctx = oo_graph_ctx(old->graph);
     oo_api_require_visible(old->graph, fresh);
-    if (oo_types_contradict(old->type, fresh->type))
+    if (fresh && oo_types_contradict(old->type, fresh->type))
         oo_fail(ctx, OO_ERROR_PASS, "%s is %s, so %s cannot replace it",
                 oo_quoted(ctx->arena, old->name), oo_type_text(ctx->arena, old->type),
                 oo_type_text(ctx->arena, fresh->type));
@@ -144,7 +144,7 @@ static void set_attribute(void *argument)
     release_attribute(node, attr.name);
     oo_set_attr(node, attr);
     reconsider(node);
-    oo_api_check_node(node);
+    oo_api_accept_node(node);
 }
 
 onnxopt_status onnxopt_set_attribute(onnxopt_node *node, const onnxopt_attribute *attribute)
@@ -160,7 +160,7 @@ static void remove_attribute(void *argument)
     release_attribute(r->node, r->text);
     oo_remove_attr(r->node, r->text);
     reconsider(r->node);
-    oo_api_check_node(r->node);
+    oo_api_accept_node(r->node);
 }
 
 onnxopt_status onnxopt_remove_attribute(onnxopt_node *node, const char *name)

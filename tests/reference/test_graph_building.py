@@ -68,7 +68,7 @@ def test_an_if_goes_behind_the_value_that_it_captures(opset, ir_version, conditi
 def loop_body(builder, carried_type, step):
     body = builder.subgraph("body")
     body.add_input("i", builder.dim(0).type)
-    body.add_output(body.add_input("going", builder.constant(np.array(True)).type))
+    body.add_output(body.add_input("going"))
     for result in step(Builder.at_end(body), body.inputs[0], body.add_input(type=carried_type)):
         body.add_output(result)
     return body
@@ -151,6 +151,19 @@ def test_functions_refer_to_attributes_and_call_each_other():
     model.graph.add_output(b.call(inner, x, by=-W).output(), "half")
     expected = {"quarter": np.maximum(X, X / 4) + W, "half": np.maximum(X, X / 2) - W, "same": X}
     assert_results(model, expected)
+
+
+def test_calls_gain_the_outputs_that_their_function_gains():
+    model = loaded(SCALE)
+    function = model.add_function("com.acme", "Signs")
+    v, b = function.body.add_input(), Builder.at_end(function.body)
+    function.body.add_output(b.op("Neg", v))
+    call = Builder.at_end(model.graph).call(function, model.graph.inputs[0])
+    model.graph.add_output(call.output(), "negated")
+    function.body.add_output(b.op("Abs", v))
+    checked(model)
+    model.graph.add_output(call.output(1), "absolute")
+    assert_results(model, {"negated": -X, "absolute": abs(X)})
 
 
 def test_a_new_function_gives_a_custom_operator_its_meaning():

@@ -57,6 +57,18 @@ static void branches_of_two_types(const example *e)
     example_if(e, yes, example_branch(e->b, "Abs", e->x));
 }
 
+static void a_branch_that_changes_its_type_later(const example *e)
+{
+    onnxopt_graph *yes = example_branch(e->b, "Identity", e->x);
+    example_if(e, yes, example_branch(e->b, "Abs", e->x));
+    onnxopt_set_input(onnxopt_first_node(yes), 0, e->c);
+}
+
+static void a_call_with_another_type(const example *e)
+{
+    onnxopt_build_call(e->b, example_function(e), &e->c, 1, NULL, 0);
+}
+
 static void a_loop_over_another_type(const example *e)
 {
     onnxopt_attribute body = ATTRIBUTE("body", GRAPH, .graph = example_loop_body(e));
@@ -301,6 +313,8 @@ static const struct {
     {a_subgraph_displaced_by_its_namesake, "given twice"},
     {a_branch_without_outputs, "needs 0 and 1"},
     {branches_of_two_types, "does not go with"},
+    {a_branch_that_changes_its_type_later, "does not go with"},
+    {a_call_with_another_type, "LeakyRelu in its function cannot take"},
     {a_loop_over_another_type, "does not go with"},
     {a_loop_without_its_state, "needs 2 and 2"},
     {a_scan_of_too_many_inputs, "num_scan_inputs"},
