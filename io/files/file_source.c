@@ -4,7 +4,6 @@
 #include "base/strings.h"
 #include "io/files/data_roots.h"
 #include "io/files/path.h"
-#include "io/files/transaction.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -271,22 +270,17 @@ static source_file *spool(oo_ctx *ctx, source_file *stream, uint64_t *size)
     return copy;
 }
 
-static const oo_source *pending_source(oo_ctx *ctx, const char *path, const oo_output_file *pending,
-                                       uint64_t *size)
+const oo_source *oo_descriptor_source(oo_ctx *ctx, const char *path, int descriptor)
 {
     source_file *file = new_held_file(ctx, path);
-    file->descriptor = fcntl(oo_output_file_descriptor(pending), F_DUPFD_CLOEXEC, 0);
+    file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
     if (file->descriptor < 0)
         oo_fail_errno(ctx, path, "open");
-    *size = oo_output_file_size(pending);
     return &file->source;
 }
 
 const oo_source *oo_open_input(oo_ctx *ctx, const char *path, oo_file_role role, uint64_t *size)
 {
-    const oo_output_file *pending = role == OO_FILE_WEIGHTS ? oo_pending_weights(ctx, path) : NULL;
-    if (pending)
-        return pending_source(ctx, path, pending, size);
     bool is_stdin = strcmp(path, "-") == 0;
     source_file *file = new_held_file(ctx, is_stdin ? "<stdin>" : path);
     file->descriptor =

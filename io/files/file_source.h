@@ -5,11 +5,12 @@
 #include "ir/types/tensor.h"
 
 /* Opens the file now and holds it until the context is freed, so it may be replaced meanwhile.
- * "-" is standard input. Read it with `source->read`; reading past the end fails as truncated.
- * Weights that the run itself has written are found before they are committed. */
+ * "-" is standard input. Read it with `source->read`; reading past the end fails as truncated. */
 const oo_source *oo_open_input(oo_ctx *ctx, const char *path, oo_file_role role, uint64_t *size);
 /* The same for a file that no output may replace. */
 const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size);
+/* Holds a duplicate of `descriptor`. `path` is for messages. */
+const oo_source *oo_descriptor_source(oo_ctx *ctx, const char *path, int descriptor);
 /* `data` must outlive the source. */
 const oo_source *oo_memory_source(oo_arena *arena, const void *data);
 

@@ -264,9 +264,9 @@ void oo_output_file_finish(oo_output_file *file)
     file->finished = true;
 }
 
-int oo_output_file_descriptor(const oo_output_file *file)
+const oo_source *oo_output_file_source(const oo_output_file *file)
 {
-    return file->descriptor;
+    return oo_descriptor_source(file->ctx, file->path, file->descriptor);
 }
 
 const char *oo_output_file_name(oo_output_file *file)

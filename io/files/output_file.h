@@ -18,8 +18,8 @@ uint64_t oo_output_file_size(const oo_output_file *file);
 /* Follows the last write. */
 void oo_output_file_finish(oo_output_file *file);
 
-/* For reading a finished file back. */
-int oo_output_file_descriptor(const oo_output_file *file);
+/* Reads a finished file back, for as long as the context lives. */
+const oo_source *oo_output_file_source(const oo_output_file *file);
 /* Makes the file readable, until it is moved or released, at the temporary path returned. */
 const char *oo_output_file_name(oo_output_file *file);
 bool oo_output_file_has_name(const oo_output_file *file);

@@ -59,10 +59,17 @@ static _Noreturn void refuse_entry(const reader *file, const cJSON *entry, const
            problem);
 }
 
+/* Weights that the run itself has written are found before they are committed. */
 static reader open_reader(oo_ctx *ctx, const char *path)
 {
     reader file = {.ctx = ctx, .path = path};
-    file.source = oo_open_input(ctx, path, OO_FILE_WEIGHTS, &file.size);
+    const oo_output_file *pending = oo_pending_weights(ctx, path);
+    if (pending) {
+        file.source = oo_output_file_source(pending);
+        file.size = oo_output_file_size(pending);
+    } else {
+        file.source = oo_open_input(ctx, path, OO_FILE_WEIGHTS, &file.size);
+    }
     return file;
 }
 
