@@ -1,95 +1,17 @@
 #include "base/arena.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-
-/* Under AddressSanitizer each allocation is fenced, so that overruns inside a block show. */
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define OO_FENCED
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(OO_FENCED)
-#include <sanitizer/asan_interface.h>
-enum {
-    FENCE = 8
-};
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
-enum {
-    FENCE = 0
-};
-#endif
-
-enum {
-    ALIGNMENT = 8,
-    INLINE_SIZE = 896,
-    FIRST_BLOCK = 8 << 10,
-    LARGEST_SMALL_BLOCK = 256 << 10, /* the next is a huge page */
-    LARGEST_BLOCK = 4 * OO_HUGE_PAGE
-};
-
-typedef struct block {
-    struct block *older;
-    size_t size;
-    char data[];
-} block;
-
-struct oo_arena {
-    oo_ctx *ctx;
-    oo_cleanup cleanup;
-    char *next;
-    size_t left, block_size;
-    block *blocks;
-    char inline_data[INLINE_SIZE]; /* so that a small arena costs one allocation */
-};
-
-static void release_blocks(oo_arena *arena)
-{
-    const oo_allocator *allocator = &arena->ctx->allocator;
-    while (arena->blocks) {
-        block *newest = arena->blocks;
-        arena->blocks = newest->older;
-        ASAN_UNPOISON_MEMORY_REGION(newest->data, newest->size);
-        allocator->release(allocator->user, newest);
-    }
-}
 
 void oo_arena_reset(oo_arena *arena)
 {
-    release_blocks(arena);
-    arena->next = arena->inline_data;
-    arena->left = INLINE_SIZE;
-    arena->block_size = FIRST_BLOCK;
-    ASAN_POISON_MEMORY_REGION(arena->inline_data, INLINE_SIZE);
-}
-
-oo_arena *oo_arena_create(oo_ctx *ctx)
-{
-    oo_arena *arena = ctx->allocator.allocate(ctx->allocator.user, sizeof *arena);
-    if (arena) {
-        arena->ctx = ctx;
-        arena->blocks = NULL;
-        oo_arena_reset(arena);
-    }
-    return arena;
-}
-
-void oo_arena_destroy(void *arena)
-{
-    oo_arena *self = arena;
-    release_blocks(self);
-    ASAN_UNPOISON_MEMORY_REGION(self->inline_data, INLINE_SIZE);
-    self->ctx->allocator.release(self->ctx->allocator.user, self);
+    oo_region_free(&arena->region);
+    oo_region_start(&arena->region, &arena->ctx->allocator);
 }
 
 oo_arena *oo_arena_open(oo_ctx *ctx)
 {
-    oo_arena *arena = oo_arena_create(ctx);
-    if (!arena)
-        oo_fail_memory(ctx);
+    oo_arena *arena = oo_require_memory(ctx, oo_arena_create(ctx));
     oo_defer(ctx, &arena->cleanup, oo_arena_destroy, arena);
     return arena;
 }
@@ -97,9 +19,7 @@ oo_arena *oo_arena_open(oo_ctx *ctx)
 oo_arena *oo_arena_lasting(oo_ctx *ctx)
 {
     oo_cleanup *closer = OO_NEW(ctx->arena, oo_cleanup);
-    oo_arena *arena = oo_arena_create(ctx);
-    if (!arena)
-        oo_fail_memory(ctx);
+    oo_arena *arena = oo_require_memory(ctx, oo_arena_create(ctx));
     oo_on_close(ctx, closer, oo_arena_destroy, arena);
     return arena;
 }
@@ -114,55 +34,11 @@ oo_ctx *oo_arena_ctx(const oo_arena *arena)
     return arena->ctx;
 }
 
-static char *add_block(oo_arena *arena, size_t size)
-{
-    const oo_allocator *allocator = &arena->ctx->allocator;
-    block *fresh = allocator->allocate(allocator->user, sizeof *fresh + size);
-    if (!fresh)
-        oo_fail_memory(arena->ctx);
-    fresh->older = arena->blocks;
-    fresh->size = size;
-    arena->blocks = fresh;
-    ASAN_POISON_MEMORY_REGION(fresh->data, size);
-    return fresh->data;
-}
-
-static size_t padded(size_t size)
-{
-    return (size + FENCE + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-}
-
-static void *take(oo_arena *arena, size_t size)
-{
-    char *memory = arena->next;
-    arena->next += padded(size);
-    arena->left -= padded(size);
-    ASAN_UNPOISON_MEMORY_REGION(memory, size);
-    return memory;
-}
-
-__attribute__((noinline)) static void *take_from_new_block(oo_arena *arena, size_t size)
-{
-    if (size > SIZE_MAX / 2)
-        oo_fail_memory(arena->ctx);
-    if (size > arena->block_size / 4) {
-        char *memory = add_block(arena, padded(size));
-        ASAN_UNPOISON_MEMORY_REGION(memory, size);
-        return memory;
-    }
-    arena->next = add_block(arena, arena->block_size - sizeof(block));
-    arena->left = arena->block_size - sizeof(block);
-    if (arena->block_size == LARGEST_SMALL_BLOCK)
-        arena->block_size = OO_HUGE_PAGE;
-    else if (arena->block_size < LARGEST_BLOCK)
-        arena->block_size *= 2;
-    return take(arena, size);
-}
-
 void *oo_alloc_raw(oo_arena *arena, size_t size)
 {
-    bool fits = size <= arena->left && padded(size) <= arena->left;
-    return fits ? take(arena, size) : take_from_new_block(arena, size);
+    if (oo_region_has_room(&arena->region, size))
+        return oo_region_cut(&arena->region, size);
+    return oo_require_memory(arena->ctx, oo_region_alloc(&arena->region, size));
 }
 
 void *oo_alloc_array(oo_arena *arena, size_t count, size_t size)
@@ -175,11 +51,7 @@ void *oo_alloc_array(oo_arena *arena, size_t count, size_t size)
 
 void *oo_memdup(oo_arena *arena, const void *data, size_t size)
 {
-    char *copy = oo_alloc_raw(arena, size + 1);
-    if (size)
-        memcpy(copy, data, size);
-    copy[size] = '\0';
-    return copy;
+    return oo_require_memory(arena->ctx, oo_region_copy(&arena->region, data, size));
 }
 
 char *oo_strdup(oo_arena *arena, const char *text)
@@ -189,18 +61,7 @@ char *oo_strdup(oo_arena *arena, const char *text)
 
 char *oo_vformat(oo_arena *arena, const char *format, va_list arguments)
 {
-    char small[256];
-    va_list again;
-    va_copy(again, arguments);
-    int length = vsnprintf(small, sizeof small, format, again);
-    va_end(again);
-    if (length < 0)
-        oo_fail_memory(arena->ctx);
-    if ((size_t)length < sizeof small)
-        return oo_memdup(arena, small, (size_t)length);
-    char *text = oo_alloc_raw(arena, (size_t)length + 1);
-    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
-    return text;
+    return oo_require_memory(arena->ctx, oo_region_format(&arena->region, format, arguments));
 }
 
 char *oo_format(oo_arena *arena, const char *format, ...)

@@ -3,10 +3,6 @@
 
 #include "base/context.h"
 
-enum {
-    OO_HUGE_PAGE = 2 << 20
-};
-
 /* A temporary arena. A failure closes it; otherwise the caller does. */
 oo_arena *oo_arena_open(oo_ctx *ctx);
 void oo_arena_close(oo_arena *arena);
@@ -15,10 +11,6 @@ void oo_arena_reset(oo_arena *arena);
 /* One that lasts as long as the context, for objects that should lie side by side. */
 oo_arena *oo_arena_lasting(oo_ctx *ctx);
 oo_ctx *oo_arena_ctx(const oo_arena *arena);
-
-/* For oo_ctx_new and oo_ctx_free alone. Returns NULL when out of memory. */
-oo_arena *oo_arena_create(oo_ctx *ctx);
-void oo_arena_destroy(void *arena);
 
 /* Never NULL, and aligned for any scalar. All but oo_alloc_raw zero the memory. */
 void *oo_alloc_raw(oo_arena *arena, size_t size) __attribute__((returns_nonnull));

@@ -1,8 +1,7 @@
-#include "base/arena.h"
+#include "base/context.h"
 
 #include <setjmp.h>
-#include <stdlib.h>
-#include <sys/mman.h>
+#include <string.h>
 
 struct oo_trap {
     jmp_buf target;
@@ -10,32 +9,26 @@ struct oo_trap {
     uint64_t first_serial;
 };
 
-static void *system_allocate(void *user, size_t size)
+oo_arena *oo_arena_create(oo_ctx *ctx)
 {
-    (void)user;
-#ifdef MADV_HUGEPAGE
-    /* On large graphs, faults and address translation for small pages cost as much as the work. */
-    if (size >= OO_HUGE_PAGE) {
-        void *block = NULL;
-        if (posix_memalign(&block, OO_HUGE_PAGE, size) != 0)
-            return NULL;
-        (void)madvise(block, size - size % OO_HUGE_PAGE, MADV_HUGEPAGE);
-        return block;
+    oo_arena *arena = ctx->allocator.allocate(ctx->allocator.user, sizeof *arena);
+    if (arena) {
+        arena->ctx = ctx;
+        oo_region_start(&arena->region, &ctx->allocator);
     }
-#endif
-    return malloc(size);
+    return arena;
 }
 
-static void system_release(void *user, void *block)
+void oo_arena_destroy(void *arena)
 {
-    (void)user;
-    free(block);
+    oo_arena *self = arena;
+    oo_region_free(&self->region);
+    self->ctx->allocator.release(self->ctx->allocator.user, self);
 }
 
 oo_ctx *oo_ctx_new(const oo_allocator *allocator)
 {
-    oo_allocator chosen =
-        allocator ? *allocator : (oo_allocator){system_allocate, system_release, NULL};
+    oo_allocator chosen = allocator ? *allocator : oo_system_allocator();
     oo_ctx *ctx = chosen.allocate(chosen.user, sizeof *ctx);
     if (!ctx)
         return NULL;
@@ -87,7 +80,9 @@ void oo_raise(oo_ctx *ctx, oo_diagnostic error)
     const char **texts[] = {&error.file,  &error.source_line, &error.message,
                             &error.place, &error.why,         &error.hint};
     for (int i = 0; i < OO_COUNT(texts); i++)
-        *texts[i] = oo_strdup(ctx->arena, *texts[i]);
+        if (*texts[i])
+            *texts[i] = oo_require_memory(
+                ctx, oo_region_copy(&ctx->arena->region, *texts[i], strlen(*texts[i])));
     ctx->error = error;
     unwind(ctx);
 }
@@ -96,9 +91,9 @@ void oo_fail(oo_ctx *ctx, oo_status status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const char *message = oo_vformat(ctx->arena, format, arguments);
+    char *message = oo_region_format(&ctx->arena->region, format, arguments);
     va_end(arguments);
-    oo_raise(ctx, (oo_diagnostic){.status = status, .message = message});
+    oo_raise(ctx, (oo_diagnostic){.status = status, .message = oo_require_memory(ctx, message)});
 }
 
 void oo_fail_memory(oo_ctx *ctx)
@@ -114,9 +109,10 @@ void oo_warn(oo_ctx *ctx, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    const char *message = oo_vformat(ctx->arena, format, arguments);
+    char *message = oo_region_format(&ctx->arena->region, format, arguments);
     va_end(arguments);
-    ctx->on_warning(ctx->user, &(oo_diagnostic){.file = ctx->file, .message = message});
+    ctx->on_warning(
+        ctx->user, &(oo_diagnostic){.file = ctx->file, .message = oo_require_memory(ctx, message)});
 }
 
 void oo_progress(oo_ctx *ctx, const char *stage, double fraction)

@@ -4,9 +4,8 @@
  * therefore checks nothing, and holds resources only through arenas and cleanups. */
 #pragma once
 
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/region.h"
+
 #include <stdint.h>
 
 #define OO_PRINTF(format_at, first) __attribute__((format(printf, format_at, first)))
@@ -38,12 +37,6 @@ typedef struct {
     const char *hint;
 } oo_diagnostic;
 
-typedef struct {
-    void *(*allocate)(void *user, size_t size);
-    void (*release)(void *user, void *block);
-    void *user;
-} oo_allocator;
-
 /* Storage is the caller's, so that registering a cleanup cannot itself fail. */
 typedef struct oo_cleanup {
     void (*run)(void *argument);
@@ -73,6 +66,16 @@ struct oo_ctx {
     uint64_t cleanup_serial;
 };
 
+/* A region that fails through its context. Use it through base/arena.h. */
+struct oo_arena {
+    oo_ctx *ctx;
+    oo_cleanup cleanup;
+    oo_region region;
+};
+/* An arena that nothing frees yet. Returns NULL when out of memory. */
+oo_arena *oo_arena_create(oo_ctx *ctx);
+void oo_arena_destroy(void *arena);
+
 /* NULL selects malloc. Returns NULL when out of memory. */
 oo_ctx *oo_ctx_new(const oo_allocator *allocator);
 void oo_ctx_free(oo_ctx *ctx);
@@ -86,6 +89,14 @@ _Noreturn void oo_fail(oo_ctx *ctx, oo_status status, const char *format, ...) O
 _Noreturn void oo_fail_memory(oo_ctx *ctx);
 void oo_warn(oo_ctx *ctx, const char *format, ...) OO_PRINTF(2, 3);
 void oo_progress(oo_ctx *ctx, const char *stage, double fraction);
+
+/* Passes on the result of an allocation, and fails if that is NULL. */
+static inline void *oo_require_memory(oo_ctx *ctx, void *allocated)
+{
+    if (!allocated)
+        oo_fail_memory(ctx);
+    return allocated;
+}
 
 /* Runs `run` if a failure unwinds past this point, while the caller's stack is still alive. Every
  * other path out must call oo_cleanup_run or oo_cleanup_cancel. `run` must not fail. */
