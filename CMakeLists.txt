@@ -29,14 +29,11 @@ if(ONNXOPT_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
 endif()
 
-find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
-
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
      base/*.c ir/*.c io/*.c patterns/*.c targets/*.c passes/*.c inspect/*.c runtime/*.c api/*.c)
 add_library(onnxopt_objects OBJECT ${library_sources})
 target_include_directories(onnxopt_objects PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
-target_include_directories(onnxopt_objects SYSTEM PRIVATE "${UTHASH_INCLUDE_DIR}")
-target_link_libraries(onnxopt_objects PUBLIC m ${CMAKE_DL_LIBS})
+include(cmake/libraries.cmake)
 
 add_library(onnxopt_static STATIC)
 target_link_libraries(onnxopt_static PUBLIC onnxopt_objects)
@@ -59,7 +56,6 @@ onnxopt_embed(targets.inc targets/*.target)
 
 enable_testing()
 include(io/binary/protobuf.cmake)
-include(third_party/json.cmake)
 include(tools/program.cmake)
 if(SKBUILD)
   include(cmake/wheel.cmake)

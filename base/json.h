@@ -1,40 +1,58 @@
-/* JSON documents: cJSON, tied to the context. Read a tree with cJSON's own functions. */
+/* JSON documents: json-c, tied to the context. */
 #pragma once
 
 #include "base/arena.h"
 
-#include <cJSON.h>
+/* NULL is null. */
+typedef struct json_object oo_json_value;
 
 /* It must stay in place until it is closed. A failure closes it; otherwise the caller does. */
 typedef struct {
     oo_ctx *ctx;
-    cJSON *root;
+    oo_json_value *root;
     oo_cleanup cleanup;
 } oo_json;
 
 /* Starts a document and returns its root, an empty object. */
-cJSON *oo_json_open(oo_json *json, oo_ctx *ctx);
-/* NULL, with nothing to close, unless the text is one JSON value and white space. */
-const cJSON *oo_json_parse(oo_json *json, oo_ctx *ctx, const char *text, size_t size);
+oo_json_value *oo_json_open(oo_json *json, oo_ctx *ctx);
+/* NULL, with nothing to close, unless the text is white space and one JSON value, which is not null
+ * and nests at most 64 deep. Of two members with one name the last counts. */
+const oo_json_value *oo_json_parse(oo_json *json, oo_ctx *ctx, const char *text, size_t size);
+/* In a text that parses, the first name that an object has twice, or NULL. Only objects that lie
+ * `depth` deep count, where the root is 1. */
+const char *oo_json_repeated_name(oo_arena *arena, const char *text, size_t size, int depth);
 void oo_json_close(oo_json *json);
 /* Without a final newline. */
 const char *oo_json_text(oo_arena *arena, const oo_json *json, bool indented);
 
 /* These append to an object, or with `key` NULL to an array, and copy their strings. */
-cJSON *oo_json_add_object(oo_json *json, cJSON *parent, const char *key);
-cJSON *oo_json_add_array(oo_json *json, cJSON *parent, const char *key);
+oo_json_value *oo_json_add_object(oo_json *json, oo_json_value *parent, const char *key);
+oo_json_value *oo_json_add_array(oo_json *json, oo_json_value *parent, const char *key);
 /* NULL gives null. */
-void oo_json_add_string(oo_json *json, cJSON *parent, const char *key, const char *value);
-void oo_json_add_int(oo_json *json, cJSON *parent, const char *key, int64_t value);
+void oo_json_add_string(oo_json *json, oo_json_value *parent, const char *key, const char *value);
+void oo_json_add_int(oo_json *json, oo_json_value *parent, const char *key, int64_t value);
 /* Infinities and NaN give null. */
-void oo_json_add_number(oo_json *json, cJSON *parent, const char *key, double value);
-void oo_json_add_bool(oo_json *json, cJSON *parent, const char *key, bool value);
+void oo_json_add_number(oo_json *json, oo_json_value *parent, const char *key, double value);
+void oo_json_add_bool(oo_json *json, oo_json_value *parent, const char *key, bool value);
 
-/* A member of an object; NULL or false if `object` is none, or the member is of another type. */
-const cJSON *oo_json_get(const cJSON *object, const char *key);
-const char *oo_json_get_string(const cJSON *object, const char *key);
-/* A whole number small enough to have been read exactly. Accepts NULL. */
-bool oo_json_is_int(const cJSON *item, int64_t *value);
+/* These accept NULL, and find nothing in a value of another type. */
+bool oo_json_is_object(const oo_json_value *item);
+bool oo_json_is_array(const oo_json_value *item);
+/* A whole number below 2^53 in size, which every reader of JSON holds exactly. */
+bool oo_json_is_int(const oo_json_value *item, int64_t *value);
+const char *oo_json_string(const oo_json_value *item);
+int oo_json_count(const oo_json_value *array);
+const oo_json_value *oo_json_item(const oo_json_value *array, int index);
+const oo_json_value *oo_json_get(const oo_json_value *object, const char *key);
+const char *oo_json_get_string(const oo_json_value *object, const char *key);
+
+typedef struct {
+    const char *name;
+    const oo_json_value *value;
+} oo_json_member;
+typedef OO_VEC(oo_json_member) oo_json_members;
+/* In the document's order. */
+oo_json_members oo_json_members_of(oo_arena *arena, const oo_json_value *object);
 
 /* A name as documents hold it: JSON is UTF-8, so each byte that is not becomes the text \xNN. */
 const char *oo_json_spelling(oo_arena *arena, const char *name);

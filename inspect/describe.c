@@ -56,10 +56,10 @@ const char *oo_domain_name(const char *domain)
 
 static void add_rows(oo_json *json, const char *key, oo_rows list)
 {
-    cJSON *entries = oo_json_add_array(json, json->root, key);
+    oo_json_value *entries = oo_json_add_array(json, json->root, key);
     for (int i = 0; i < list.count; i++) {
         oo_row item = list.items[i];
-        cJSON *entry = oo_json_add_object(json, entries, NULL);
+        oo_json_value *entry = oo_json_add_object(json, entries, NULL);
         oo_json_add_string(json, entry, "name", item.name);
         oo_json_add_string(json, entry, "type", item.type);
         if (item.has_default)
@@ -69,9 +69,9 @@ static void add_rows(oo_json *json, const char *key, oo_rows list)
 
 static void add_totals(oo_json *json, const char *key, oo_weight_totals totals)
 {
-    cJSON *entries = oo_json_add_object(json, json->root, key);
+    oo_json_value *entries = oo_json_add_object(json, json->root, key);
     for (int i = 0; i < totals.count; i++) {
-        cJSON *entry = oo_json_add_object(json, entries, totals.items[i].label);
+        oo_json_value *entry = oo_json_add_object(json, entries, totals.items[i].label);
         oo_json_add_int(json, entry, "tensors", totals.items[i].tensors);
         oo_json_add_int(json, entry, "elements", totals.items[i].elements);
         oo_json_add_number(json, entry, "bytes", (double)totals.items[i].bytes);
@@ -80,9 +80,9 @@ static void add_totals(oo_json *json, const char *key, oo_weight_totals totals)
 
 static void add_model(oo_json *json, oo_model *model)
 {
-    cJSON *root = json->root;
+    oo_json_value *root = json->root;
     oo_json_add_int(json, root, "ir_version", model->ir_version);
-    cJSON *opsets = oo_json_add_object(json, root, "opsets");
+    oo_json_value *opsets = oo_json_add_object(json, root, "opsets");
     for (int i = 0; i < model->opsets.count; i++)
         oo_json_add_int(json, opsets, oo_domain_name(model->opsets.items[i].domain),
                         model->opsets.items[i].version);
@@ -95,7 +95,7 @@ static void add_model(oo_json *json, oo_model *model)
     oo_summary summary = oo_summarize(model->ctx->arena, model);
     oo_json_add_int(json, root, "nodes", summary.nodes);
     oo_json_add_int(json, root, "functions", summary.functions);
-    cJSON *operators = oo_json_add_object(json, root, "operators");
+    oo_json_value *operators = oo_json_add_object(json, root, "operators");
     for (int i = 0; i < summary.operators.count; i++)
         oo_json_add_int(json, operators, summary.operators.items[i].name,
                         summary.operators.items[i].count);
@@ -113,7 +113,7 @@ void oo_describe_file(oo_json *json, oo_model *model, oo_weights weights)
 
 static void add_summary(oo_json *json, const char *key, const oo_summary *summary)
 {
-    cJSON *entry = oo_json_add_object(json, json->root, key);
+    oo_json_value *entry = oo_json_add_object(json, json->root, key);
     oo_json_add_int(json, entry, "opset", summary->opset);
     oo_json_add_int(json, entry, "inputs", summary->inputs);
     oo_json_add_int(json, entry, "outputs", summary->outputs);
@@ -121,7 +121,7 @@ static void add_summary(oo_json *json, const char *key, const oo_summary *summar
     oo_json_add_int(json, entry, "initializers", summary->initializers);
     oo_json_add_int(json, entry, "functions", summary->functions);
     oo_json_add_number(json, entry, "weight_bytes", (double)summary->weight_bytes);
-    cJSON *operators = oo_json_add_object(json, entry, "operators");
+    oo_json_value *operators = oo_json_add_object(json, entry, "operators");
     for (int i = 0; i < summary->operators.count; i++)
         oo_json_add_int(json, operators, summary->operators.items[i].name,
                         summary->operators.items[i].count);
@@ -132,21 +132,21 @@ void oo_describe_run(oo_json *json, const oo_tally *tally, const oo_summary *bef
 {
     add_summary(json, "before", before);
     add_summary(json, "after", after);
-    cJSON *rules = oo_json_add_object(json, json->root, "rules");
+    oo_json_value *rules = oo_json_add_object(json, json->root, "rules");
     for (int i = 0; i < tally->rule_counts.count; i++)
         oo_json_add_int(json, rules, tally->rule_counts.items[i]->rule,
                         tally->rule_counts.items[i]->count);
-    cJSON *notes = oo_json_add_array(json, json->root, "notes");
+    oo_json_value *notes = oo_json_add_array(json, json->root, "notes");
     for (int i = 0; i < tally->reports.count; i++)
         oo_json_add_string(json, notes, NULL, tally->reports.items[i]);
 }
 
 static void add_weights(oo_json *json, oo_weight_pairs weights)
 {
-    cJSON *entries = oo_json_add_array(json, json->root, "weights");
+    oo_json_value *entries = oo_json_add_array(json, json->root, "weights");
     for (int i = 0; i < weights.count; i++) {
         const oo_weight_pair *pair = &weights.items[i];
-        cJSON *entry = oo_json_add_object(json, entries, NULL);
+        oo_json_value *entry = oo_json_add_object(json, entries, NULL);
         oo_json_add_string(json, entry, "name", oo_weight_pair_name(pair));
         oo_json_add_string(json, entry, "a",
                            pair->before ? oo_tensor_type_text(json->ctx, pair->before->tensor)
@@ -163,20 +163,20 @@ static void add_weights(oo_json *json, oo_weight_pairs weights)
 
 void oo_describe_comparison(oo_json *json, const oo_comparison *found)
 {
-    cJSON *root = json->root;
+    oo_json_value *root = json->root;
     oo_json_add_bool(json, root, "same", oo_found_no_difference(found));
-    cJSON *interface = oo_json_add_array(json, root, "interface");
+    oo_json_value *interface = oo_json_add_array(json, root, "interface");
     for (int i = 0; i < found->interface.count; i++) {
         oo_interface_change change = found->interface.items[i];
-        cJSON *entry = oo_json_add_object(json, interface, NULL);
+        oo_json_value *entry = oo_json_add_object(json, interface, NULL);
         oo_json_add_string(json, entry, "what", change.what);
         oo_json_add_string(json, entry, "name", change.name);
         oo_json_add_string(json, entry, "a", change.before);
         oo_json_add_string(json, entry, "b", change.after);
     }
-    cJSON *operators = oo_json_add_object(json, root, "operators");
+    oo_json_value *operators = oo_json_add_object(json, root, "operators");
     for (int i = 0; i < found->operators.count; i++) {
-        cJSON *entry = oo_json_add_object(json, operators, found->operators.items[i].name);
+        oo_json_value *entry = oo_json_add_object(json, operators, found->operators.items[i].name);
         oo_json_add_int(json, entry, "a", found->operators.items[i].before);
         oo_json_add_int(json, entry, "b", found->operators.items[i].after);
     }

@@ -37,7 +37,7 @@ typedef struct {
 /* Takes a tree that holds one member, and closes it. */
 static const char *member_text(oo_arena *arena, oo_json *json)
 {
-    oo_json member = {.ctx = json->ctx, .root = json->root->child};
+    oo_json member = {.ctx = json->ctx, .root = (oo_json_value *)oo_json_get(json->root, "")};
     const char *text = oo_json_text(arena, &member, false);
     oo_json_close(json);
     return text;
@@ -60,7 +60,8 @@ static int enter_value(recorder *r, const oo_value *value)
     if (!value)
         return -1;
     oo_json json;
-    cJSON *entry = oo_json_add_array(&json, oo_json_open(&json, oo_arena_ctx(r->arena)), "");
+    oo_json_value *entry =
+        oo_json_add_array(&json, oo_json_open(&json, oo_arena_ctx(r->arena)), "");
     oo_json_add_int(&json, entry, NULL, value->id);
     oo_json_add_string(&json, entry, NULL, oo_value_caption(r->arena, value));
     oo_json_add_string(&json, entry, NULL, oo_type_caption(r->arena, value));
@@ -80,7 +81,8 @@ typedef struct {
 static void add_row(recorder *r, row given)
 {
     oo_json json;
-    cJSON *entry = oo_json_add_array(&json, oo_json_open(&json, oo_arena_ctx(r->arena)), "");
+    oo_json_value *entry =
+        oo_json_add_array(&json, oo_json_open(&json, oo_arena_ctx(r->arena)), "");
     oo_json_add_string(&json, entry, NULL,
                        oo_format(r->arena, "%c%u", given.kind, (unsigned)given.id));
     oo_json_add_int(&json, entry, NULL, given.depth);
@@ -89,8 +91,8 @@ static void add_row(recorder *r, row given)
     oo_json_add_string(&json, entry, NULL, oo_caption(r->arena, given.handle));
     oo_json_add_string(&json, entry, NULL,
                        given.forward ? oo_caption(r->arena, given.forward) : NULL);
-    cJSON *made = oo_json_add_array(&json, entry, NULL);
-    cJSON *read = oo_json_add_array(&json, entry, NULL);
+    oo_json_value *made = oo_json_add_array(&json, entry, NULL);
+    oo_json_value *read = oo_json_add_array(&json, entry, NULL);
     for (int i = 0; i < (given.node ? given.node->output_count : given.made != NULL); i++)
         oo_json_add_int(&json, made, NULL,
                         enter_value(r, given.node ? given.node->outputs[i] : given.made));
@@ -153,7 +155,7 @@ void oo_record_stage(oo_model *model, const char *title, double seconds)
         add_graph(&r, model->functions.items[i]->body, 1);
 
     oo_json json;
-    cJSON *head = oo_json_add_array(&json, oo_json_open(&json, model->ctx), "");
+    oo_json_value *head = oo_json_add_array(&json, oo_json_open(&json, model->ctx), "");
     oo_json_add_string(&json, head, NULL, oo_caption(scratch, title));
     oo_json_add_number(&json, head, NULL, seconds);
     oo_buffer *stages = &model->page->stages;

@@ -53,10 +53,9 @@ static _Noreturn void refuse(const reader *file, oo_status status, const char *f
     oo_raise(file->ctx, (oo_diagnostic){.status = status, .file = file->path, .message = message});
 }
 
-static _Noreturn void refuse_entry(const reader *file, const cJSON *entry, const char *problem)
+static _Noreturn void refuse_entry(const reader *file, oo_json_member entry, const char *problem)
 {
-    refuse(file, OO_ERROR_MODEL, "tensor %s: %s", oo_quoted(file->ctx->arena, entry->string),
-           problem);
+    refuse(file, OO_ERROR_MODEL, "tensor %s: %s", oo_quoted(file->ctx->arena, entry.name), problem);
 }
 
 /* Weights that the run itself has written are found before they are committed. */
@@ -97,9 +96,9 @@ bool oo_is_safetensors(oo_ctx *ctx, const char *path)
     return read_header_length(&file, &length) && length <= HEADER_LIMIT;
 }
 
-static oo_dtype read_dtype(const reader *file, const cJSON *entry)
+static oo_dtype read_dtype(const reader *file, oo_json_member entry)
 {
-    const char *name = oo_json_get_string(entry, "dtype");
+    const char *name = oo_json_get_string(entry.value, "dtype");
     if (!name)
         refuse_entry(file, entry, "it has no dtype");
     for (int dtype = 0; dtype < OO_DTYPE_COUNT; dtype++)
@@ -109,20 +108,21 @@ static oo_dtype read_dtype(const reader *file, const cJSON *entry)
     refuse_entry(file, entry, oo_format(arena, "unknown dtype %s", oo_quoted(arena, name)));
 }
 
-static oo_ints read_sizes(oo_arena *arena, const reader *file, const cJSON *entry, const char *key)
+static oo_ints read_sizes(oo_arena *arena, const reader *file, oo_json_member entry,
+                          const char *key)
 {
-    const cJSON *list = oo_json_get(entry, key);
-    if (!cJSON_IsArray(list))
+    const oo_json_value *list = oo_json_get(entry.value, key);
+    if (!oo_json_is_array(list))
         refuse_entry(file, entry, oo_format(arena, "it has no %s", key));
-    int64_t *sizes = OO_NEW_ARRAY(arena, int64_t, (size_t)cJSON_GetArraySize(list));
-    int count = 0;
-    for (const cJSON *item = list->child; item; item = item->next, count++)
-        if (!oo_json_is_int(item, &sizes[count]) || sizes[count] < 0)
+    int count = oo_json_count(list);
+    int64_t *sizes = OO_NEW_ARRAY(arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        if (!oo_json_is_int(oo_json_item(list, i), &sizes[i]) || sizes[i] < 0)
             refuse_entry(file, entry, oo_format(arena, "its %s is not a list of sizes", key));
     return (oo_ints){sizes, count};
 }
 
-static const oo_tensor *read_entry(oo_arena *arena, const reader *file, const cJSON *entry)
+static const oo_tensor *read_entry(oo_arena *arena, const reader *file, oo_json_member entry)
 {
     oo_dtype dtype = read_dtype(file, entry);
     oo_ints dims = read_sizes(arena, file, entry, "shape");
@@ -142,7 +142,7 @@ static const oo_tensor *read_entry(oo_arena *arena, const reader *file, const cJ
     return tensor;
 }
 
-static const cJSON *parse_header(oo_arena *arena, reader *file, oo_json *json)
+static const oo_json_value *parse_header(oo_arena *arena, reader *file, oo_json *json)
 {
     uint64_t length = 0;
     bool has_header = read_header_length(file, &length);
@@ -159,9 +159,12 @@ static const cJSON *parse_header(oo_arena *arena, reader *file, oo_json *json)
     char *text = oo_alloc_raw(arena, length);
     file->source->read(file->ctx, file->source, LENGTH_BYTES, length, text);
     file->payloads_at = LENGTH_BYTES + length;
-    const cJSON *root = oo_json_parse(json, file->ctx, text, length);
+    const oo_json_value *root = oo_json_parse(json, file->ctx, text, length);
     if (!root)
         refuse(file, OO_ERROR_MODEL, "the safetensors header is not JSON");
+    const char *repeated = oo_json_repeated_name(arena, text, length, 1);
+    if (repeated)
+        refuse_entry(file, (oo_json_member){.name = repeated}, "it is listed twice");
     return root;
 }
 
@@ -197,17 +200,13 @@ static oo_named_tensors read_tensors(reader file)
     oo_ctx *ctx = file.ctx;
     oo_arena *arena = oo_arena_open(ctx);
     oo_json json;
-    const cJSON *root = parse_header(arena, &file, &json);
+    oo_json_members entries = oo_json_members_of(arena, parse_header(arena, &file, &json));
     oo_named_tensors tensors = {0};
-    oo_map seen = {.arena = arena};
-    for (const cJSON *entry = root->child; entry; entry = entry->next) {
-        if (strcmp(entry->string, metadata_key) == 0)
+    for (int i = 0; i < entries.count; i++) {
+        oo_json_member entry = entries.items[i];
+        if (strcmp(entry.name, metadata_key) == 0)
             continue;
-        void **slot = oo_map_name_slot(&seen, entry->string);
-        if (*slot)
-            refuse_entry(&file, entry, "it is listed twice");
-        char *name = oo_strdup(ctx->arena, entry->string);
-        *slot = name;
+        const char *name = oo_strdup(ctx->arena, entry.name);
         OO_PUSH(ctx->arena, &tensors, (oo_named_tensor){name, read_entry(arena, &file, entry)});
     }
     require_tiling(arena, &file, tensors);
@@ -269,7 +268,7 @@ const char *oo_safetensors_note(oo_ctx *ctx, const char *path, const char *key)
         return NULL;
     oo_arena *arena = oo_arena_open(ctx);
     oo_json json;
-    const cJSON *metadata = oo_json_get(parse_header(arena, &file, &json), metadata_key);
+    const oo_json_value *metadata = oo_json_get(parse_header(arena, &file, &json), metadata_key);
     const char *note = oo_strdup(ctx->arena, oo_json_get_string(metadata, key));
     oo_json_close(&json);
     oo_arena_close(arena);
@@ -318,19 +317,19 @@ static oo_named_tensors in_aligned_order(oo_arena *arena, oo_named_tensors tenso
 static const char *header_text(oo_arena *arena, oo_named_tensors tensors, oo_property note)
 {
     oo_json json;
-    cJSON *root = oo_json_open(&json, oo_arena_ctx(arena));
+    oo_json_value *root = oo_json_open(&json, oo_arena_ctx(arena));
     if (note.value)
         oo_json_add_string(&json, oo_json_add_object(&json, root, metadata_key), note.key,
                            note.value);
     int64_t offset = 0;
     for (int i = 0; i < tensors.count; i++) {
         const oo_tensor *tensor = tensors.items[i].tensor;
-        cJSON *entry = oo_json_add_object(&json, root, tensors.items[i].name);
+        oo_json_value *entry = oo_json_add_object(&json, root, tensors.items[i].name);
         oo_json_add_string(&json, entry, "dtype", dtype_names[tensor->dtype]);
-        cJSON *shape = oo_json_add_array(&json, entry, "shape");
+        oo_json_value *shape = oo_json_add_array(&json, entry, "shape");
         for (int axis = 0; axis < tensor->rank; axis++)
             oo_json_add_int(&json, shape, NULL, tensor->dims[axis]);
-        cJSON *range = oo_json_add_array(&json, entry, "data_offsets");
+        oo_json_value *range = oo_json_add_array(&json, entry, "data_offsets");
         oo_json_add_int(&json, range, NULL, offset);
         if (__builtin_add_overflow(offset, tensor->size, &offset))
             oo_fail(json.ctx, OO_ERROR_LIMIT, "the weights pass the limit of a file's size");

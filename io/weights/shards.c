@@ -1,7 +1,6 @@
 #include "io/weights/shards.h"
 
 #include "base/json.h"
-#include "base/map.h"
 #include "base/strings.h"
 #include "io/detect.h"
 
@@ -40,24 +39,26 @@ oo_shard_index oo_read_shard_index(oo_ctx *ctx, const char *path, const oo_sourc
     char *text = oo_alloc_raw(arena, size);
     source->read(ctx, source, 0, size, text);
     oo_json json;
-    const cJSON *root = oo_json_parse(&json, ctx, text, size);
+    const oo_json_value *root = oo_json_parse(&json, ctx, text, size);
     if (!root)
         refuse(ctx, path, "it is not valid JSON, or is truncated");
-    const cJSON *map = oo_json_get(root, "weight_map");
-    if (!cJSON_IsObject(map))
+    const oo_json_value *map = oo_json_get(root, "weight_map");
+    if (!oo_json_is_object(map))
         refuse(ctx, path, "it has no object called \"weight_map\"");
+    const char *repeated = oo_json_repeated_name(arena, text, size, 2);
+    if (repeated)
+        refuse(ctx, path,
+               oo_format(arena, "%s%s is listed twice", oo_json_get(map, repeated) ? "tensor " : "",
+                         oo_quoted(arena, repeated)));
 
     oo_shard_index index = {0};
-    oo_map seen = {.arena = arena};
-    for (cJSON *item = map->child; item; item = item->next) {
-        void **slot = oo_map_name_slot(&seen, item->string);
-        if (*slot || !cJSON_IsString(item))
+    oo_json_members members = oo_json_members_of(arena, map);
+    for (int i = 0; i < members.count; i++) {
+        const char *tensor = members.items[i].name, *shard = oo_json_string(members.items[i].value);
+        if (!shard)
             refuse(ctx, path,
-                   oo_format(arena, "tensor %s %s", oo_quoted(arena, item->string),
-                             *slot ? "is listed twice" : "has no file name"));
-        *slot = item;
-        oo_shard_entry entry = {oo_strdup(ctx->arena, item->string),
-                                oo_strdup(ctx->arena, item->valuestring)};
+                   oo_format(arena, "tensor %s has no file name", oo_quoted(arena, tensor)));
+        oo_shard_entry entry = {oo_strdup(ctx->arena, tensor), oo_strdup(ctx->arena, shard)};
         OO_PUSH(ctx->arena, &index, entry);
     }
     oo_json_close(&json);

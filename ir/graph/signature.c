@@ -88,7 +88,7 @@ static _Noreturn void fail_malformed(oo_ctx *ctx, const char *problem)
                   });
 }
 
-static void check_version(oo_ctx *ctx, const cJSON *root)
+static void check_version(oo_ctx *ctx, const oo_json_value *root)
 {
     int64_t version = 0;
     if (!oo_json_is_int(oo_json_get(root, "version"), &version) || version < 1)
@@ -120,16 +120,17 @@ static void index_ports(oo_map *index, const side *ports)
     }
 }
 
-static void read_side(oo_arena *arena, const cJSON *root, const side *ports, const oo_map *targets)
+static void read_side(oo_arena *arena, const oo_json_value *root, const side *ports,
+                      const oo_map *targets)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
-    const cJSON *entries = oo_json_get(root, ports->key);
-    if (!cJSON_IsArray(entries))
+    const oo_json_value *entries = oo_json_get(root, ports->key);
+    if (!oo_json_is_array(entries))
         fail_malformed(ctx, oo_format(arena, "it has no list \"%s\"", ports->key));
     oo_map index = {.arena = arena};
     index_ports(&index, ports);
-    int position = 0;
-    for (const cJSON *entry = entries->child; entry; entry = entry->next, position++) {
+    for (int position = 0; position < oo_json_count(entries); position++) {
+        const oo_json_value *entry = oo_json_item(entries, position);
         const char *name = oo_json_get_string(entry, "name");
         const char *kind = oo_json_get_string(entry, "kind");
         if (!name || !kind)
@@ -155,7 +156,7 @@ void oo_signature_read(oo_model *model)
         return;
     oo_arena *arena = oo_arena_open(model->ctx);
     oo_json json;
-    const cJSON *root = oo_json_parse(&json, model->ctx, text, strlen(text));
+    const oo_json_value *root = oo_json_parse(&json, model->ctx, text, strlen(text));
     if (!root)
         fail_malformed(model->ctx, "it is not JSON");
     check_version(model->ctx, root);
@@ -174,19 +175,19 @@ void oo_signature_read(oo_model *model)
 
 /* Writing. */
 
-static void write_side(oo_json *json, cJSON *object, side ports)
+static void write_side(oo_json *json, oo_json_value *object, side ports)
 {
-    cJSON *entries = oo_json_add_array(json, object, ports.key);
+    oo_json_value *entries = oo_json_add_array(json, object, ports.key);
     for (int i = 0; i < ports.ports.count; i++) {
         const port *item = &ports.ports.items[i];
-        cJSON *entry = oo_json_add_object(json, entries, NULL);
+        oo_json_value *entry = oo_json_add_object(json, entries, NULL);
         oo_json_add_string(json, entry, "name", item->name);
         oo_json_add_string(json, entry, "kind", kind_of(&ports, item));
         oo_json_add_string(json, entry, "target", item->info->target);
     }
 }
 
-void oo_signature_to_json(oo_json *json, cJSON *object, const oo_model *model)
+void oo_signature_to_json(oo_json *json, oo_json_value *object, const oo_model *model)
 {
     oo_arena *arena = oo_arena_open(model->ctx);
     oo_json_add_int(json, object, "version", SIGNATURE_VERSION);
@@ -195,22 +196,23 @@ void oo_signature_to_json(oo_json *json, cJSON *object, const oo_model *model)
     oo_arena_close(arena);
 }
 
-static bool same_entries(const cJSON *a, const cJSON *b)
+static bool same_entries(const oo_json_value *a, const oo_json_value *b)
 {
     static const char *const members[] = {"name", "kind", "target"};
-    if (!cJSON_IsArray(a))
+    if (!oo_json_is_array(a) || oo_json_count(a) != oo_json_count(b))
         return false;
-    for (a = a->child, b = b->child; a && b; a = a->next, b = b->next)
+    for (int at = 0; at < oo_json_count(a); at++)
         for (int i = 0; i < OO_COUNT(members); i++)
-            if (!oo_same_text(oo_json_get_string(a, members[i]), oo_json_get_string(b, members[i])))
+            if (!oo_same_text(oo_json_get_string(oo_json_item(a, at), members[i]),
+                              oo_json_get_string(oo_json_item(b, at), members[i])))
                 return false;
-    return !a && !b;
+    return true;
 }
 
-static bool says_the_same(oo_ctx *ctx, const char *text, const cJSON *current)
+static bool says_the_same(oo_ctx *ctx, const char *text, const oo_json_value *current)
 {
     oo_json json;
-    const cJSON *root = text ? oo_json_parse(&json, ctx, text, strlen(text)) : NULL;
+    const oo_json_value *root = text ? oo_json_parse(&json, ctx, text, strlen(text)) : NULL;
     if (!root)
         return false;
     bool same = same_entries(oo_json_get(root, "inputs"), oo_json_get(current, "inputs")) &&
@@ -225,7 +227,7 @@ void oo_signature_write(oo_model *model)
         return;
     oo_ctx *ctx = model->ctx;
     oo_json json;
-    cJSON *root = oo_json_open(&json, ctx);
+    oo_json_value *root = oo_json_open(&json, ctx);
     oo_signature_to_json(&json, root, model);
     if (!says_the_same(ctx, oo_notes_get(model->notes, OO_SIGNATURE_KEY), root))
         model->notes = oo_notes_with(ctx, model->notes, OO_SIGNATURE_KEY,

@@ -17,4 +17,4 @@ void oo_signature_read(oo_model *model);
 /* Brings the entry up to date if has_signature is set. Call it once the names are final. */
 void oo_signature_write(oo_model *model);
 /* Adds the signature's members, as the roles now stand, to a JSON object. */
-void oo_signature_to_json(oo_json *json, cJSON *object, const oo_model *model);
+void oo_signature_to_json(oo_json *json, oo_json_value *object, const oo_model *model);

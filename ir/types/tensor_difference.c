@@ -164,7 +164,7 @@ const char *oo_difference_text(oo_arena *arena, const oo_difference *difference)
     return oo_buffer_text(&text);
 }
 
-void oo_difference_to_json(oo_json *json, cJSON *object, const oo_difference *difference)
+void oo_difference_to_json(oo_json *json, oo_json_value *object, const oo_difference *difference)
 {
     oo_json_add_bool(json, object, "passes", oo_difference_passes(difference));
     if (difference->incomparable) {

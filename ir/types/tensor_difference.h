@@ -25,4 +25,4 @@ bool oo_difference_passes(const oo_difference *difference);
 
 /* 3 of 64 elements differ; largest error 0.25 absolute, 0.01 relative; passes with --atol 0.26 */
 const char *oo_difference_text(oo_arena *arena, const oo_difference *difference);
-void oo_difference_to_json(oo_json *json, cJSON *object, const oo_difference *difference);
+void oo_difference_to_json(oo_json *json, oo_json_value *object, const oo_difference *difference);

@@ -135,10 +135,10 @@ void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pi
 
 void oo_describe_check(oo_json *json, const oo_check *check)
 {
-    cJSON *list = oo_json_add_array(json, json->root, "check");
+    oo_json_value *list = oo_json_add_array(json, json->root, "check");
     for (int i = 0; i < check->findings.list.count; i++) {
         const oo_check_finding *finding = check->findings.list.items[i];
-        cJSON *entry = oo_json_add_object(json, list, NULL);
+        oo_json_value *entry = oo_json_add_object(json, list, NULL);
         oo_json_add_string(json, entry, "output", finding->output);
         oo_json_add_string(json, entry, "against", finding->against);
         oo_json_add_bool(json, entry, "compared", finding->error >= 0);
@@ -150,7 +150,7 @@ void oo_describe_check(oo_json *json, const oo_check *check)
     }
     if (!check->omissions.count)
         return;
-    cJSON *omissions = oo_json_add_array(json, json->root, "not_checked");
+    oo_json_value *omissions = oo_json_add_array(json, json->root, "not_checked");
     for (int i = 0; i < check->omissions.count; i++)
         oo_json_add_string(json, omissions, NULL, check->omissions.items[i]);
 }

@@ -29,10 +29,12 @@ oo_rewritten oo_parse_rewritten(oo_arena *arena, const char *text, const char *f
     if (!text)
         return record;
     oo_json json;
-    const cJSON *root = oo_json_parse(&json, oo_arena_ctx(arena), text, strlen(text));
-    bool valid = cJSON_IsObject(root);
-    for (const cJSON *item = valid ? root->child : NULL; item && valid; item = item->next)
-        valid = oo_json_is_int(item, &entry_for(&record, item->string)->times);
+    const oo_json_value *root = oo_json_parse(&json, oo_arena_ctx(arena), text, strlen(text));
+    bool valid = oo_json_is_object(root);
+    oo_json_members members = oo_json_members_of(arena, root);
+    for (int i = 0; i < members.count && valid; i++)
+        valid = oo_json_is_int(members.items[i].value,
+                               &entry_for(&record, members.items[i].name)->times);
     if (!valid)
         oo_raise(oo_arena_ctx(arena),
                  (oo_diagnostic){.status = OO_ERROR_MODEL,
@@ -60,7 +62,7 @@ static void add_to_record(oo_arena *arena, oo_model *model, oo_names names)
     for (int i = 0; i < names.count; i++)
         entry_for(&record, oo_json_spelling(arena, names.items[i]))->times++;
     oo_json json;
-    cJSON *root = oo_json_open(&json, model->ctx);
+    oo_json_value *root = oo_json_open(&json, model->ctx);
     for (int i = 0; i < record.list.count; i++)
         oo_json_add_int(&json, root, record.list.items[i]->name, record.list.items[i]->times);
     model->notes = oo_notes_with(model->ctx, model->notes, OO_REWRITTEN_KEY,
