@@ -1,115 +1,48 @@
 /* An .npz file is a ZIP archive of .npy files, each a line of Python and then the elements. */
 #include "io/weights/npz.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <string.h>
 
 #include "base/number.h"
 #include "base/strings.h"
 #include "io/files/file_source.h"
 #include "io/files/path.h"
+#include "io/weights/zip_archive.h"
 
 enum {
-    END_RECORD = 0x06054b50,
-    END_RECORD_SIZE = 22,
-    ZIP64_LOCATOR = 0x07064b50,
-    ZIP64_LOCATOR_SIZE = 20,
-    ZIP64_FIELD = 1,
-    ENTRY = 0x02014b50,
-    ENTRY_SIZE = 46,
-    MEMBER_HEADER_SIZE = 30,
-    STORED = 0,
-    DEFLATED = 8,
-    BEST_DEFLATION = 1032,
     HIGHEST_RANK = 64
 };
 
 typedef struct {
     oo_ctx *ctx;
-    const char *path, *member;
-    oo_bytes bytes;
+    const char *path;
+    oo_zip_member member;
 } reader;
 
 static _Noreturn void fail(const reader *r, const char *problem, const char *hint)
 {
     oo_arena *arena = r->ctx->arena;
-    if (r->member)
-        problem = oo_format(arena, "array %s: %s", oo_quoted(arena, r->member), problem);
+    if (r->member.name)
+        problem = oo_format(arena, "array %s: %s", oo_quoted(arena, r->member.name), problem);
     oo_raise(r->ctx,
              (oo_diagnostic){
                  .status = OO_ERROR_MODEL, .file = r->path, .message = problem, .hint = hint});
 }
 
-static const char *span(const reader *r, uint64_t at, uint64_t size)
+static void require_span(const reader *r, uint64_t at, uint64_t size)
 {
-    if (at > r->bytes.size || size > r->bytes.size - at)
+    if (at > r->member.size || size > r->member.size - at)
         fail(r, "the file is truncated or damaged", NULL);
-    return r->bytes.data + at;
 }
 
-static uint64_t number(const reader *r, uint64_t at, int size)
+/* With a NUL after them. */
+static char *read_bytes(oo_arena *arena, const reader *r, uint64_t at, uint64_t size)
 {
-    const unsigned char *bytes = (const unsigned char *)span(r, at, size);
-    uint64_t value = 0;
-    while (size--)
-        value = value << 8 | bytes[size];
-    return value;
-}
-
-/* zlib's z_stream, with the members that we do not touch unnamed. */
-typedef struct {
-    const char *in;
-    unsigned in_left;
-    unsigned long in_total;
-    char *out;
-    unsigned out_left;
-    unsigned long out_total;
-    void *pointers[5];
-    int kind;
-    unsigned long words[2];
-} zlib_stream;
-
-static void find_zlib_function(const reader *r, const char *name, void *function)
-{
-    void *zlib = dlopen("libz.so.1", RTLD_NOW);
-    void *address = zlib ? dlsym(zlib, name) : NULL;
-    if (!address)
-        fail(r, "it is compressed, and zlib (libz.so.1) is not installed",
-             "write the file with numpy.savez, not savez_compressed");
-    memcpy(function, &address, sizeof address);
-}
-
-static oo_bytes inflated(const reader *r, oo_bytes packed, uint64_t size)
-{
-    enum {
-        NO_WRAPPER = -15,
-        FINISH = 4,
-        STREAM_END = 1
-    };
-    int (*begin)(zlib_stream *, int, const char *, int);
-    int (*inflate)(zlib_stream *, int);
-    int (*end)(zlib_stream *);
-    find_zlib_function(r, "inflateInit2_", (void *)&begin);
-    find_zlib_function(r, "inflate", (void *)&inflate);
-    find_zlib_function(r, "inflateEnd", (void *)&end);
-    if (size > UINT_MAX || packed.size > UINT_MAX)
-        fail(r, "it is past the limit of 4 GiB for a compressed array", "use numpy.savez");
-    if (size / BEST_DEFLATION > packed.size)
-        fail(r, "its compressed data is damaged", NULL);
-
-    char *out = oo_alloc_array(r->ctx->arena, size + 1, 1);
-    zlib_stream stream = {.in = packed.data,
-                          .in_left = (unsigned)packed.size,
-                          .out = out,
-                          .out_left = (unsigned)size};
-    if (begin(&stream, NO_WRAPPER, "1", (int)sizeof stream) != 0)
-        oo_fail_memory(r->ctx);
-    bool whole = inflate(&stream, FINISH) == STREAM_END && stream.out_left == 0;
-    end(&stream);
-    if (!whole)
-        fail(r, "its compressed data is damaged", NULL);
-    return (oo_bytes){out, size};
+    require_span(r, at, size);
+    char *bytes = oo_alloc_raw(arena, size + 1);
+    r->member.source->read(r->ctx, r->member.source, r->member.offset + at, size, bytes);
+    bytes[size] = '\0';
+    return bytes;
 }
 
 /* What follows 'key': in the header. */
@@ -162,89 +95,48 @@ static void copy_column_major(const oo_tensor *tensor, const char *from, char *t
 
 static const oo_tensor *read_array(const reader *r)
 {
-    if (memcmp(span(r, 0, 6), "\x93NUMPY", 6) != 0)
+    oo_arena *scratch = oo_arena_open(r->ctx);
+    if (memcmp(read_bytes(scratch, r, 0, 6), "\x93NUMPY", 6) != 0)
         fail(r, "it is not in NumPy's format", NULL);
-    int width = number(r, 6, 1) == 1 ? 2 : 4;
-    uint64_t size = number(r, 8, width);
-    const char *header = oo_memdup(r->ctx->arena, span(r, 8 + width, size), size);
+    int width = *read_bytes(scratch, r, 6, 1) == 1 ? 2 : 4;
+    uint64_t size =
+        oo_load_bits(width == 2 ? OO_UINT16 : OO_UINT32, read_bytes(scratch, r, 8, width), 0);
+    const char *header = read_bytes(scratch, r, 8 + width, size);
     int64_t dims[HIGHEST_RANK];
     oo_dtype dtype = read_dtype(r, header);
     oo_tensor *tensor = oo_tensor_header(r->ctx->arena, dtype, read_shape(r, header, dims));
-    const char *elements = span(r, 8 + width + size, tensor->size);
-    char *payload = oo_memdup(r->ctx->arena, elements, tensor->size);
-    if (*header_field(r, header, "'fortran_order") == 'T')
-        copy_column_major(tensor, elements, payload);
-    tensor->data = payload;
+    uint64_t elements_at = 8 + width + size;
+    require_span(r, elements_at, tensor->size);
+    if (*header_field(r, header, "'fortran_order") == 'T') {
+        char *payload = oo_alloc_raw(r->ctx->arena, tensor->size);
+        copy_column_major(tensor, read_bytes(scratch, r, elements_at, tensor->size), payload);
+        tensor->data = payload;
+    } else {
+        tensor->source = r->member.source;
+        tensor->offset = r->member.offset + elements_at;
+    }
+    oo_arena_close(scratch);
     return tensor;
-}
-
-/* A 32-bit field of all ones stands for the next number in the entry's ZIP64 field. */
-static void widen(const reader *r, uint64_t at, uint64_t end, uint64_t fields[3])
-{
-    while (at < end && number(r, at, 2) != ZIP64_FIELD)
-        at += 4 + number(r, at + 2, 2);
-    for (int i = 0, used = 0; at < end && i < 3; i++)
-        if (fields[i] == UINT32_MAX)
-            fields[i] = number(r, at + 4 + sizeof(uint64_t) * used++, 8);
-}
-
-static oo_named_tensor read_member(reader r, uint64_t *entry)
-{
-    uint64_t at = *entry;
-    if (number(&r, at, 4) != ENTRY)
-        fail(&r, "the archive's directory is damaged", NULL);
-    uint64_t name_size = number(&r, at + 28, 2);
-    uint64_t extras = at + ENTRY_SIZE + name_size;
-    uint64_t extras_end = extras + number(&r, at + 30, 2);
-    *entry = extras_end + number(&r, at + 32, 2);
-    char *name = oo_memdup(r.ctx->arena, span(&r, at + ENTRY_SIZE, name_size), name_size);
-    if (oo_path_ends_with(name, ".npy"))
-        name[strlen(name) - strlen(".npy")] = '\0';
-    r.member = name;
-
-    uint64_t fields[] = {number(&r, at + 24, 4), number(&r, at + 20, 4), number(&r, at + 42, 4)};
-    widen(&r, extras, extras_end, fields);
-    uint64_t size = fields[0];
-    uint64_t packed_size = fields[1];
-    uint64_t start = fields[2];
-    start += MEMBER_HEADER_SIZE + number(&r, start + 26, 2) + number(&r, start + 28, 2);
-    oo_bytes packed = {span(&r, start, packed_size), packed_size};
-    uint64_t method = number(&r, at + 10, 2);
-    if (method != STORED && method != DEFLATED)
-        fail(&r, "it is compressed in a way that NumPy does not use", NULL);
-    r.bytes = method == STORED ? packed : inflated(&r, packed, size);
-    return (oo_named_tensor){name, read_array(&r)};
-}
-
-static uint64_t find_end_record(const reader *r)
-{
-    for (uint64_t end = r->bytes.size; end >= END_RECORD_SIZE; end--)
-        if (number(r, end - END_RECORD_SIZE, 4) == END_RECORD)
-            return end - END_RECORD_SIZE;
-    fail(r, "the file is truncated, or is neither .npz nor safetensors",
-         "write it with numpy.savez(FILE, NAME=array)");
 }
 
 oo_named_tensors oo_read_npz(oo_ctx *ctx, const char *path)
 {
+    reader r = {.ctx = ctx, .path = path};
     uint64_t size = 0;
-    const oo_source *source = oo_file_source(ctx, path, &size);
-    oo_arena *scratch = oo_arena_open(ctx);
-    char *data = oo_alloc_raw(scratch, size);
-    source->read(ctx, source, 0, size, data);
-    reader r = {.ctx = ctx, .path = path, .bytes = {data, size}};
-
-    uint64_t end = find_end_record(&r);
-    uint64_t count = number(&r, end + 10, 2);
-    uint64_t entry = number(&r, end + 16, 4);
-    if (end >= ZIP64_LOCATOR_SIZE && number(&r, end - ZIP64_LOCATOR_SIZE, 4) == ZIP64_LOCATOR) {
-        uint64_t wide = number(&r, end - ZIP64_LOCATOR_SIZE + 8, 8);
-        count = number(&r, wide + 32, 8);
-        entry = number(&r, wide + 48, 8);
-    }
+    const oo_source *file = oo_file_source(ctx, path, &size);
+    oo_zip_members members = {0};
+    if (!oo_read_zip(ctx, file, size, &members))
+        fail(&r, "the file is truncated, or is neither .npz nor safetensors",
+             "write it with numpy.savez(FILE, NAME=array)");
     oo_named_tensors arrays = {0};
-    for (uint64_t i = 0; i < count; i++)
-        OO_PUSH(ctx->arena, &arrays, read_member(r, &entry));
-    oo_arena_close(scratch);
+    for (int i = 0; i < members.count; i++) {
+        r.member = members.items[i];
+        const char *name = r.member.name;
+        if (name && oo_path_ends_with(name, ".npy"))
+            r.member.name = oo_memdup(ctx->arena, name, strlen(name) - strlen(".npy"));
+        if (r.member.problem)
+            fail(&r, r.member.problem, "write the file again with numpy.savez");
+        OO_PUSH(ctx->arena, &arrays, (oo_named_tensor){r.member.name, read_array(&r)});
+    }
     return arrays;
 }
