@@ -13,81 +13,38 @@
 #include "io/files/path.h"
 #include "io/io.h"
 #include "runtime/onnxruntime/find_library.h"
-
-/* Places in OrtApi, a table of functions that only ever grows at its end. */
-typedef enum {
-    GET_ERROR_MESSAGE = 2,
-    CREATE_ENV = 3,
-    DISABLE_TELEMETRY_EVENTS = 6,
-    CREATE_SESSION = 7,
-    RUN = 9,
-    CREATE_SESSION_OPTIONS = 10,
-    SET_SESSION_LOG_SEVERITY_LEVEL = 22,
-    SET_SESSION_GRAPH_OPTIMIZATION_LEVEL = 23,
-    SET_INTRA_OP_NUM_THREADS = 24,
-    CREATE_TENSOR_AS_ORT_VALUE = 48,
-    CREATE_TENSOR_WITH_DATA_AS_ORT_VALUE = 49,
-    GET_TENSOR_MUTABLE_DATA = 51,
-    FILL_STRING_TENSOR = 52,
-    GET_STRING_TENSOR_DATA_LENGTH = 53,
-    GET_STRING_TENSOR_CONTENT = 54,
-    GET_TENSOR_ELEMENT_TYPE = 60,
-    GET_DIMENSIONS_COUNT = 61,
-    GET_DIMENSIONS = 62,
-    GET_TENSOR_TYPE_AND_SHAPE = 65,
-    GET_VALUE_TYPE = 67,
-    ALLOCATOR_GET_INFO = 77,
-    GET_ALLOCATOR_WITH_DEFAULT_OPTIONS = 78,
-    GET_VALUE = 80,
-    GET_VALUE_COUNT = 81,
-    CREATE_VALUE = 82,
-    RELEASE_ENV = 92,
-    RELEASE_STATUS = 93,
-    RELEASE_SESSION = 95,
-    RELEASE_VALUE = 96,
-    RELEASE_TENSOR_TYPE_AND_SHAPE_INFO = 99,
-    RELEASE_SESSION_OPTIONS = 100,
-    HAS_VALUE = 192,
-} slot;
+#include "runtime/onnxruntime/ort_api.h"
 
 enum {
-    API_VERSION = 10, /* the first with HAS_VALUE */
-    ONLY_FATAL_MESSAGES = 4,
-    NO_OPTIMIZATION = 0,
-    PATIENCE = 20, /* with a rehearsal, as a multiple of the slowest run */
-    KIND_TENSOR = 1,
-    KIND_SEQUENCE = 2
+    PATIENCE = 20 /* with a rehearsal, as a multiple of the slowest run */
 };
 
 #define TEMPORARY_NAME "model.onnx"
 
-typedef void (*any_function)(void);
-
 struct oo_runtime {
     oo_ctx *ctx;
-    const any_function *api;
-    void *environment, *allocator;
+    const oo_ort_api *api;
+    OrtEnv *environment;
+    OrtAllocator *allocator;
     bool renumbers; /* also when it makes a tensor; see RENUMBERED */
     oo_cleanup closer;
 };
 
-/* Calls a function that returns a status, given its parameter types and arguments in parentheses.
- */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define CALL(rt, name, types, arguments) require((rt), ((void *(*)types)(rt)->api[name])arguments)
+/* Calls a function that returns a status. */
+#define CALL(rt, name, ...) require((rt), (rt)->api->name(__VA_ARGS__))
+/* Releases the object in a variable, if there is one. */
+#define RELEASE(rt, kind, variable)                                                                \
+    do {                                                                                           \
+        if (variable)                                                                              \
+            (rt)->api->Release##kind(variable);                                                    \
+    } while (0)
 
-static void release(const oo_runtime *rt, slot releaser, void *object)
-{
-    if (object)
-        ((void (*)(void *))rt->api[releaser])(object);
-}
-
-static void require(const oo_runtime *rt, void *status)
+static void require(const oo_runtime *rt, OrtStatus *status)
 {
     if (!status)
         return;
     char message[1024] = "";
-    const char *text = ((const char *(*)(void *))rt->api[GET_ERROR_MESSAGE])(status);
+    const char *text = rt->api->GetErrorMessage(status);
     const char *cause = strstr(text, TEMPORARY_NAME " failed:"); /* its path would mean nothing */
     if (cause)
         text = strchr(cause, ':') + 1;
@@ -95,31 +52,34 @@ static void require(const oo_runtime *rt, void *status)
     while (size && text[size - 1] == '\n')
         size--;
     memcpy(message, text, size);
-    release(rt, RELEASE_STATUS, status);
+    RELEASE(rt, Status, status);
     oo_fail(rt->ctx, OO_ERROR_PASS, "%s", message);
 }
 
-/* The runtime's objects that one operation holds, and its temporary memory. */
 typedef struct held {
-    void **objects;
+    OrtValue **values;
     int count;
-    slot releaser;
     struct held *older;
 } held;
 
+/* The runtime's objects that one operation holds, and its temporary memory. */
 typedef struct {
     const oo_runtime *rt;
     oo_arena *scratch;
     held *newest;
+    OrtSessionOptions *options;
+    OrtTensorTypeAndShapeInfo *info; /* of the latest tensor received */
     oo_cleanup cleanup;
 } operation;
 
 static void release_held(void *argument)
 {
     const operation *op = argument;
+    RELEASE(op->rt, SessionOptions, op->options);
+    RELEASE(op->rt, TensorTypeAndShapeInfo, op->info);
     for (const held *item = op->newest; item; item = item->older)
         for (int i = 0; i < item->count; i++)
-            release(op->rt, item->releaser, item->objects[i]);
+            RELEASE(op->rt, Value, item->values[i]);
 }
 
 static void begin(operation *op, const oo_runtime *rt)
@@ -134,75 +94,73 @@ static void finish(operation *op)
     oo_arena_close(op->scratch);
 }
 
-/* Places for objects that are about to be made. */
-static void **hold(operation *op, slot releaser, int count)
+/* Places for values that are about to be made. */
+static OrtValue **hold(operation *op, int count)
 {
     held *item = OO_NEW(op->scratch, held);
-    *item = (held){OO_NEW_ARRAY(op->scratch, void *, count), count, releaser, op->newest};
+    *item = (held){OO_NEW_ARRAY(op->scratch, OrtValue *, count), count, op->newest};
     op->newest = item;
-    return item->objects;
+    return item->values;
 }
 
 /* onnxruntime numbers these three in another order than ONNX. Release 1.24 does so for the
  * tensors that it returns, yet takes ONNX's numbers for those that it makes. */
 static const oo_dtype RENUMBERED[] = {OO_UINT2, OO_INT2, OO_FLOAT8E8M0};
 enum {
-    FIRST_RENUMBERED = OO_FLOAT8E8M0,
+    FIRST_RENUMBERED = OO_ORT_UINT2,
     RENUMBERED_COUNT = OO_COUNT(RENUMBERED)
 };
 
 /* Only if the first of those numbers means uint2 do four elements fit in a byte. */
 static bool renumbers_types(const oo_runtime *rt)
 {
-    void *memory = NULL, *value = NULL;
-    CALL(rt, ALLOCATOR_GET_INFO, (void *, void **), (rt->allocator, &memory));
-    typedef void *(*creator)(void *, void *, size_t, const int64_t *, size_t, int, void **);
+    const OrtMemoryInfo *memory = NULL;
+    OrtValue *value = NULL;
+    CALL(rt, AllocatorGetInfo, rt->allocator, &memory);
     uint8_t byte = 0;
-    void *status = ((creator)rt->api[CREATE_TENSOR_WITH_DATA_AS_ORT_VALUE])(
+    OrtStatus *status = rt->api->CreateTensorWithDataAsOrtValue(
         memory, &byte, 1, (const int64_t[]){4}, 1, FIRST_RENUMBERED, &value);
     bool fits = !status;
-    release(rt, RELEASE_STATUS, status);
-    release(rt, RELEASE_VALUE, value);
+    RELEASE(rt, Status, status);
+    RELEASE(rt, Value, value);
     return fits;
 }
 
-static int number_of(const oo_runtime *rt, oo_dtype dtype)
+static oo_ort_enum number_of(const oo_runtime *rt, oo_dtype dtype)
 {
     for (int i = 0; rt->renumbers && i < RENUMBERED_COUNT; i++)
         if (RENUMBERED[i] == dtype)
             return FIRST_RENUMBERED + i;
-    return (int)dtype;
+    return dtype;
 }
 
-static oo_dtype dtype_of(int number)
+static oo_dtype dtype_of(oo_ort_enum number)
 {
-    int place = number - FIRST_RENUMBERED;
-    bool moved = place >= 0 && place < RENUMBERED_COUNT;
-    return moved ? RENUMBERED[place] : (oo_dtype)number;
+    bool moved = number >= FIRST_RENUMBERED && number < FIRST_RENUMBERED + RENUMBERED_COUNT;
+    return moved ? RENUMBERED[number - FIRST_RENUMBERED] : (oo_dtype)number;
 }
 
 static void close_runtime(void *argument)
 {
     const oo_runtime *rt = argument;
-    release(rt, RELEASE_ENV, rt->environment);
+    RELEASE(rt, Env, rt->environment);
 }
 
 const oo_runtime *oo_runtime_open(oo_ctx *ctx)
 {
-    typedef const any_function *(*api_getter)(uint32_t version);
-    const api_getter *(*get_base)(void) = NULL;
+    const oo_ort_base *(*get_base)(void) = NULL;
     void *address = dlsym(oo_load_onnxruntime(ctx), "OrtGetApiBase");
     memcpy((void *)&get_base, (void *)&address, sizeof address);
     oo_runtime *rt = OO_NEW(ctx->arena, oo_runtime);
     rt->ctx = ctx;
-    rt->api = get_base ? (*get_base())(API_VERSION) : NULL;
+    const void *table = get_base ? get_base()->GetApi(OO_ORT_API_VERSION) : NULL;
+    rt->api = table;
     if (!rt->api)
         oo_fail(ctx, OO_ERROR_IO, "the library found for --check is not onnxruntime 1.10 or newer");
     oo_on_close(ctx, &rt->closer, close_runtime, rt);
-    CALL(rt, CREATE_ENV, (int, const char *, void **),
-         (ONLY_FATAL_MESSAGES, "onnxopt", &rt->environment));
-    CALL(rt, DISABLE_TELEMETRY_EVENTS, (void *), (rt->environment));
-    CALL(rt, GET_ALLOCATOR_WITH_DEFAULT_OPTIONS, (void **), (&rt->allocator));
+    CALL(rt, CreateEnv, OO_ORT_LOG_FATAL, "onnxopt", &rt->environment);
+    CALL(rt, DisableTelemetryEvents, rt->environment);
+    CALL(rt, GetAllocatorWithDefaultOptions, &rt->allocator);
     rt->renumbers = renumbers_types(rt);
     return rt;
 }
@@ -223,23 +181,21 @@ static void remove_files(void *argument)
     rmdir(files->folder);
 }
 
-static void create_session(operation *op, const char *path, void **session)
+static void create_session(operation *op, const char *path, OrtSession **session)
 {
     const oo_runtime *rt = op->rt;
-    void **options = hold(op, RELEASE_SESSION_OPTIONS, 1);
-    CALL(rt, CREATE_SESSION_OPTIONS, (void **), (options));
-    CALL(rt, SET_SESSION_LOG_SEVERITY_LEVEL, (void *, int), (*options, ONLY_FATAL_MESSAGES));
-    CALL(rt, SET_SESSION_GRAPH_OPTIMIZATION_LEVEL, (void *, int), (*options, NO_OPTIMIZATION));
+    CALL(rt, CreateSessionOptions, &op->options);
+    CALL(rt, SetSessionLogSeverityLevel, op->options, OO_ORT_LOG_FATAL);
+    CALL(rt, SetSessionGraphOptimizationLevel, op->options, OO_ORT_NO_OPTIMIZATION);
     /* With one thread, the order of sums and so the report are the same on every run. */
-    CALL(rt, SET_INTRA_OP_NUM_THREADS, (void *, int), (*options, 1));
-    CALL(rt, CREATE_SESSION, (void *, const char *, void *, void **),
-         (rt->environment, path, *options, session));
+    CALL(rt, SetIntraOpNumThreads, op->options, 1);
+    CALL(rt, CreateSession, rt->environment, path, op->options, session);
 }
 
 static void release_session(void *argument)
 {
     const oo_program *program = argument;
-    release(program->runtime, RELEASE_SESSION, program->session);
+    RELEASE(program->runtime, Session, program->session);
 }
 
 oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
@@ -275,50 +231,50 @@ void oo_program_close(oo_program *program)
 
 /* Running. */
 
-static void *payload_of(const oo_runtime *rt, void *value)
+static void *payload_of(const oo_runtime *rt, OrtValue *value)
 {
     void *payload = NULL;
-    CALL(rt, GET_TENSOR_MUTABLE_DATA, (void *, void **), (value, &payload));
+    CALL(rt, GetTensorMutableData, value, &payload);
     return payload;
 }
 
-static void send_tensor(operation *op, const oo_tensor *tensor, void **value)
+static void send_tensor(operation *op, const oo_tensor *tensor, OrtValue **value)
 {
     const oo_runtime *rt = op->rt;
-    CALL(rt, CREATE_TENSOR_AS_ORT_VALUE, (void *, const int64_t *, size_t, int, void **),
-         (rt->allocator, tensor->dims, tensor->rank, number_of(rt, tensor->dtype), value));
+    CALL(rt, CreateTensorAsOrtValue, rt->allocator, tensor->dims, tensor->rank,
+         number_of(rt, tensor->dtype), value);
     if (tensor->dtype == OO_STRING) {
         const char **texts = OO_NEW_ARRAY(op->scratch, const char *, tensor->count);
         for (int64_t i = 0; i < tensor->count; i++)
             texts[i] = ((const oo_bytes *)tensor->data)[i].data;
-        CALL(rt, FILL_STRING_TENSOR, (void *, const char **, size_t),
-             (*value, texts, tensor->count));
+        CALL(rt, FillStringTensor, *value, texts, tensor->count);
     } else if (tensor->size) {
         oo_tensor_read(rt->ctx, tensor, 0, tensor->size, payload_of(rt, *value));
     }
 }
 
-static void send(operation *op, oo_datum datum, void **value)
+static const OrtValue *send(operation *op, oo_datum datum)
 {
+    OrtValue **value = hold(op, 1);
     if (datum.tensor) {
         send_tensor(op, datum.tensor, value);
-        return;
+        return *value;
     }
-    void **items = hold(op, RELEASE_VALUE, datum.count);
+    const OrtValue **items = OO_NEW_ARRAY(op->scratch, const OrtValue *, datum.count);
     for (int i = 0; i < datum.count; i++)
-        send(op, datum.items[i], &items[i]);
-    CALL(op->rt, CREATE_VALUE, (void **, size_t, int, void **),
-         (items, datum.count, KIND_SEQUENCE, value));
+        items[i] = send(op, datum.items[i]);
+    CALL(op->rt, CreateValue, items, datum.count, OO_ORT_SEQUENCE, value);
+    return *value;
 }
 
-static const oo_bytes *receive_strings(operation *op, oo_arena *arena, void *value, int64_t count)
+static const oo_bytes *receive_strings(operation *op, oo_arena *arena, OrtValue *value,
+                                       int64_t count)
 {
     size_t size = 0;
-    CALL(op->rt, GET_STRING_TENSOR_DATA_LENGTH, (void *, size_t *), (value, &size));
+    CALL(op->rt, GetStringTensorDataLength, value, &size);
     char *text = oo_alloc_raw(op->scratch, size + 1);
     size_t *starts = OO_NEW_ARRAY(op->scratch, size_t, count + 1);
-    CALL(op->rt, GET_STRING_TENSOR_CONTENT, (void *, void *, size_t, size_t *, size_t),
-         (value, text, size, starts, count));
+    CALL(op->rt, GetStringTensorContent, value, text, size, starts, count);
     starts[count] = size;
     oo_bytes *strings = OO_NEW_ARRAY(arena, oo_bytes, count);
     for (int64_t i = 0; i < count; i++) {
@@ -328,17 +284,18 @@ static const oo_bytes *receive_strings(operation *op, oo_arena *arena, void *val
     return strings;
 }
 
-static const oo_tensor *receive_tensor(operation *op, oo_arena *arena, void *value)
+static const oo_tensor *receive_tensor(operation *op, oo_arena *arena, OrtValue *value)
 {
     const oo_runtime *rt = op->rt;
-    void **info = hold(op, RELEASE_TENSOR_TYPE_AND_SHAPE_INFO, 1);
-    int number = 0;
+    RELEASE(rt, TensorTypeAndShapeInfo, op->info);
+    op->info = NULL;
+    oo_ort_enum number = 0;
     size_t rank = 0;
-    CALL(rt, GET_TENSOR_TYPE_AND_SHAPE, (void *, void **), (value, info));
-    CALL(rt, GET_TENSOR_ELEMENT_TYPE, (void *, int *), (*info, &number));
-    CALL(rt, GET_DIMENSIONS_COUNT, (void *, size_t *), (*info, &rank));
+    CALL(rt, GetTensorTypeAndShape, value, &op->info);
+    CALL(rt, GetTensorElementType, op->info, &number);
+    CALL(rt, GetDimensionsCount, op->info, &rank);
     int64_t *dims = OO_NEW_ARRAY(op->scratch, int64_t, rank);
-    CALL(rt, GET_DIMENSIONS, (void *, int64_t *, size_t), (*info, dims, rank));
+    CALL(rt, GetDimensions, op->info, dims, rank);
     oo_tensor *tensor = oo_tensor_header(arena, dtype_of(number), (oo_ints){dims, (int)rank});
     if (tensor->dtype == OO_STRING)
         tensor->data = receive_strings(op, arena, value, tensor->count);
@@ -347,25 +304,25 @@ static const oo_tensor *receive_tensor(operation *op, oo_arena *arena, void *val
     return tensor;
 }
 
-static oo_datum receive(operation *op, oo_arena *arena, void *value)
+static oo_datum receive(operation *op, oo_arena *arena, OrtValue *value)
 {
     const oo_runtime *rt = op->rt;
     int present = 0;
     if (value)
-        CALL(rt, HAS_VALUE, (void *, int *), (value, &present));
+        CALL(rt, HasValue, value, &present);
     if (!present)
         return (oo_datum){0};
-    int kind = 0;
-    CALL(rt, GET_VALUE_TYPE, (void *, int *), (value, &kind));
-    if (kind == KIND_TENSOR)
+    oo_ort_enum kind = 0;
+    CALL(rt, GetValueType, value, &kind);
+    if (kind == OO_ORT_TENSOR)
         return (oo_datum){.tensor = receive_tensor(op, arena, value)};
 
     size_t count = 0;
-    CALL(rt, GET_VALUE_COUNT, (void *, size_t *), (value, &count));
-    void **inner = hold(op, RELEASE_VALUE, (int)count);
+    CALL(rt, GetValueCount, value, &count);
+    OrtValue **inner = hold(op, (int)count);
     oo_datum *items = OO_NEW_ARRAY(arena, oo_datum, count);
     for (int i = 0; i < (int)count; i++) {
-        CALL(rt, GET_VALUE, (void *, int, void *, void **), (value, i, rt->allocator, &inner[i]));
+        CALL(rt, GetValue, value, i, rt->allocator, &inner[i]);
         items[i] = receive(op, arena, inner[i]);
     }
     return (oo_datum){.items = items, .count = (int)count};
@@ -378,20 +335,19 @@ oo_data oo_program_run(oo_arena *arena, const oo_program *program, oo_data feeds
     operation op;
     begin(&op, program->runtime);
     const char **input_names = OO_NEW_ARRAY(op.scratch, const char *, feeds.count);
-    void **inputs = hold(&op, RELEASE_VALUE, feeds.count);
+    const OrtValue **inputs = OO_NEW_ARRAY(op.scratch, const OrtValue *, feeds.count);
     for (int i = 0; i < feeds.count; i++) {
         input_names[i] = feeds.items[i].name;
-        send(&op, feeds.items[i].datum, &inputs[i]);
+        inputs[i] = send(&op, feeds.items[i].datum);
     }
     int count = graph->outputs.count;
     const char **names = OO_NEW_ARRAY(op.scratch, const char *, count);
     for (int i = 0; i < count; i++)
         names[i] = graph->outputs.items[i]->use.value->name;
-    void **outputs = hold(&op, RELEASE_VALUE, count);
+    OrtValue **outputs = hold(&op, count);
     clock_t start = clock();
-    CALL(op.rt, RUN,
-         (void *, void *, const char **, void **, size_t, const char **, size_t, void **),
-         (program->session, NULL, input_names, inputs, feeds.count, names, count, outputs));
+    CALL(op.rt, Run, program->session, NULL, input_names, inputs, feeds.count, names, count,
+         outputs);
     *program->slowest = fmax(*program->slowest, (double)(clock() - start) / CLOCKS_PER_SEC);
 
     oo_data results = {0};

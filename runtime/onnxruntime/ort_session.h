@@ -21,7 +21,7 @@ typedef struct oo_runtime oo_runtime;
 typedef struct {
     const oo_runtime *runtime;
     oo_model *model;
-    void *session;
+    struct OrtSession *session;
     double *slowest; /* of its runs so far, in seconds of processor time; negative before one */
     oo_cleanup cleanup;
 } oo_program;
