@@ -16,6 +16,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-build-isolation"]
 # The C library's parts.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread)\.so\.\d+|ld-linux.*")
+BUNDLED = {"protobuf-c": "Benson", "json-c": "Haszlakiewicz", "minizip": "Vollant", "zlib": "Adler"}
 
 
 def call(*command, cwd=None, **variables):
@@ -85,13 +86,19 @@ def check_contents(wheel, environment):
         "onnxopt",
         "py.typed",
     ]
-    assert any(name.endswith("protobuf-c/LICENSE") for name in names)
+    for library, author in BUNDLED.items():
+        (licence,) = environment.rglob(f"{library}/LICENSE")
+        assert author in licence.read_text()
     requirements = re.findall("Requires-Dist: .*", metadata)
     assert requirements and all("extra ==" in line for line in requirements)
     for binary in (environment / "bin" / "onnxopt", next(environment.rglob("libonnxopt.so"))):
         dynamic = call("readelf", "--dynamic", binary, LC_ALL="C")
         needed = re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)
         assert needed and all(map(SYSTEM_LIBRARY.fullmatch, needed)) and "TEXTREL" not in dynamic
+        # What is linked in must not take the place of the copies that other libraries load.
+        exported = call("nm", "--dynamic", "--defined-only", "--format=just-symbols", binary)
+        assert "onnxopt_run" in exported
+        assert not re.search("^(json_|unz|inflate|protobuf_c_)", exported, re.MULTILINE)
 
 
 def check_plugin_loads(environment):
