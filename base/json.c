@@ -112,11 +112,12 @@ static const char *read_name(oo_arena *arena, const char *quoted, const char *en
     if (!memchr(quoted, '\\', size))
         return oo_memdup(arena, quoted + 1, size - 2);
     oo_json json;
-    const char *name =
-        oo_strdup(arena, oo_json_string(oo_json_parse(&json, oo_arena_ctx(arena), quoted, size)));
-    if (name)
-        oo_json_close(&json);
-    return name ? name : "";
+    const oo_json_value *string = oo_json_parse(&json, oo_arena_ctx(arena), quoted, size);
+    if (!string)
+        return "";
+    const char *name = oo_strdup(arena, oo_json_string(string));
+    oo_json_close(&json);
+    return name;
 }
 
 /* json-c's tree keeps no trace of a repeated name. */

@@ -43,7 +43,7 @@ def test_every_element_is_read(
     path, rules = tmp_path / "a.npz", tmp_path / "my.rules"
     with path.open("wb") as file:
         file.seek(start)
-        save(file, **{"x": X, "zé": other})
+        save(file, x=X, zé=other)
     rules.write_text("rule least exact { Max(x, z) => Min(x, z) }")
     error = refusal(MODEL, f'rewrite(rules="{rules}")', "--check-inputs", path)
     path.unlink()
