@@ -6,7 +6,7 @@
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/weights/exporter_notes.h"
-#include "passes/autodiff/tape.h"
+#include "passes/autodiff/gradient_flow.h"
 
 /* Marks the last of the added nodes, also in the copies that control flow makes of it. */
 #define SETTINGS_KEY "onnxopt.embedding_settings"

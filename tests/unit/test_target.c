@@ -95,8 +95,8 @@ static const char *outcome(const char *source, const char *description)
     oo_run_pipeline(session, oo_parse_pipeline(session, comment(source, "PIPELINE")), model);
     oo_buffer text = {.arena = test_ctx->arena};
     oo_print_model(model, (oo_sink){append, &text}, false);
-    for (int i = 0; i < session->reports.count; i++)
-        oo_append_text(&text, session->reports.items[i]);
+    for (int i = 0; i < session->tally.reports.count; i++)
+        oo_append_text(&text, session->tally.reports.items[i]);
     return oo_buffer_text(&text);
 }
 
