@@ -45,8 +45,7 @@ target_link_options(onnxopt_shared PRIVATE "LINKER:--version-script=${PROJECT_SO
 set_target_properties(onnxopt_shared PROPERTIES OUTPUT_NAME onnxopt VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 include(cmake/generate.cmake)
-onnxopt_registry(oo_shape_rule ir)
-onnxopt_registry(oo_kernel ir)
+onnxopt_registry(oo_operator ir)
 onnxopt_registry(oo_helper patterns)
 onnxopt_registry(oo_rule passes)
 onnxopt_registry(oo_pass passes)

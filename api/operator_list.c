@@ -1,6 +1,7 @@
 /* The operators that a context knows, and what it can do with each. */
 #include "api/results.h"
 #include "ir/eval/evaluate.h"
+#include "ir/graph/traits.h"
 #include "ir/infer/infer.h"
 #include "passes/lower/decompose/decompose.h"
 #include "passes/manager/rule_groups.h"
@@ -22,9 +23,11 @@ static void list_operators(void *argument)
         bool decomposes = decompositions->by_root[op].count > 0;
         OO_PUSH(ctx->arena, &list,
                 OO_PUBLISH(ctx, onnxopt_operator_info, .domain = "", .name = oo_op_name(op),
-                           .has_shapes = oo_has_shape_rule(op), .can_fold = oo_can_evaluate(op),
+                           .has_shapes = oo_standard_operators[op]->infer != NULL,
+                           .can_fold = oo_can_evaluate(oo_standard_operators[op]),
                            .has_decomposition = decomposes,
-                           .decomposes_by_default = decomposes && oo_op_is_composite(op),
+                           .decomposes_by_default =
+                               decomposes && oo_is_composite(oo_standard_operators[op]),
                            .has_gradient_rule = gradients->by_root[op].count > 0));
     }
     OO_PUSH(ctx->arena, &list, NULL);

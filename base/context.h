@@ -54,11 +54,11 @@ struct oo_ctx {
     void *user;
     const struct oo_target *target; /* the runtime that models are written for */
     struct oo_dim_pool *dims;
-    const struct oo_shape_rule **shape_rules; /* by operator, for those met so far */
-    struct oo_kept_payloads *kept_payloads;   /* of weights that are being cut into pieces */
-    struct onnxopt_context *api;              /* its public handle, if it has one */
-    const struct oo_input_file *inputs;       /* the files read, newest first */
-    struct oo_transaction *transaction;       /* where outputs go; NULL between runs */
+    struct oo_registry *operators;          /* those that the user has declared */
+    struct oo_kept_payloads *kept_payloads; /* of weights that are being cut into pieces */
+    struct onnxopt_context *api;            /* its public handle, if it has one */
+    const struct oo_input_file *inputs;     /* the files read, newest first */
+    struct oo_transaction *transaction;     /* where outputs go; NULL between runs */
 
     oo_allocator allocator;
     struct oo_trap *trap;

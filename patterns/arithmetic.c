@@ -21,7 +21,7 @@ static bool as_dim(oo_ctx *ctx, oo_term term, const oo_dim **dim)
     return true;
 }
 
-static oo_term compute_dims(oo_ctx *ctx, oo_operator operation, const oo_dim *a, const oo_dim *b)
+static oo_term compute_dims(oo_ctx *ctx, oo_operation operation, const oo_dim *a, const oo_dim *b)
 {
     static const oo_dim *(*const functions[])(oo_ctx *, const oo_dim *, const oo_dim *) = {
         [OO_ADD] = oo_dim_add,       [OO_SUBTRACT] = oo_dim_sub,
@@ -32,7 +32,7 @@ static oo_term compute_dims(oo_ctx *ctx, oo_operator operation, const oo_dim *a,
                                   : oo_term_dim(functions[operation](ctx, a, b));
 }
 
-static oo_term compute_ints(oo_operator operation, int64_t a, int64_t b)
+static oo_term compute_ints(oo_operation operation, int64_t a, int64_t b)
 {
     int64_t result = 0;
     bool fails = false;
@@ -52,7 +52,7 @@ static oo_term compute_ints(oo_operator operation, int64_t a, int64_t b)
                  : oo_term_int(result);
 }
 
-static double compute_floats(oo_operator operation, double a, double b)
+static double compute_floats(oo_operation operation, double a, double b)
 {
     switch (operation) {
     case OO_ADD:
@@ -83,7 +83,7 @@ static oo_term join(oo_arena *arena, oo_term left, oo_term right)
     return oo_term_list(items, left.count + right.count);
 }
 
-static oo_term compute(oo_builder *b, oo_operator operation, oo_term left, oo_term right)
+static oo_term compute(oo_builder *b, oo_operation operation, oo_term left, oo_term right)
 {
     static const oo_op ops[] = {OO_OP_Add, OO_OP_Sub, OO_OP_Mul, OO_OP_Div};
     if (operation <= OO_DIVIDE && (left.kind == OO_TERM_VALUE || right.kind == OO_TERM_VALUE))
@@ -150,7 +150,7 @@ static oo_term is_member(oo_arena *arena, oo_term item, oo_term list)
     return oo_term_int(false);
 }
 
-oo_term oo_apply_operator(oo_builder *b, oo_operator operation, oo_term left, oo_term right)
+oo_term oo_apply_operation(oo_builder *b, oo_operation operation, oo_term left, oo_term right)
 {
     switch (operation) {
     case OO_EQUAL:

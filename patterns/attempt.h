@@ -39,7 +39,7 @@ oo_term oo_evaluate_outputs(oo_attempt *attempt, oo_frame *frame, const oo_expr 
 /* 0 or 1, or declined. */
 oo_term oo_term_truth(oo_term term);
 
-oo_term oo_apply_operator(oo_builder *b, oo_operator operation, oo_term left, oo_term right);
+oo_term oo_apply_operation(oo_builder *b, oo_operation operation, oo_term left, oo_term right);
 oo_term oo_negate(oo_builder *b, oo_term term);
 
 /* Builds a node from terms. It gives a list of `output_count` values, or for 0 the one value. */

@@ -270,7 +270,7 @@ static oo_term evaluate_strict(oo_attempt *attempt, oo_frame *frame, const oo_ex
     case OO_EXPR_NEGATE:
         return oo_negate(b, operands.items[0]);
     case OO_EXPR_BINARY:
-        return oo_apply_operator(b, expr->operation, operands.items[0], operands.items[1]);
+        return oo_apply_operation(b, expr->operation, operands.items[0], operands.items[1]);
     default:
         return list;
     }

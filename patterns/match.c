@@ -1,6 +1,7 @@
 /* Matching by backtracking. What remains to be matched is a list of goals on the C stack. */
 #include "base/strings.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/verify.h"
 #include "patterns/attempt.h"
@@ -144,8 +145,9 @@ static bool match_inputs(oo_attempt *attempt, const oo_pattern *pattern, const o
 {
     if (solve(attempt, &(goal){pattern, node, 0, 0, rest}))
         return true;
-    bool commutes = !attempt->step && oo_op_is_commutative(node->op) && node->input_count == 2 &&
-                    pattern->parts.count == 2 && !pattern->parts.items[1]->variadic;
+    bool commutes = !attempt->step && oo_has_trait(node, OO_COMMUTATIVE) &&
+                    node->input_count == 2 && pattern->parts.count == 2 &&
+                    !pattern->parts.items[1]->variadic;
     return commutes && solve(attempt, &(goal){pattern, node, 0, 1, rest});
 }
 
@@ -220,7 +222,7 @@ static bool broadcasts_nothing(const oo_value *constant, const oo_node *user)
     for (int i = 0; i < user->input_count; i++)
         if (oo_input(user, i) != constant && oo_rank(oo_input(user, i)) >= oo_rank(constant))
             return true;
-    return oo_rank(constant) == 0 || user->input_count == 1 || !oo_op_is_elementwise(user->op);
+    return oo_rank(constant) == 0 || user->input_count == 1 || !oo_has_trait(user, OO_ELEMENTWISE);
 }
 
 static bool is_literal(oo_arena *arena, oo_term literal, oo_term subject, const oo_node *user)
@@ -339,7 +341,8 @@ static bool fits_outline(const oo_pattern *pattern, const oo_node *node)
     for (int i = 0; i < pattern->parts.count && !pattern->parts.items[i]->variadic; i++) {
         const oo_pattern *part = pattern->parts.items[i];
         if (!may_produce(part, oo_input(node, i)) &&
-            !(i < 2 && oo_op_is_commutative(node->op) && may_produce(part, oo_input(node, i ^ 1))))
+            !(i < 2 && oo_has_trait(node, OO_COMMUTATIVE) &&
+              may_produce(part, oo_input(node, i ^ 1))))
             return false;
     }
     return true;

@@ -56,7 +56,7 @@ typedef enum {
     OO_GREATER,
     OO_AT_LEAST,
     OO_MEMBER,
-} oo_operator;
+} oo_operation;
 
 /* The comments give the operands. */
 typedef enum {
@@ -95,7 +95,7 @@ struct oo_expr {
     oo_exprs operands;
     oo_term literal;
     int slot; /* also a loop's variable, a node's $f, and the output that d() names */
-    oo_operator operation;
+    oo_operation operation;
     oo_op_ref op;
     OO_VEC(oo_attr_expr) attrs;
     const oo_helper *helper;

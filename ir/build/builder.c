@@ -2,6 +2,7 @@
 
 #include "ir/build/older_opsets.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 
@@ -137,8 +138,9 @@ static oo_node *spell_literally(oo_builder *b, const char *domain, const char *o
 /* A node in no list yet, or NULL if that version cannot say it. */
 static oo_node *spell(oo_builder *b, const oo_schema *schema, node_request request)
 {
-    const oo_op_info *info = oo_op_describe(schema->op);
-    oo_node *node = spell_literally(b, *info->domain ? info->domain : NULL, info->name, request);
+    const oo_operator *record = oo_standard_operators[schema->op];
+    oo_node *node =
+        spell_literally(b, *record->domain ? record->domain : NULL, record->name, request);
     node->schema = schema;
     oo_old_operands needed = oo_ask_for_old_operands(b->scratch, node);
     for (int i = 0; i < needed.count; i++) {
@@ -159,19 +161,19 @@ static oo_node *spell(oo_builder *b, const oo_schema *schema, node_request reque
 
 static oo_node *spell_in_oldest_version(oo_builder *b, oo_op op, node_request request)
 {
-    const oo_op_info *info = oo_op_describe(op);
-    int64_t opset = *info->domain ? oo_opset_version(oo_graph_opsets(b->graph), info->domain)
-                                  : oo_builder_opset(b);
-    const oo_schema *current =
-        oo_schema_at(op, opset < OLDEST_BUILT_OPSET && !*info->domain ? OLDEST_BUILT_OPSET : opset);
-    for (const oo_schema *schema = current ? current : info->versions;
-         schema < info->versions + info->version_count; schema++) {
-        if (schema->since > opset && (b->keep_opset || *info->domain))
+    const oo_operator *record = oo_standard_operators[op];
+    int64_t opset = *record->domain ? oo_opset_version(oo_graph_opsets(b->graph), record->domain)
+                                    : oo_builder_opset(b);
+    const oo_schema *current = oo_schema_at(
+        op, opset < OLDEST_BUILT_OPSET && !*record->domain ? OLDEST_BUILT_OPSET : opset);
+    for (const oo_schema *schema = current ? current : record->versions;
+         schema < record->versions + record->version_count; schema++) {
+        if (schema->since > opset && (b->keep_opset || *record->domain))
             break;
         oo_node *node = schema->deprecated ? NULL : spell(b, schema, request);
         if (!node)
             continue;
-        if (schema->since > oo_graph_opset(b->graph) && !*info->domain &&
+        if (schema->since > oo_graph_opset(b->graph) && !*record->domain &&
             schema->since > b->needed_opset)
             b->needed_opset = schema->since;
         return node;
@@ -223,7 +225,7 @@ static bool may_read_parameter(const oo_node *node)
 {
     for (int i = 0; i < node->input_count; i++) {
         const oo_value *input = oo_input(node, i);
-        if (!oo_dtype_is_float(oo_dtype_of(input)) || oo_op_ignores_elements(node->op, i))
+        if (!oo_dtype_is_float(oo_dtype_of(input)) || oo_ignores_elements(node, i))
             continue;
         if (!oo_stored_constant(input) || (input->initializer && input->name))
             return true;

@@ -3,23 +3,10 @@
 #include "base/number.h"
 #include "ir/graph/model.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 #include <string.h>
-
-/* Attribute values that are younger than their attribute. */
-static const struct {
-    oo_op op;
-    int since;
-    const char *attr, *value;
-} late_values[] = {
-    {OO_OP_Pad, 19, "mode", "wrap"},
-    {OO_OP_Resize, 19, "coordinate_transformation_mode", "half_pixel_symmetric"},
-    {OO_OP_ScatterElements, 18, "reduction", "max"},
-    {OO_OP_ScatterElements, 18, "reduction", "min"},
-    {OO_OP_ScatterND, 18, "reduction", "max"},
-    {OO_OP_ScatterND, 18, "reduction", "min"},
-};
 
 enum {
     FIRST_NEGATIVE_AXES = 11
@@ -180,9 +167,9 @@ static bool count_axes_from_start(oo_arena *scratch, oo_node *node)
 static bool values_fit(const oo_node *node)
 {
     const oo_schema *schema = node->schema;
-    for (int i = 0; i < OO_COUNT(late_values); i++)
-        if (late_values[i].op == schema->op && schema->since < late_values[i].since &&
-            strcmp(oo_get_string(node, late_values[i].attr, ""), late_values[i].value) == 0)
+    const oo_late_value *late = oo_named_operator(node)->history.late_values;
+    for (; late && late->attr; late++)
+        if (schema->since < late->since && oo_attr_is(node, late->attr, late->value))
             return false;
     for (int i = 0; i < node->input_count; i++)
         if (oo_input(node, i) &&
@@ -196,12 +183,9 @@ static bool values_fit(const oo_node *node)
     return oo_formal_allows(oo_schema_output(schema, 0), &made);
 }
 
-/* These began to broadcast in opset 8. */
 static bool shapes_fit(const oo_node *node)
 {
-    oo_op op = node->schema->op;
-    if (node->schema->since >= 8 ||
-        (op != OO_OP_Max && op != OO_OP_Min && op != OO_OP_Sum && op != OO_OP_Mean))
+    if (node->schema->since >= oo_named_operator(node)->history.broadcasts_since)
         return true;
     for (int i = 1; i < node->input_count; i++)
         if (!oo_same_shape(oo_input(node, 0), oo_input(node, i)))

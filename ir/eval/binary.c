@@ -3,6 +3,7 @@
  * Floats are computed as doubles. Those have over twice the digits of any narrower type, so a sum,
  * product or quotient that is rounded again is the one that the narrow type would give. */
 #include "ir/eval/elementary.h"
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <math.h>
@@ -325,7 +326,7 @@ static bool has_allowed_types(const oo_eval *eval)
     return eval->outputs[0]->dtype == (is_comparison(op) ? OO_BOOL : eval->inputs[0]->dtype);
 }
 
-static bool combine(oo_eval *eval)
+bool oo_kernel_broadcast(oo_eval *eval)
 {
     oo_view *views = broadcast_inputs(eval);
     if (!views || !has_allowed_types(eval))
@@ -336,7 +337,7 @@ static bool combine(oo_eval *eval)
     return oo_dtype_is_float(dtype) ? compute_reals(eval, views) : compute_integers(eval, views);
 }
 
-static bool where(oo_eval *eval)
+bool oo_kernel_where(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     oo_view *views = broadcast_inputs(eval);
@@ -376,7 +377,7 @@ static bool is_bound_for(const oo_tensor *bound, oo_dtype dtype)
            (bound->dtype == dtype && bound->count == 1 && !isnan(oo_tensor_double(bound, 0)));
 }
 
-static bool clip(oo_eval *eval)
+bool oo_kernel_clip(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     if (!oo_is_real(dtype) || eval->inputs[0]->dtype != dtype ||
@@ -399,32 +400,3 @@ static bool clip(oo_eval *eval)
     }
     return true;
 }
-
-const oo_kernel oo_kernels_binary[] = {
-    {OO_OP_Add, combine},
-    {OO_OP_And, combine},
-    {OO_OP_BitShift, combine},
-    {OO_OP_BitwiseAnd, combine},
-    {OO_OP_BitwiseOr, combine},
-    {OO_OP_BitwiseXor, combine},
-    {OO_OP_Clip, clip},
-    {OO_OP_Div, combine},
-    {OO_OP_Equal, combine},
-    {OO_OP_Greater, combine},
-    {OO_OP_GreaterOrEqual, combine},
-    {OO_OP_Less, combine},
-    {OO_OP_LessOrEqual, combine},
-    {OO_OP_Max, combine},
-    {OO_OP_Mean, combine},
-    {OO_OP_Min, combine},
-    {OO_OP_Mod, combine},
-    {OO_OP_Mul, combine},
-    {OO_OP_Or, combine},
-    {OO_OP_Pow, combine},
-    {OO_OP_PRelu, combine},
-    {OO_OP_Sub, combine},
-    {OO_OP_Sum, combine},
-    {OO_OP_Where, where},
-    {OO_OP_Xor, combine},
-    {0},
-};

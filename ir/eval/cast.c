@@ -1,4 +1,5 @@
 /* Cast and CastLike. Conversions that the standard leaves undefined are declined. */
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <math.h>
@@ -135,7 +136,7 @@ static bool to_same_type(oo_eval *eval)
     return true;
 }
 
-static bool cast(oo_eval *eval)
+bool oo_kernel_cast(oo_eval *eval)
 {
     oo_dtype from = eval->inputs[0]->dtype, to = eval->outputs[0]->dtype;
     eval->input_count = 1; /* CastLike's second operand is not read */
@@ -159,5 +160,3 @@ static bool cast(oo_eval *eval)
         return to_narrow_float(eval);
     return oo_dtype_is_float(from) ? float_to_wide_float(eval) : integer_to_wide_float(eval);
 }
-
-const oo_kernel oo_kernels_cast[] = {{OO_OP_Cast, cast}, {OO_OP_CastLike, cast}, {0}};

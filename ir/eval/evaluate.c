@@ -2,19 +2,10 @@
 #include "ir/eval/evaluate.h"
 
 #include "ir/eval/kernel.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 #include <string.h>
-
-#define OO_REGISTERED(name) extern const oo_kernel name[];
-#include "generated/oo_kernel.list"
-#undef OO_REGISTERED
-
-static const oo_kernel *const families[] = {
-#define OO_REGISTERED(name) name,
-#include "generated/oo_kernel.list"
-#undef OO_REGISTERED
-};
 
 enum {
     /* Results up to this size cost less than their recipes would. */
@@ -23,24 +14,15 @@ enum {
     MAX_RECIPE_STEPS = 64,
 };
 
-static const oo_kernel *find_kernel(oo_op op)
+/* These need no kernel, since the result shares the operand's payload. */
+static bool only_reshapes(const oo_operator *record)
 {
-    for (int family = 0; family < OO_COUNT(families); family++)
-        for (const oo_kernel *kernel = families[family]; kernel->run; kernel++)
-            if (kernel->op == op)
-                return kernel;
-    return NULL;
+    return record->id == OO_OP_Identity || (record->traits & OO_ONLY_RESHAPES);
 }
 
-static bool only_reshapes(oo_op op)
+bool oo_can_evaluate(const oo_operator *record)
 {
-    return op == OO_OP_Identity || op == OO_OP_Reshape || op == OO_OP_Flatten ||
-           op == OO_OP_Squeeze || op == OO_OP_Unsqueeze;
-}
-
-bool oo_can_evaluate(oo_op op)
-{
-    return only_reshapes(op) || find_kernel(op);
+    return record->kernel || only_reshapes(record);
 }
 
 const oo_tensor *oo_eval_input(const oo_eval *eval, int index)
@@ -141,13 +123,10 @@ static bool is_tractable(oo_dtype dtype, oo_ints dims)
 
 static bool is_covered(const oo_node *node, const oo_tensor *const *inputs)
 {
-    if (!oo_can_evaluate(node->op) || node->output_count == 0)
+    if (!oo_can_evaluate(oo_operator_of(node)) || node->output_count == 0)
         return false;
     for (int i = 0; i < node->input_count; i++) {
-        const oo_formal *formal = oo_schema_input(node->schema, i);
-        if (!formal)
-            return false;
-        if (!inputs[i] && formal->arity != OO_OPTIONAL && !oo_op_ignores_elements(node->op, i))
+        if (!inputs[i] && oo_input(node, i) && !oo_ignores_elements(node, i))
             return false;
         if (inputs[i] && !is_tractable(inputs[i]->dtype, oo_tensor_dims(inputs[i])))
             return false;
@@ -203,7 +182,7 @@ static bool run_kernel(oo_arena *arena, const oo_node *node, const oo_tensor *co
     eval.arena = arena ? arena : eval.scratch;
     for (int i = 0; i < node->output_count; i++)
         eval.outputs[i] = result_header(eval.arena, node->outputs[i]);
-    bool done = find_kernel(node->op)->run(&eval);
+    bool done = oo_operator_of(node)->kernel(&eval);
     for (int i = 0; done && arena && i < node->output_count; i++)
         outputs[i] = eval.outputs[i];
     oo_arena_close(eval.scratch);
@@ -215,7 +194,7 @@ bool oo_evaluate(oo_arena *arena, const oo_node *node, const oo_tensor *const *i
 {
     if (!is_covered(node, inputs))
         return false;
-    if (only_reshapes(node->op))
+    if (only_reshapes(oo_operator_of(node)))
         return share_payload(arena, node, inputs[0], outputs);
     return run_kernel(arena, node, inputs, outputs);
 }
@@ -247,7 +226,7 @@ static void read_recipe(oo_ctx *ctx, const oo_source *source, uint64_t offset, s
     bool whole = size == steps->outputs[wanted->output]->size;
     if (whole)
         eval.payloads[wanted->output] = out;
-    if (!find_kernel(steps->node.op)->run(&eval))
+    if (!oo_operator_of(&steps->node)->kernel(&eval))
         oo_fail(ctx, OO_ERROR_IO, "the operands of a folded %s changed while they were in use",
                 steps->node.op_type);
     if (!whole)
@@ -321,12 +300,13 @@ static bool deserves_recipe(const oo_node *node, const oo_tensor *const *inputs)
 }
 
 /* Strings are always in memory. So are integers that may be shapes or axes, which inference reads
- * at every use. */
+ * at every use, and the results of a user's kernel, which is shown the live node. */
 static bool may_be_recipe(const oo_node *node, const oo_tensor *const *inputs)
 {
     const oo_value *output = node->outputs[0];
     oo_dtype dtype = oo_dtype_of(output);
-    if (dtype == OO_STRING || (dtype == OO_INT64 && oo_static_count(output) <= OO_SMALL_TENSOR))
+    if (!node->op || dtype == OO_STRING ||
+        (dtype == OO_INT64 && oo_static_count(output) <= OO_SMALL_TENSOR))
         return false;
     return count_steps(node, inputs) <= MAX_RECIPE_STEPS;
 }
@@ -337,7 +317,7 @@ bool oo_evaluate_lazily(const oo_node *node, const oo_tensor *const *inputs,
     oo_ctx *ctx = oo_node_ctx(node);
     if (!is_covered(node, inputs))
         return false;
-    if (only_reshapes(node->op))
+    if (only_reshapes(oo_operator_of(node)))
         return share_payload(ctx->arena, node, inputs[0], outputs);
     bool available = all_available(ctx, inputs, node->input_count);
     if (!may_be_recipe(node, inputs) || (available && !deserves_recipe(node, inputs)))

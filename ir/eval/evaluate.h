@@ -3,7 +3,7 @@
 
 #include "ir/graph/model.h"
 
-bool oo_can_evaluate(oo_op op);
+bool oo_can_evaluate(const oo_operator *record);
 
 /* Computes a node from in-memory inputs, one for each of its own and NULL where omitted. The
  * shapes of the results are the node's inferred ones, which must be static, so the caller knows the

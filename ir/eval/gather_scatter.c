@@ -1,4 +1,5 @@
 /* Gathers and scatters. Each first turns its indices into positions, which checks them. */
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <math.h>
@@ -27,7 +28,7 @@ static int64_t position(const oo_tensor *indices, int64_t at, int64_t size)
     return index < 0 ? index + size : index;
 }
 
-static bool gather(oo_eval *eval)
+bool oo_kernel_gather(oo_eval *eval)
 {
     const oo_tensor *indices = load_indices(eval), *data = eval->inputs[0];
     int axis;
@@ -121,7 +122,7 @@ static bool locate(oo_eval *eval, blocks *found, const oo_tensor *packed)
            packed->dtype == eval->inputs[0]->dtype;
 }
 
-static bool gather_blocks(oo_eval *eval)
+bool oo_kernel_gather_blocks(oo_eval *eval)
 {
     blocks found;
     if (!locate(eval, &found, eval->outputs[0]))
@@ -197,7 +198,7 @@ static void update_integer(reduction kind, const oo_eval *eval, int64_t at, int6
     oo_store_int(dtype, eval->payloads[0], at, dtype == OO_BOOL ? a != 0 : a);
 }
 
-static bool scatter(oo_eval *eval)
+bool oo_kernel_scatter(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     reduction kind = reduction_of(eval->node);
@@ -221,13 +222,3 @@ static bool scatter(oo_eval *eval)
     }
     return true;
 }
-
-const oo_kernel oo_kernels_indexing[] = {
-    {OO_OP_Gather, gather},
-    {OO_OP_GatherElements, gather_blocks},
-    {OO_OP_GatherND, gather_blocks},
-    {OO_OP_Scatter, scatter},
-    {OO_OP_ScatterElements, scatter},
-    {OO_OP_ScatterND, scatter},
-    {0},
-};

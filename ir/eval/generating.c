@@ -1,9 +1,10 @@
 /* Operators that make a tensor from a few numbers. */
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <math.h>
 
-static bool constant_of_shape(oo_eval *eval)
+bool oo_kernel_constant_of_shape(oo_eval *eval)
 {
     const oo_tensor *result = eval->outputs[0];
     const oo_attr *attr = oo_find_attr(eval->node, "value");
@@ -18,7 +19,7 @@ static bool constant_of_shape(oo_eval *eval)
     return true;
 }
 
-static bool range(oo_eval *eval)
+bool oo_kernel_range(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     for (int i = 0; i < 3; i++)
@@ -37,7 +38,7 @@ static bool range(oo_eval *eval)
     return true;
 }
 
-static bool eye_like(oo_eval *eval)
+bool oo_kernel_eye_like(oo_eval *eval)
 {
     const oo_tensor *result = eval->outputs[0];
     if (result->rank != 2 || !oo_is_real(result->dtype))
@@ -50,7 +51,7 @@ static bool eye_like(oo_eval *eval)
     return true;
 }
 
-static bool one_hot(oo_eval *eval)
+bool oo_kernel_one_hot(oo_eval *eval)
 {
     const oo_tensor *result = eval->outputs[0], *indices = oo_eval_load(eval, 0);
     int axis;
@@ -75,11 +76,3 @@ static bool one_hot(oo_eval *eval)
     }
     return true;
 }
-
-const oo_kernel oo_kernels_generation[] = {
-    {OO_OP_ConstantOfShape, constant_of_shape},
-    {OO_OP_EyeLike, eye_like},
-    {OO_OP_OneHot, one_hot},
-    {OO_OP_Range, range},
-    {0},
-};

@@ -1,5 +1,4 @@
-/* What a kernel of the constant evaluator sees. Defining `const oo_kernel oo_kernels_FAMILY[]`,
- * ended by an empty row, in any file here registers a family.
+/* What a kernel of the constant evaluator sees.
  *
  * A kernel first checks shapes and operands, then calls oo_eval_begin or oo_eval_attempt. Only
  * after that may it touch payloads, so that a weight need not be read to know that it will fold. */
@@ -11,7 +10,7 @@ enum {
     OO_EVAL_MAX_RANK = 12
 };
 
-typedef struct {
+typedef struct oo_eval {
     const oo_node *node; /* for its operator and attributes; its inputs may be gone */
     oo_arena *scratch;
     const oo_tensor **inputs;
@@ -22,11 +21,6 @@ typedef struct {
     bool checking;
     const oo_tensor *wanted; /* if set, the other outputs need not be computed */
 } oo_eval;
-
-typedef struct {
-    oo_op op;
-    bool (*run)(oo_eval *eval);
-} oo_kernel;
 
 /* NULL if omitted. */
 const oo_tensor *oo_eval_input(const oo_eval *eval, int index);

@@ -1,4 +1,5 @@
 /* Small matrix products. */
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 enum {
@@ -58,7 +59,7 @@ static bool multiply(oo_eval *eval, product *plan)
     return true;
 }
 
-static bool mat_mul(oo_eval *eval)
+bool oo_kernel_mat_mul(oo_eval *eval)
 {
     const oo_tensor *a = eval->inputs[0], *b = eval->inputs[1];
     if (a->rank == 0 || b->rank == 0)
@@ -86,7 +87,7 @@ static bool mat_mul(oo_eval *eval)
     return multiply(eval, &plan);
 }
 
-static bool gemm(oo_eval *eval)
+bool oo_kernel_gemm(oo_eval *eval)
 {
     const oo_tensor *a = eval->inputs[0], *b = eval->inputs[1], *c = oo_eval_input(eval, 2);
     bool flip_a = oo_get_int(eval->node, "transA", 0), flip_b = oo_get_int(eval->node, "transB", 0);
@@ -102,5 +103,3 @@ static bool gemm(oo_eval *eval)
     };
     return (!c || oo_broadcast_view(c, &plan.extent, &plan.views[2])) && multiply(eval, &plan);
 }
-
-const oo_kernel oo_kernels_matrix[] = {{OO_OP_Gemm, gemm}, {OO_OP_MatMul, mat_mul}, {0}};

@@ -1,4 +1,5 @@
 /* Operators that rearrange elements, whatever their type. */
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <string.h>
@@ -69,7 +70,7 @@ static bool transpose_stored(oo_eval *eval)
     return true;
 }
 
-static bool transpose(oo_eval *eval)
+bool oo_kernel_transpose(oo_eval *eval)
 {
     oo_extent from = oo_extent_of(eval->inputs[0]);
     int64_t reversed[OO_EVAL_MAX_RANK];
@@ -81,7 +82,7 @@ static bool transpose(oo_eval *eval)
     return permute(eval, from, order.count ? order : (oo_ints){reversed, from.rank});
 }
 
-static bool move_blocks(oo_eval *eval)
+bool oo_kernel_move_blocks(oo_eval *eval)
 {
     const int64_t *dims = eval->inputs[0]->dims;
     int64_t block = oo_get_int(eval->node, "blocksize", 0);
@@ -102,14 +103,14 @@ static bool move_blocks(oo_eval *eval)
                    OO_INTS(0, 1, 4, 2, 5, 3));
 }
 
-static bool expand(oo_eval *eval)
+bool oo_kernel_expand(oo_eval *eval)
 {
     oo_extent extent = oo_extent_of(eval->outputs[0]);
     oo_view view;
     return oo_broadcast_view(eval->inputs[0], &extent, &view) && copy_view(eval, extent, view);
 }
 
-static bool tile(oo_eval *eval)
+bool oo_kernel_tile(oo_eval *eval)
 {
     const oo_tensor *input = eval->inputs[0];
     oo_ints repeats;
@@ -150,7 +151,7 @@ static bool narrow_axis(int64_t *size, int64_t *stride, int64_t *at, int64_t sta
     return true;
 }
 
-static bool slice(oo_eval *eval)
+bool oo_kernel_slice(oo_eval *eval)
 {
     oo_ints starts, ends, axes, steps;
     if (!oo_eval_ints(eval, 1, &starts) || !oo_eval_ints(eval, 2, &ends) ||
@@ -181,7 +182,7 @@ static bool is_piece(const oo_tensor *piece, const oo_tensor *whole, int axis)
     return oo_has_extent(piece, &extent);
 }
 
-static bool concat(oo_eval *eval)
+bool oo_kernel_concat(oo_eval *eval)
 {
     const oo_tensor *whole = eval->outputs[0];
     int axis;
@@ -207,7 +208,7 @@ static bool concat(oo_eval *eval)
 }
 
 /* Inference has worked out the sizes of the pieces. */
-static bool split(oo_eval *eval)
+bool oo_kernel_split(oo_eval *eval)
 {
     int axis, rank = eval->inputs[0]->rank, count = eval->node->output_count;
     if (!oo_eval_axis(eval, 0, rank, &axis))
@@ -317,7 +318,7 @@ static int64_t padded_source(const oo_eval *eval, pad_mode mode, const int64_t *
     return source;
 }
 
-static bool pad(oo_eval *eval)
+bool oo_kernel_pad(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     pad_mode mode = pad_mode_of(eval->node);
@@ -340,7 +341,7 @@ static bool pad(oo_eval *eval)
     return true;
 }
 
-static bool trilu(oo_eval *eval)
+bool oo_kernel_trilu(oo_eval *eval)
 {
     const oo_tensor *result = eval->outputs[0];
     oo_extent extent = oo_extent_of(result);
@@ -361,17 +362,3 @@ static bool trilu(oo_eval *eval)
     }
     return true;
 }
-
-const oo_kernel oo_kernels_movement[] = {
-    {OO_OP_Concat, concat},
-    {OO_OP_DepthToSpace, move_blocks},
-    {OO_OP_Expand, expand},
-    {OO_OP_Pad, pad},
-    {OO_OP_Slice, slice},
-    {OO_OP_SpaceToDepth, move_blocks},
-    {OO_OP_Split, split},
-    {OO_OP_Tile, tile},
-    {OO_OP_Transpose, transpose},
-    {OO_OP_Trilu, trilu},
-    {0},
-};

@@ -1,5 +1,6 @@
 /* Reductions and running totals. Floats accumulate as doubles, in the order of their elements. */
 #include "ir/eval/elementary.h"
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <math.h>
@@ -150,7 +151,7 @@ static bool reduce_group(const oo_eval *eval, const oo_tensor *terms, int64_t gr
     return true;
 }
 
-static bool reduce(oo_eval *eval)
+bool oo_kernel_reduce(oo_eval *eval)
 {
     oo_op op = eval->node->op;
     oo_dtype dtype = eval->outputs[0]->dtype;
@@ -177,7 +178,7 @@ static bool reduce(oo_eval *eval)
     return true;
 }
 
-static bool arg_extreme(oo_eval *eval)
+bool oo_kernel_arg_extreme(oo_eval *eval)
 {
     grouping groups;
     if (!oo_is_real(eval->inputs[0]->dtype) || eval->outputs[0]->dtype != OO_INT64 ||
@@ -218,7 +219,7 @@ static bool accumulate_line(const oo_eval *eval, int64_t at, int64_t step, int64
     return true;
 }
 
-static bool running_total(oo_eval *eval)
+bool oo_kernel_running_total(oo_eval *eval)
 {
     const oo_tensor *input = eval->inputs[0];
     oo_ints axes;
@@ -237,11 +238,3 @@ static bool running_total(oo_eval *eval)
     }
     return true;
 }
-
-const oo_kernel oo_kernels_reduction[] = {
-    {OO_OP_ArgMax, arg_extreme},   {OO_OP_ArgMin, arg_extreme},     {OO_OP_CumProd, running_total},
-    {OO_OP_CumSum, running_total}, {OO_OP_ReduceL1, reduce},        {OO_OP_ReduceL2, reduce},
-    {OO_OP_ReduceLogSum, reduce},  {OO_OP_ReduceLogSumExp, reduce}, {OO_OP_ReduceMax, reduce},
-    {OO_OP_ReduceMean, reduce},    {OO_OP_ReduceMin, reduce},       {OO_OP_ReduceProd, reduce},
-    {OO_OP_ReduceSum, reduce},     {OO_OP_ReduceSumSquare, reduce}, {0},
-};

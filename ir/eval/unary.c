@@ -1,5 +1,6 @@
 /* Elementwise operators of one operand. */
 #include "ir/eval/elementary.h"
+#include "ir/eval/kernels.h"
 #include "ir/eval/strides.h"
 
 #include <math.h>
@@ -135,7 +136,7 @@ static bool is_trigonometric(oo_op op)
     return op == OO_OP_Sin || op == OO_OP_Cos || op == OO_OP_Tan;
 }
 
-static bool of_reals(oo_eval *eval)
+bool oo_kernel_real_function(oo_eval *eval)
 {
     oo_op op = eval->node->op;
     oo_dtype dtype = eval->outputs[0]->dtype;
@@ -163,7 +164,7 @@ static bool of_reals(oo_eval *eval)
     return true;
 }
 
-static bool of_integers(oo_eval *eval)
+bool oo_kernel_integer_function(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     if (!oo_is_real(dtype) || oo_dtype_is_float(dtype) || eval->inputs[0]->dtype != dtype ||
@@ -178,21 +179,8 @@ static bool of_integers(oo_eval *eval)
     return true;
 }
 
-static bool of_numbers(oo_eval *eval)
+bool oo_kernel_number_function(oo_eval *eval)
 {
-    return oo_dtype_is_float(eval->inputs[0]->dtype) ? of_reals(eval) : of_integers(eval);
+    return oo_dtype_is_float(eval->inputs[0]->dtype) ? oo_kernel_real_function(eval)
+                                                     : oo_kernel_integer_function(eval);
 }
-
-const oo_kernel oo_kernels_unary[] = {
-    {OO_OP_Abs, of_numbers},    {OO_OP_Acos, of_reals},          {OO_OP_Acosh, of_reals},
-    {OO_OP_Asin, of_reals},     {OO_OP_Asinh, of_reals},         {OO_OP_Atan, of_reals},
-    {OO_OP_Atanh, of_reals},    {OO_OP_BitwiseNot, of_integers}, {OO_OP_Ceil, of_reals},
-    {OO_OP_Cos, of_reals},      {OO_OP_Cosh, of_reals},          {OO_OP_Erf, of_reals},
-    {OO_OP_Exp, of_reals},      {OO_OP_Floor, of_reals},         {OO_OP_IsInf, of_reals},
-    {OO_OP_IsNaN, of_reals},    {OO_OP_LeakyRelu, of_reals},     {OO_OP_Log, of_reals},
-    {OO_OP_Neg, of_numbers},    {OO_OP_Not, of_integers},        {OO_OP_Reciprocal, of_reals},
-    {OO_OP_Relu, of_numbers},   {OO_OP_Round, of_reals},         {OO_OP_Sigmoid, of_reals},
-    {OO_OP_Sign, of_numbers},   {OO_OP_Sin, of_reals},           {OO_OP_Sinh, of_reals},
-    {OO_OP_Softplus, of_reals}, {OO_OP_Softsign, of_reals},      {OO_OP_Sqrt, of_reals},
-    {OO_OP_Tan, of_reals},      {OO_OP_Tanh, of_reals},          {0},
-};

@@ -1,6 +1,7 @@
 /* When two nodes compute the same. */
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 enum {
@@ -10,20 +11,10 @@ enum {
 static bool is_random(const oo_node *node)
 {
     double training = 1;
-    switch (node->op) {
-    case OO_OP_Bernoulli:
-    case OO_OP_Multinomial:
-    case OO_OP_RandomNormal:
-    case OO_OP_RandomNormalLike:
-    case OO_OP_RandomUniform:
-    case OO_OP_RandomUniformLike:
-        return true;
-    case OO_OP_Dropout:
-        return oo_input(node, 2) &&
-               !(oo_constant_number(oo_input(node, 2), &training) && training == 0);
-    default:
-        return false;
-    }
+    if (node->op != OO_OP_Dropout)
+        return oo_has_trait(node, OO_RANDOM);
+    return oo_input(node, 2) &&
+           !(oo_constant_number(oo_input(node, 2), &training) && training == 0);
 }
 
 bool oo_node_is_pure(const oo_node *node)
@@ -63,11 +54,10 @@ static uint32_t input_id(const oo_node *node, int index)
     return oo_input(node, index) ? oo_input(node, index)->id : UINT32_MAX;
 }
 
-/* Max and Min are left out: which zero or NaN they return depends on the order. */
 static bool swaps_inputs(const oo_node *node)
 {
-    return oo_op_is_commutative(node->op) && node->op != OO_OP_Max && node->op != OO_OP_Min &&
-           input_id(node, 0) > input_id(node, 1);
+    return oo_has_trait(node, OO_COMMUTATIVE) && !oo_has_trait(node, OO_ORDER_SHOWS) &&
+           node->input_count == 2 && input_id(node, 0) > input_id(node, 1);
 }
 
 void oo_node_key(oo_buffer *key, const oo_node *node)

@@ -4,7 +4,7 @@
  * Nothing is freed before the context is, so a removed node can still be inspected. */
 #pragma once
 
-#include "ir/operators/schema.h"
+#include "ir/operators/registry.h"
 
 typedef struct oo_model oo_model;
 typedef struct oo_function oo_function;

@@ -4,21 +4,6 @@
 
 #include <string.h>
 
-static const oo_moved_operand moved_operands[] = {
-    {OO_OP_Clip, 11, 1, "min"},          {OO_OP_Clip, 11, 2, "max"},
-    {OO_OP_DFT, 20, 2, "axis"},          {OO_OP_Dropout, 12, 1, "ratio"},
-    {OO_OP_Pad, 11, 1, "pads"},          {OO_OP_Pad, 11, 2, "value"},
-    {OO_OP_ReduceL1, 18, 1, "axes"},     {OO_OP_ReduceL2, 18, 1, "axes"},
-    {OO_OP_ReduceLogSum, 18, 1, "axes"}, {OO_OP_ReduceLogSumExp, 18, 1, "axes"},
-    {OO_OP_ReduceMax, 18, 1, "axes"},    {OO_OP_ReduceMean, 18, 1, "axes"},
-    {OO_OP_ReduceMin, 18, 1, "axes"},    {OO_OP_ReduceProd, 18, 1, "axes"},
-    {OO_OP_ReduceSum, 13, 1, "axes"},    {OO_OP_ReduceSumSquare, 18, 1, "axes"},
-    {OO_OP_Slice, 10, 1, "starts"},      {OO_OP_Slice, 10, 2, "ends"},
-    {OO_OP_Slice, 10, 3, "axes"},        {OO_OP_Split, 13, 1, "split"},
-    {OO_OP_Squeeze, 13, 1, "axes"},      {OO_OP_TopK, 10, 1, "k"},
-    {OO_OP_Unsqueeze, 13, 1, "axes"},    {OO_OP_Upsample, 9, 1, "scales"},
-};
-
 const oo_attr *oo_get_attr(const oo_node *node, const char *name)
 {
     const oo_attr *attr = oo_find_attr(node, name);
@@ -77,11 +62,10 @@ const oo_moved_operand *oo_operand_in_attr(const oo_schema *schema, int index)
 {
     if (!schema || index < schema->input_count)
         return NULL;
-    for (int i = 0; i < OO_COUNT(moved_operands); i++) {
-        const oo_moved_operand *moved = &moved_operands[i];
-        if (moved->op == schema->op && moved->index == index && schema->since < moved->since)
+    const oo_moved_operand *moved = oo_standard_operators[schema->op]->history.moved_operands;
+    for (; moved && moved->attr; moved++)
+        if (moved->index == index && schema->since < moved->since)
             return moved;
-    }
     return NULL;
 }
 
@@ -122,33 +106,9 @@ bool oo_operand_number(const oo_node *node, int index, double *value)
 
 bool oo_has_old_meaning(const oo_node *node)
 {
-    if (!node->schema)
-        return false;
-    int since = node->schema->since;
-    int64_t axis = 0;
-    switch (node->schema->op) {
-    case OO_OP_Hardmax:
-    case OO_OP_LogSoftmax:
-    case OO_OP_Softmax: /* worked on all axes from `axis` on */
-        if (since >= 13)
-            return false;
-        axis = oo_get_int(node, "axis", 1);
-        return axis != -1 && (axis < 0 || axis != oo_rank(oo_input(node, 0)) - 1);
-    case OO_OP_BatchNormalization: /* chose its mode by the number of outputs */
-        return since < 14 && (node->output_count > 1 || oo_get_int(node, "spatial", 1) != 1);
-    case OO_OP_GridSample: /* spelled its modes bilinear and bicubic */
-        return since < 20 && strcmp(oo_get_string(node, "mode", ""), "nearest") != 0;
-    case OO_OP_GroupNormalization: /* had one scale and bias for each group */
-        return since < 21;
-    case OO_OP_Resize: /* had other inputs, and other coordinates */
-        return since < 11;
-    case OO_OP_RoiAlign: /* had no half-pixel shift */
-        return since < 16;
-    case OO_OP_Scan: /* had a batch axis */
-        return since < 9;
-    default:
-        return false;
-    }
+    const oo_older_versions *history =
+        node->schema ? &oo_standard_operators[node->schema->op]->history : NULL;
+    return history && history->has_old_meaning && history->has_old_meaning(node);
 }
 
 bool oo_reduced_axes(const oo_node *node, oo_ints *axes)

@@ -16,12 +16,6 @@ bool oo_attr_is(const oo_node *node, const char *name, const char *value);
 oo_ints oo_get_ints(const oo_node *node, const char *name);
 oo_graph *oo_get_graph(const oo_node *node, const char *name);
 
-typedef struct {
-    oo_op op;
-    int since; /* the first version in which it is an input */
-    int index;
-    const char *attr;
-} oo_moved_operand;
 /* Set if that version keeps input `index` of the newest one in an attribute. */
 const oo_moved_operand *oo_operand_in_attr(const oo_schema *schema, int index);
 

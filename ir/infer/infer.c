@@ -1,41 +1,10 @@
 /* The driver of inference: it finds the stale nodes and runs their rules. */
+#include "ir/graph/traits.h"
 #include "ir/infer/inference.h"
 
 enum {
     CALL_BUDGET = 200000
 };
-
-#define OO_REGISTERED(name) extern const oo_shape_rule name[];
-#include "generated/oo_shape_rule.list"
-#undef OO_REGISTERED
-
-static const oo_shape_rule *find_rule(oo_op op)
-{
-    static const oo_shape_rule *const tables[] = {
-#define OO_REGISTERED(name) name,
-#include "generated/oo_shape_rule.list"
-#undef OO_REGISTERED
-    };
-    for (int i = 0; op != OO_OP_UNKNOWN && i < OO_COUNT(tables); i++)
-        for (const oo_shape_rule *rule = tables[i]; rule->infer; rule++)
-            if (rule->op == op)
-                return rule;
-    return NULL;
-}
-
-static const oo_shape_rule *rule_of(oo_ctx *ctx, oo_op op)
-{
-    if (!ctx->shape_rules)
-        ctx->shape_rules = OO_NEW_ARRAY(ctx->arena, const oo_shape_rule *, OO_OP_COUNT);
-    if (!ctx->shape_rules[op])
-        ctx->shape_rules[op] = find_rule(op);
-    return ctx->shape_rules[op];
-}
-
-bool oo_has_shape_rule(oo_op op)
-{
-    return find_rule(op) != NULL;
-}
 
 /* That of an input in the same type group, or the only one allowed. */
 static oo_dtype constrained_dtype(const oo_node *node, int output)
@@ -90,18 +59,18 @@ static void complete_from_declaration(oo_finding *finding, const oo_value *value
 static void run_rule(oo_site *site)
 {
     const oo_node *node = site->node;
-    const oo_function *callee = node->op == OO_OP_UNKNOWN ? oo_callee(node) : NULL;
-    const oo_shape_rule *rule = rule_of(site->ctx, node->op);
     for (int i = 0; i < node->output_count; i++) {
         site->results[i].shape.count = OO_UNRANKED;
-        site->results[i].dtype = rule ? constrained_dtype(node, i) : OO_UNDEFINED;
+        site->results[i].dtype = node->op ? constrained_dtype(node, i) : OO_UNDEFINED;
     }
-    if (rule)
-        rule->infer(site);
-    else if (callee)
+    const oo_operator *record = oo_operator_of(node);
+    const oo_function *callee = node->op ? NULL : oo_callee(node);
+    if (callee)
         oo_infer_call(site, callee);
-    else
+    else if (!node->op)
         infer_unknown_operator(site);
+    if (record->infer)
+        record->infer(site);
 }
 
 static void infer_node(oo_inference *inference, oo_node *original)

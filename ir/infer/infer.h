@@ -18,7 +18,6 @@ void oo_infer_source(oo_value *value);
 void oo_record_only_type(oo_value *value, const oo_type *type);
 /* Makes every node stale. */
 void oo_invalidate_inference(oo_model *model);
-bool oo_has_shape_rule(oo_op op);
 
 /* Without any shape or length. */
 const oo_type *oo_shapeless_type(oo_ctx *ctx, const oo_type *type);

@@ -1,5 +1,6 @@
 #include "ir/infer/shape_conflict.h"
 
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 /* A negative size is one that is not known. */
@@ -94,6 +95,6 @@ bool oo_shapes_conflict(const oo_node *node)
     case OO_OP_Transpose:
         return oo_find_attr(node, "perm") && rank_differs(first, oo_find_attr(node, "perm")->count);
     default:
-        return oo_op_is_elementwise(node->op) && cannot_broadcast(node, 0);
+        return oo_has_trait(node, OO_ELEMENTWISE) && cannot_broadcast(node, 0);
     }
 }

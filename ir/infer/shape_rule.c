@@ -1,5 +1,6 @@
 #include "ir/infer/shape_rule.h"
 
+#include "ir/graph/traits.h"
 #include "ir/infer/sizes.h"
 
 #include <string.h>
@@ -161,16 +162,9 @@ static bool holds_sizes(const oo_value *value, int *steps)
     case OO_OP_Cast:
         return oo_dtype_of(value) == OO_INT64 && oo_dtype_of(oo_input(node, 0)) == OO_INT64 &&
                holds_sizes(oo_input(node, 0), steps);
-    case OO_OP_Gather:
-    case OO_OP_Identity:
-    case OO_OP_Reshape:
-    case OO_OP_Slice:
-    case OO_OP_Split:
-    case OO_OP_Squeeze:
-    case OO_OP_Unsqueeze:
-        return holds_sizes(oo_input(node, 0), steps);
     default:
-        return false;
+        return oo_copies_first_operand(oo_operator_of(node)) &&
+               holds_sizes(oo_input(node, 0), steps);
     }
 }
 
@@ -234,5 +228,15 @@ void oo_yield_contents(oo_site *site, int output, const oo_dims *contents)
 void oo_infer_same_shape(oo_site *site)
 {
     oo_dims shape = oo_input_shape(site, 0);
+    oo_yield(site, 0, &shape);
+}
+
+void oo_infer_broadcast(oo_site *site)
+{
+    oo_dims shape = oo_input_shape(site, 0);
+    for (int i = 1; i < site->node->input_count; i++) {
+        oo_dims other = oo_input_shape(site, i);
+        shape = oo_dims_broadcast(site->ctx, &shape, &other);
+    }
     oo_yield(site, 0, &shape);
 }

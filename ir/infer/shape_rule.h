@@ -24,19 +24,13 @@ typedef struct {
 
 typedef struct oo_inference oo_inference;
 
-typedef struct {
+typedef struct oo_site {
     oo_ctx *ctx;
     oo_arena *scratch;
     const oo_node *node;
     oo_finding *results;
     oo_inference *inference;
 } oo_site;
-
-/* A table of these, ended by {0}, is registered by being defined in this folder. */
-typedef struct oo_shape_rule {
-    oo_op op;
-    void (*infer)(oo_site *site);
-} oo_shape_rule;
 
 /* Lists. An unranked one stays so, whatever is pushed. */
 oo_dims oo_dims_unknown(int64_t count);
@@ -83,5 +77,7 @@ void oo_yield_contents(oo_site *site, int output, const oo_dims *contents);
 
 /* The commonest rule: the first output has the first input's shape. */
 void oo_infer_same_shape(oo_site *site);
+/* The first output has the shape of all inputs, broadcast together. */
+void oo_infer_broadcast(oo_site *site);
 /* The shape of a concatenation, for one more part. `whole` starts as the first part's shape. */
 void oo_concat_shapes(oo_ctx *ctx, oo_dims *whole, const oo_dims *part, int64_t axis);

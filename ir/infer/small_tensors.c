@@ -2,6 +2,7 @@
  * formulas where they come from shapes. */
 #include "ir/eval/evaluate.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/infer/inference.h"
 
 static bool is_small(const oo_value *value)
@@ -39,27 +40,10 @@ static bool evaluate_constants(oo_site *site)
     return outputs != NULL;
 }
 
-/* The inputs whose elements an operator moves to its outputs, unchanged; zero if it computes. */
-static uint64_t moved_inputs(oo_op op)
+/* Where, which copies too, is left to the formulas, since they can follow a symbolic condition. */
+static bool moves_elements(const oo_node *node)
 {
-    switch (op) {
-    case OO_OP_Concat:
-        return UINT64_MAX;
-    case OO_OP_Expand:
-    case OO_OP_Gather:
-    case OO_OP_GatherElements:
-    case OO_OP_GatherND:
-    case OO_OP_Slice:
-    case OO_OP_Split:
-    case OO_OP_Tile:
-    case OO_OP_Transpose:
-        return 1;
-    case OO_OP_ScatterElements:
-    case OO_OP_ScatterND:
-        return 1 | 4;
-    default:
-        return 0;
-    }
+    return oo_has_trait(node, OO_COPIES | OO_SCATTERS) && !oo_has_trait(node, OO_ELEMENTWISE);
 }
 
 typedef OO_VEC(const oo_dim *) formula_table;
@@ -81,7 +65,7 @@ static const oo_tensor *places_of(const oo_site *site, const oo_value *value, fo
 }
 
 /* The evaluator knows how each operator moves elements, so it is given numbers for the formulas. */
-static void move_contents(oo_site *site, uint64_t moved)
+static void move_contents(oo_site *site)
 {
     const oo_node *node = site->node;
     oo_dtype dtype = site->results[0].dtype;
@@ -94,7 +78,7 @@ static void move_contents(oo_site *site, uint64_t moved)
         const oo_value *input = oo_input(node, i);
         if (!input)
             continue;
-        if (!(moved >> i & 1))
+        if (oo_role_of_operand(node, i) == OO_OPERAND_INDEX)
             inputs[i] = input->known;
         else if (is_small(input) && oo_dtype_of(input) == dtype)
             inputs[i] = places_of(site, input, &table);
@@ -120,14 +104,14 @@ void oo_infer_elements(oo_site *site)
         if (node->outputs[i] && !is_small(node->outputs[i]))
             return;
     const oo_value *first = oo_input(node, 0);
-    if (oo_op_only_reshapes(node->op)) {
+    if (oo_has_trait(node, OO_ONLY_RESHAPES)) {
         if (oo_static_count(first) == oo_static_count(node->outputs[0])) {
             site->results[0].known = first->known;
             site->results[0].contents = first->contents;
         }
-    } else if (!oo_can_evaluate(node->op) || !evaluate_constants(site)) {
-        if (moved_inputs(node->op))
-            move_contents(site, moved_inputs(node->op));
+    } else if (!oo_can_evaluate(oo_operator_of(node)) || !evaluate_constants(site)) {
+        if (moves_elements(node))
+            move_contents(site);
         else
             oo_infer_arithmetic(site);
     }

@@ -2,54 +2,6 @@
 
 #include <string.h>
 
-#include "ir/operators/generated/schemas.inc"
-
-const oo_op_info *oo_op_describe(oo_op op)
-{
-    return &operators[op];
-}
-
-const char *oo_op_name(oo_op op)
-{
-    return operators[op].name;
-}
-
-bool oo_is_default_domain(const char *domain)
-{
-    return !domain || !*domain || strcmp(domain, "ai.onnx") == 0;
-}
-
-oo_op oo_op_named(const char *domain, const char *name)
-{
-    for (int low = OO_OP_UNKNOWN + 1, high = OO_OP_COUNT; name && low < high;) {
-        int middle = (low + high) / 2;
-        int order = strcmp(name, operators[middle].name);
-        if (order == 0) {
-            bool ours =
-                strcmp(oo_is_default_domain(domain) ? "" : domain, operators[middle].domain) == 0;
-            return ours ? (oo_op)middle : OO_OP_UNKNOWN;
-        }
-        if (order < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return OO_OP_UNKNOWN;
-}
-
-const oo_schema *oo_schema_at(oo_op op, int64_t opset)
-{
-    for (int i = operators[op].version_count - 1; i >= 0; i--)
-        if (operators[op].versions[i].since <= opset)
-            return &operators[op].versions[i];
-    return NULL;
-}
-
-const oo_schema *oo_schema_newest(oo_op op)
-{
-    return oo_schema_at(op, INT64_MAX);
-}
-
 const oo_attr_spec *oo_schema_attr(const oo_schema *schema, const char *name)
 {
     for (int i = 0; schema && name && i < schema->attr_count; i++)

@@ -33,23 +33,6 @@ typedef struct {
     const oo_attr_spec *attrs;
 } oo_schema;
 
-typedef struct {
-    const char *name, *domain;
-    bool has_function; /* the standard defines it by a function body */
-    int version_count;
-    const oo_schema *versions; /* oldest first */
-} oo_op_info;
-
-const oo_op_info *oo_op_describe(oo_op op);
-const char *oo_op_name(oo_op op);
-/* OO_OP_UNKNOWN if the standard has none. */
-oo_op oo_op_named(const char *domain, const char *name);
-/* NULL, "" and "ai.onnx". */
-bool oo_is_default_domain(const char *domain);
-
-/* The version in force at `opset`; NULL if the operator is newer. */
-const oo_schema *oo_schema_at(oo_op op, int64_t opset);
-const oo_schema *oo_schema_newest(oo_op op);
 const oo_attr_spec *oo_schema_attr(const oo_schema *schema, const char *name);
 /* NULL past the end; a variadic formal covers every later position. */
 const oo_formal *oo_schema_input(const oo_schema *schema, int index);
@@ -58,12 +41,3 @@ const oo_formal *oo_schema_output(const oo_schema *schema, int index);
 bool oo_formal_allows(const oo_formal *formal, const oo_type *type);
 /* The element type, if tensors of just one are all that it allows; else OO_UNDEFINED. */
 oo_dtype oo_formal_fixed_dtype(const oo_formal *formal);
-
-/* Traits. */
-bool oo_op_is_commutative(oo_op op);
-/* Each output element depends only on the inputs' elements at that place, after broadcasting. */
-bool oo_op_is_elementwise(oo_op op);
-/* Reshape, Squeeze, Unsqueeze and Flatten: the elements keep their order. */
-bool oo_op_only_reshapes(oo_op op);
-/* The outputs depend on the inputs' shapes and types, not on input `index`'s elements. */
-bool oo_op_ignores_elements(oo_op op, int index);

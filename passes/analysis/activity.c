@@ -1,6 +1,7 @@
 #include "passes/analysis/activity.h"
 
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "passes/analysis/id_table.h"
 
 oo_values oo_operands_of(oo_arena *arena, const oo_node *node)
@@ -35,7 +36,7 @@ static oo_passage elements_enter(const oo_node *node, int index, const oo_value 
     (void)operand;
     if (index >= node->input_count)
         return OO_PASSAGE_SUBGRAPHS;
-    return oo_op_ignores_elements(node->op, index) ? OO_PASSAGE_CLOSED : OO_PASSAGE_OPEN;
+    return oo_ignores_elements(node, index) ? OO_PASSAGE_CLOSED : OO_PASSAGE_OPEN;
 }
 
 static oo_passage always_leaves(const oo_value *result)

@@ -1,6 +1,7 @@
 #include "passes/analysis/parameters.h"
 
 #include "base/strings.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/analysis/weights/masks_and_tables.h"
 

@@ -1,5 +1,6 @@
 #include "passes/autodiff/gradient_flow.h"
 
+#include "ir/graph/traits.h"
 #include "passes/autodiff/quantized_levels.h"
 
 bool oo_is_detach_mark(const oo_node *node)
@@ -9,7 +10,7 @@ bool oo_is_detach_mark(const oo_node *node)
 
 static oo_passage gradient_enters(const oo_node *node, int index, const oo_value *operand)
 {
-    if (oo_op_ignores_elements(node->op, index) || oo_is_detach_mark(node) ||
+    if (oo_ignores_elements(node, index) || oo_is_detach_mark(node) ||
         (oo_is_index_operand(node, index) && !oo_is_table_lookup(node)))
         return OO_PASSAGE_CLOSED;
     return oo_has_level_type(operand) ? OO_PASSAGE_LEVELS : OO_PASSAGE_OPEN;

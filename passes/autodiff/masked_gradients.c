@@ -2,6 +2,7 @@
 
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "patterns/helpers/putting_back.h"
 
@@ -19,52 +20,8 @@ static const double LARGEST_EPSILON = 0.01;
 /* Each result is a sum over many elements of an operand, or the operator is not seen into. */
 static bool mixes_elements(const oo_node *node)
 {
-    switch (node->op) {
-    case OO_OP_UNKNOWN:
-    case OO_OP_Conv:
-    case OO_OP_ConvTranspose:
-    case OO_OP_Einsum:
-    case OO_OP_Gemm:
-    case OO_OP_MatMul:
-        return true;
-    default:
-        return node->has_subgraphs;
-    }
-}
-
-/* Its gradient picks elements of the arriving one, and multiplies by no forward value. */
-static bool selects_elements(oo_op op)
-{
-    switch (op) {
-    case OO_OP_Clip:
-    case OO_OP_Compress:
-    case OO_OP_Dropout:
-    case OO_OP_Gather:
-    case OO_OP_GatherElements:
-    case OO_OP_GatherND:
-    case OO_OP_GlobalMaxPool:
-    case OO_OP_HardSigmoid:
-    case OO_OP_Max:
-    case OO_OP_MaxPool:
-    case OO_OP_Min:
-    case OO_OP_NegativeLogLikelihoodLoss:
-    case OO_OP_QuantizeLinear:
-    case OO_OP_ReduceMax:
-    case OO_OP_ReduceMin:
-    case OO_OP_Relu:
-    case OO_OP_Scatter:
-    case OO_OP_ScatterElements:
-    case OO_OP_ScatterND:
-    case OO_OP_Shrink:
-    case OO_OP_Slice:
-    case OO_OP_Split:
-    case OO_OP_ThresholdedRelu:
-    case OO_OP_TopK:
-    case OO_OP_Trilu:
-        return true;
-    default:
-        return false;
-    }
+    return !node->op || node->has_subgraphs ||
+           oo_has_trait(node, OO_MULTIPLIES_MATRICES | OO_CONVOLVES);
 }
 
 static bool is_softmax(const oo_node *node)
@@ -74,9 +31,9 @@ static bool is_softmax(const oo_node *node)
 
 bool oo_is_guarded_whole(const oo_node *node)
 {
-    return is_softmax(node) || (oo_op_is_elementwise(node->op) && node->schema->max_inputs == 1 &&
-                                !selects_elements(node->op) && node->op != OO_OP_Cast &&
-                                node->op != OO_OP_Neg && node->op != OO_OP_LeakyRelu);
+    bool is_unary = node->op ? node->schema->max_inputs == 1 : node->input_count == 1;
+    return is_softmax(node) || (is_unary && oo_has_trait(node, OO_ELEMENTWISE) &&
+                                !oo_has_trait(node, OO_GRADIENT_SELECTS | OO_CONSTANT_SLOPES));
 }
 
 /* Hazards. */
@@ -108,14 +65,13 @@ static bool is_number_within(const oo_value *value, double limit)
     return oo_constant_number(value, &number) && number > 0 && number <= limit;
 }
 
-/* What lies behind changes of shape, and of one float type for another. */
+/* What lies behind copies, and changes of one float type for another. */
 static const oo_value *unwrapped(const oo_value *value)
 {
     for (int i = 0; i < LONGEST_SEARCH && value->producer; i++) {
-        oo_op op = value->producer->op;
+        const oo_operator *record = oo_operator_of(value->producer);
         if (!oo_dtype_is_float(oo_dtype_of(value)) ||
-            !(oo_op_only_reshapes(op) || op == OO_OP_Expand || op == OO_OP_Identity ||
-              op == OO_OP_Cast || op == OO_OP_CastLike))
+            !(oo_copies_first_operand(record) || (record->traits & OO_CONVERTS)))
             break;
         value = oo_input(value->producer, 0);
     }
@@ -149,26 +105,14 @@ static bool avoids_zero(const oo_value *value)
 static bool has_pole(const oo_node *node)
 {
     double exponent = 0;
-    switch (node->op) {
-    case OO_OP_Acos:
-    case OO_OP_Acosh:
-    case OO_OP_Asin:
-    case OO_OP_Atanh:
-    case OO_OP_ReduceLogSum:
-        return true;
-    case OO_OP_Log:
-    case OO_OP_Reciprocal:
-    case OO_OP_Sqrt:
-        return !avoids_zero(oo_input(node, 0));
-    case OO_OP_Div:
+    if (node->op == OO_OP_Div)
         return !avoids_zero(oo_input(node, 1));
-    case OO_OP_Pow:
+    if (node->op == OO_OP_Pow)
         return !(oo_constant_number(oo_input(node, 1), &exponent) && exponent >= 0 &&
                  exponent == floor(exponent)) &&
                !avoids_zero(oo_input(node, 0));
-    default:
-        return false;
-    }
+    return oo_has_trait(node, OO_HAS_POLES) ||
+           (oo_has_trait(node, OO_POLE_AT_ZERO) && !avoids_zero(oo_input(node, 0)));
 }
 
 static const oo_tensor *elements_of(const oo_value *value)
@@ -231,11 +175,9 @@ oo_hazard oo_hazard_of_results(const oo_node *node, oo_hazard operands, bool var
         return operands | OO_HAZARD_POSSIBLE |
                (varies && node->op != OO_OP_Sqrt ? OO_HAZARD_POLE : 0) |
                (steered && node->op == OO_OP_Log ? OO_HAZARD_PADDING : 0);
-    switch (node->op) {
-    case OO_OP_Cosh:
-    case OO_OP_Exp:
-    case OO_OP_Sinh:
+    if (oo_has_trait(node, OO_GROWS_EXPONENTIALLY))
         return operands | OO_HAZARD_POSSIBLE;
+    switch (node->op) {
     case OO_OP_Clip:
         return operands & (OO_HAZARD_POSSIBLE | OO_HAZARD_NAN_ROWS);
     case OO_OP_Where:
@@ -287,7 +229,7 @@ static bool masks_nan_rows(const oo_node *node, oo_mask mask)
 
 oo_mask oo_mask_within(const oo_node *node, oo_mask arriving)
 {
-    if (!masks_nan_rows(node, arriving) && !oo_op_is_elementwise(node->op))
+    if (!masks_nan_rows(node, arriving) && !oo_has_trait(node, OO_ELEMENTWISE))
         arriving.condition = NULL;
     if (node->op == OO_OP_NegativeLogLikelihoodLoss || node->op == OO_OP_SoftmaxCrossEntropyLoss)
         arriving.masks |= oo_find_attr(node, "ignore_index") != NULL;
@@ -311,7 +253,7 @@ oo_mask oo_mask_of_operand(const oo_backward *step, oo_mask within, int operand,
     }
     if (!oo_same_shape(step->operands[operand], oo_result(node, 0)))
         mask.condition = NULL;
-    mask.selects |= selects_elements(node->op) || multiplies_by_mask(node, operand);
+    mask.selects |= oo_has_trait(node, OO_GRADIENT_SELECTS) || multiplies_by_mask(node, operand);
     mask.may_be_infinite |= has_pole(node);
     if (mixes_elements(node))
         return (oo_mask){.masks = mask.masks && hazard,

@@ -1,6 +1,7 @@
 #include "passes/autodiff/quantized_levels.h"
 
 #include "ir/build/branches_and_loops.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 enum {
@@ -27,28 +28,10 @@ const oo_type *oo_straight_through_type(oo_ctx *ctx, const oo_type *type)
                : type;
 }
 
-/* A bit for each input that is a zero point. Only the quantised operators have any. */
-static unsigned zero_points_of(oo_op op)
-{
-    switch (op) {
-    case OO_OP_DequantizeLinear:
-    case OO_OP_QuantizeLinear:
-        return 1U << 2;
-    case OO_OP_ConvInteger:
-    case OO_OP_MatMulInteger:
-        return 1U << 2 | 1U << 3;
-    case OO_OP_QLinearConv:
-    case OO_OP_QLinearMatMul:
-        return 1U << 2 | 1U << 5 | 1U << 7;
-    default:
-        return 0;
-    }
-}
-
 static bool feeds_quantized_operator(const oo_value *value, bool as_zero_point)
 {
     OO_FOR_EACH_USE (use, value) {
-        unsigned zero_points = use->node ? zero_points_of(use->node->op) : 0;
+        unsigned zero_points = use->node ? oo_operator_of(use->node)->zero_points : 0;
         if (zero_points && (zero_points >> (use - use->node->inputs) & 1) == as_zero_point)
             return true;
     }
@@ -75,28 +58,11 @@ static bool quantizes_by_hand(const oo_node *node)
     bool coarsens = oo_dtype_bits(oo_dtype_of(result)) <= WIDEST_LEVEL;
     const oo_node *at = oo_input(node, 0)->producer;
     for (int i = 0; at && i < LONGEST_HAND_QUANTIZER; i++) {
-        switch (at->op) {
-        case OO_OP_Div:
-        case OO_OP_Mul:
+        if (at->op == OO_OP_Div || at->op == OO_OP_Mul)
             return coarsens;
-        case OO_OP_Round:
-            coarsens = true;
-            break;
-        case OO_OP_Add:
-        case OO_OP_Cast:
-        case OO_OP_Ceil:
-        case OO_OP_Clip:
-        case OO_OP_Floor:
-        case OO_OP_Identity:
-        case OO_OP_Max:
-        case OO_OP_Min:
-        case OO_OP_Relu:
-        case OO_OP_Sub:
-            break;
-        default:
-            if (!oo_op_only_reshapes(at->op))
-                return false;
-        }
+        if (!oo_has_trait(at, OO_ONLY_RESHAPES | OO_QUANTIZER_STEP))
+            return false;
+        coarsens |= at->op == OO_OP_Round;
         at = varying_operand(at)->producer;
     }
     return false;
@@ -118,7 +84,7 @@ const char *oo_conversion_obstacle(const oo_node *node)
 bool oo_makes_levels(const oo_node *node)
 {
     return !node->op || node->has_subgraphs || node->op == OO_OP_DynamicQuantizeLinear ||
-           zero_points_of(node->op) || oo_conversion_obstacle(node);
+           oo_operator_of(node)->zero_points || oo_conversion_obstacle(node);
 }
 
 bool oo_ends_levels(const oo_value *result)
@@ -133,7 +99,7 @@ bool oo_ends_levels(const oo_value *result)
 bool oo_is_index_operand(const oo_node *node, int index)
 {
     const uint32_t index_types = 1U << OO_INT32 | 1U << OO_INT64;
-    if (!node->op || index >= node->input_count || zero_points_of(node->op))
+    if (!node->op || index >= node->input_count || oo_operator_of(node)->zero_points)
         return false;
     const oo_formal *formal = oo_schema_input(node->schema, index);
     return formal && formal->tensors && !(formal->tensors & ~index_types);
@@ -141,7 +107,5 @@ bool oo_is_index_operand(const oo_node *node, int index)
 
 bool oo_is_table_lookup(const oo_node *node)
 {
-    return (node->op == OO_OP_Gather || node->op == OO_OP_GatherElements ||
-            node->op == OO_OP_GatherND) &&
-           oo_has_level_type(oo_input(node, 0));
+    return oo_has_trait(node, OO_GATHERS) && oo_has_level_type(oo_input(node, 0));
 }

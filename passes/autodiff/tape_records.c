@@ -1,6 +1,7 @@
 #include "passes/autodiff/tape_records.h"
 
 #include "ir/build/channel_layout.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/autodiff/demanded_ranks.h"
@@ -80,7 +81,7 @@ void oo_step_forward(oo_records *records, oo_node *node, int lowerings)
     oo_activity_step(records->fed, node);
     oo_hazard operands = OO_HAZARD_NONE;
     for (int i = 0; i < node->input_count; i++)
-        if (!oo_op_ignores_elements(node->op, i))
+        if (!oo_ignores_elements(node, i))
             operands |= oo_hazard_of(records, oo_input(node, i));
     bool steered = oo_activity_origin(records->fed, oo_input(node, 0));
     for (int i = 0; i < node->output_count; i++) {

@@ -1,6 +1,7 @@
 /* Removes what no output of the model depends on. */
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "passes/analysis/used_functions.h"
 #include "passes/manager/pass.h"
 
@@ -64,24 +65,6 @@ static void erase_input(oo_node *node, int index)
     for (int i = index; i < node->input_count; i++)
         oo_set_input(node, i, oo_input(node, i + 1));
     node->input_count--;
-}
-
-/* Not BatchNormalization, whose mode depends on its outputs, nor Split, whose parts do. */
-static bool has_independent_outputs(oo_op op)
-{
-    switch (op) {
-    case OO_OP_Dropout:
-    case OO_OP_GRU:
-    case OO_OP_LSTM:
-    case OO_OP_LayerNormalization:
-    case OO_OP_MaxPool:
-    case OO_OP_RNN:
-    case OO_OP_SoftmaxCrossEntropyLoss:
-    case OO_OP_Unique:
-        return true;
-    default:
-        return false;
-    }
 }
 
 /* Only from the end: a gap saves little, and not every runtime's kernel expects one. */
@@ -215,7 +198,7 @@ static void sweep_node(sweeper *state, oo_node *node)
     }
     if (node->op == OO_OP_If && state->enabled[UNUSED_IF_OUTPUT])
         trim_if(state, node);
-    if (has_independent_outputs(node->op) && state->enabled[UNUSED_OPTIONAL_OUTPUT])
+    if (oo_has_trait(node, OO_INDEPENDENT_OUTPUTS) && state->enabled[UNUSED_OPTIONAL_OUTPUT])
         trim_optional_outputs(state, node);
     OO_FOR_EACH_SUBGRAPH (subgraph, node)
         sweep_graph(state, subgraph);

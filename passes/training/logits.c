@@ -6,6 +6,7 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/clone.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/lower/inline.h"
@@ -65,7 +66,7 @@ static int axis_before(const search *s, const oo_node *node)
 {
     const oo_value *operand = oo_input(node, 0);
     int rank = oo_rank(operand);
-    if (oo_op_only_reshapes(node->op))
+    if (oo_has_trait(node, OO_ONLY_RESHAPES))
         return axis_before_reshape(s, operand);
     if (node->op == OO_OP_Transpose) {
         oo_ints perm = oo_get_ints(node, "perm");
@@ -100,7 +101,7 @@ static void pass_node(search *s, oo_node *node)
         s->exponentials += node->op == OO_OP_Exp ? 1 : -1;
     } else if (!quantized && !keeps_elements(node)) {
         s->axis = s->has_classes ? axis_before(s, node) : 0;
-        if (!oo_copies_first_operand(node->op) || s->axis < 0)
+        if (!oo_repeats_first_operand(node) || s->axis < 0)
             refuse(s, problem, "");
         OO_PUSH(s->run->scratch, &s->copies, s->value);
         s->rank = node->op == OO_OP_Transpose ? s->rank : oo_rank(oo_input(node, 0));

@@ -1,6 +1,7 @@
 /* Switches Dropout and BatchNormalization between training and evaluation. */
 #include "ir/graph/edit.h"
 #include "ir/graph/signature.h"
+#include "ir/graph/traits.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
 #include "passes/lower/convert_opset/conversion.h"
@@ -74,8 +75,8 @@ static void find_layer_in_function(oo_graph *graph, void *found)
     if (!oo_graph_function(graph))
         return;
     OO_FOR_EACH_NODE (node, graph)
-        *(bool *)found |= strcmp(node->op_type, "Dropout") == 0 ||
-                          strcmp(node->op_type, "BatchNormalization") == 0;
+        *(bool *)found |= oo_named_operator(node)->id == OO_OP_Dropout ||
+                          oo_named_operator(node)->id == OO_OP_BatchNormalization;
 }
 
 /* Each call has statistics of its own. */

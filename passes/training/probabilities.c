@@ -1,6 +1,7 @@
 #include "passes/training/probabilities.h"
 
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/weights/reached_operands.h"
 
@@ -81,11 +82,10 @@ oo_value *oo_spelled_sigmoid(const oo_node *node)
 static bool is_final_activation(const oo_node *node)
 {
     const oo_node *sum = NULL;
-    oo_op op = op_of(node);
     if (oo_find_attr(node, "post_transform")) /* of ai.onnx.ml */
         return !oo_attr_is(node, "post_transform", "NONE");
-    return op == OO_OP_Sigmoid || op == OO_OP_HardSigmoid || op == OO_OP_Softmax ||
-           op == OO_OP_LogSoftmax || oo_spelled_sigmoid(node) || oo_spelled_softmax(node, &sum);
+    return (oo_named_operator(node)->traits & OO_GIVES_PROBABILITIES) || oo_spelled_sigmoid(node) ||
+           oo_spelled_softmax(node, &sum);
 }
 
 /* What a value holds. Weighted with fractions or shares, probabilities stay probabilities. */
@@ -191,7 +191,8 @@ static bool may_be_mask(const oo_value *value)
         return false;
     const oo_node *node = value->producer;
     if (node)
-        return oo_copies_first_operand(op_of(node)) && !oo_op_only_reshapes(op_of(node)) &&
+        return oo_repeats_first_operand(node) &&
+               !(oo_named_operator(node)->traits & OO_ONLY_RESHAPES) &&
                is_data_input(oo_input(node, 0)) && !oo_same_shape(value, oo_input(node, 0));
     for (int i = 0; is_data_input(value) && i < value->graph->inputs.count; i++) {
         const oo_value *other = value->graph->inputs.items[i];
@@ -274,6 +275,22 @@ static finding examine_call(const oo_node *call, int index, place at)
     return examine_output(oo_callee(call)->body, index, (place){&inner, at.depth});
 }
 
+static finding examine_by_traits(const oo_node *node, place at)
+{
+    oo_traits traits = oo_named_operator(node)->traits;
+    if (traits & OO_BLENDS_PROBABILITIES)
+        return examine_all(node, FRACTIONS, at);
+    if (traits & OO_MULTIPLIES_MATRICES) /* a layer's weights may be fractions, but are no shares */
+        return examine_all(node, SHARES, at);
+    if (traits & OO_SCATTERS) {
+        finding updates = examine(oo_input(node, 2), at);
+        return updates.source ? updates : examine(oo_input(node, 0), at);
+    }
+    if ((traits & OO_PASSES_PROBABILITIES) || oo_repeats_first_operand(node))
+        return examine(oo_input(node, 0), at);
+    return (finding){ANYTHING, NULL};
+}
+
 static finding examine_result(const oo_node *node, int index, place at)
 {
     finding found = {ANYTHING, NULL};
@@ -295,25 +312,8 @@ static finding examine_result(const oo_node *node, int index, place at)
         return examine_any(node, 0, at);
     case OO_OP_Where:
         return examine_any(node, 1, at);
-    case OO_OP_Add:
-    case OO_OP_Max:
-    case OO_OP_Mean:
-    case OO_OP_Min:
-    case OO_OP_Mul:
-    case OO_OP_Sub:
-    case OO_OP_Sum:
-        return examine_all(node, FRACTIONS, at);
     case OO_OP_Div:
         return examine_quotient(node, at);
-    case OO_OP_Einsum:
-    case OO_OP_Gemm:
-    case OO_OP_MatMul: /* a linear layer's weights may be fractions, but are no shares */
-        return examine_all(node, SHARES, at);
-    case OO_OP_Scatter:
-    case OO_OP_ScatterElements:
-    case OO_OP_ScatterND:
-        found = examine(oo_input(node, 2), at);
-        return found.source ? found : examine(oo_input(node, 0), at);
     case OO_OP_ConstantOfShape:
         return fills_with_fraction(node) ? (finding){SHARES, NULL} : found;
     case OO_OP_DequantizeLinear:
@@ -322,41 +322,8 @@ static finding examine_result(const oo_node *node, int index, place at)
     case OO_OP_QuantizeLinear:
         found = examine(oo_input(node, 0), at);
         return found.source ? found : (finding){ANYTHING, NULL};
-    case OO_OP_Abs:
-    case OO_OP_AveragePool:
-    case OO_OP_Clip:
-    case OO_OP_Compress:
-    case OO_OP_ConcatFromSequence:
-    case OO_OP_CumProd:
-    case OO_OP_CumSum:
-    case OO_OP_Dropout:
-    case OO_OP_GlobalAveragePool:
-    case OO_OP_GlobalMaxPool:
-    case OO_OP_GridSample:
-    case OO_OP_LpNormalization:
-    case OO_OP_MaxPool:
-    case OO_OP_Pad:
-    case OO_OP_Pow:
-    case OO_OP_Reciprocal:
-    case OO_OP_ReduceL1:
-    case OO_OP_ReduceL2:
-    case OO_OP_ReduceMax:
-    case OO_OP_ReduceMean:
-    case OO_OP_ReduceMin:
-    case OO_OP_ReduceProd:
-    case OO_OP_ReduceSum:
-    case OO_OP_ReduceSumSquare:
-    case OO_OP_Relu:
-    case OO_OP_Resize:
-    case OO_OP_SequenceAt:
-    case OO_OP_SplitToSequence:
-    case OO_OP_Sqrt:
-    case OO_OP_TopK:
-    case OO_OP_Trilu:
-    case OO_OP_Upsample:
-        return examine(oo_input(node, 0), at);
     default:
-        return oo_copies_first_operand(op_of(node)) ? examine(oo_input(node, 0), at) : found;
+        return examine_by_traits(node, at);
     }
 }
 
@@ -396,11 +363,8 @@ const oo_node *oo_possible_source_of_probabilities(oo_arena *scratch, const oo_v
     return find_source(scratch, value, true);
 }
 
-bool oo_copies_first_operand(oo_op op)
+bool oo_repeats_first_operand(const oo_node *node)
 {
-    return oo_op_only_reshapes(op) || op == OO_OP_Identity || op == OO_OP_Cast ||
-           op == OO_OP_CastLike || op == OO_OP_Transpose || op == OO_OP_Slice ||
-           op == OO_OP_Split || op == OO_OP_Gather || op == OO_OP_GatherElements ||
-           op == OO_OP_GatherND || op == OO_OP_Expand || op == OO_OP_Tile ||
-           op == OO_OP_DepthToSpace || op == OO_OP_SpaceToDepth;
+    const oo_operator *record = oo_named_operator(node);
+    return oo_copies_first_operand(record) || (record->traits & OO_CONVERTS);
 }

@@ -9,7 +9,7 @@ oo_value *oo_spelled_softmax(const oo_node *node, const oo_node **sum);
 oo_value *oo_spelled_sigmoid(const oo_node *node);
 
 /* Each element of its results is one of its first operand's, perhaps rounded. */
-bool oo_copies_first_operand(oo_op op);
+bool oo_repeats_first_operand(const oo_node *node);
 
 /* The node whose probabilities the value holds, if they were since only moved, bounded, masked,
  * mixed or the like; else NULL. It looks into functions and subgraphs. */

@@ -1,5 +1,6 @@
 /* Helpers that ask what is known about a value. */
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/sizes.h"
 #include "patterns/term.h"
@@ -178,8 +179,7 @@ static OO_HELPER(reduced_axes)
 {
     oo_ints axes = {0};
     const oo_node *node = args[0].value->producer;
-    if (!node || strncmp(oo_op_name(node->op), "Reduce", strlen("Reduce")) != 0 ||
-        !oo_reduced_axes(node, &axes))
+    if (!oo_has_trait(node, OO_REDUCES) || !oo_reduced_axes(node, &axes))
         return oo_decline("a reduction's axes are not known");
     return oo_term_ints(b->scratch, axes);
 }

@@ -94,7 +94,7 @@ static OO_HELPER(product)
 {
     oo_term result = args[0].count ? args[0].items[0] : oo_term_int(1);
     for (int i = 1; i < args[0].count && result.kind != OO_TERM_DECLINED; i++)
-        result = oo_apply_operator(b, OO_MULTIPLY, result, args[0].items[i]);
+        result = oo_apply_operation(b, OO_MULTIPLY, result, args[0].items[i]);
     return result;
 }
 
@@ -143,10 +143,10 @@ static OO_HELPER(or_default)
     return args[args[0].kind == OO_TERM_NONE];
 }
 
-static oo_term extreme(oo_builder *b, const oo_term *args, oo_operator order)
+static oo_term extreme(oo_builder *b, const oo_term *args, oo_operation order)
 {
     for (int i = 0; i < 2; i++) {
-        oo_term wins = oo_apply_operator(b, order, args[i], args[1 - i]);
+        oo_term wins = oo_apply_operation(b, order, args[i], args[1 - i]);
         if (wins.kind == OO_TERM_DECLINED)
             return wins;
         if (wins.integer)

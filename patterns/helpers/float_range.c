@@ -1,6 +1,7 @@
 #include "patterns/helpers/float_range.h"
 
 #include "ir/eval/kernel.h"
+#include "ir/graph/traits.h"
 
 #include <float.h>
 #include <math.h>
@@ -117,12 +118,6 @@ static bool has_zeros_for_operand(const oo_node *node, const oo_tensor *const *i
     return false;
 }
 
-static bool is_product(oo_op op)
-{
-    return op == OO_OP_Mul || op == OO_OP_Div || op == OO_OP_Reciprocal || op == OO_OP_Pow ||
-           op == OO_OP_Exp || op == OO_OP_MatMul || op == OO_OP_Gemm || op == OO_OP_ReduceProd;
-}
-
 /* The usual case, a float weight times a few ordinary factors, shows without their product. */
 static bool is_ordinary_scaling(const oo_node *node, const oo_tensor *const *inputs)
 {
@@ -144,9 +139,9 @@ static bool is_ordinary_scaling(const oo_node *node, const oo_tensor *const *inp
 bool oo_stays_in_range(const oo_node *node, const oo_tensor *const *inputs, const oo_tensor *result)
 {
     oo_ctx *ctx = oo_node_ctx(node);
-    bool is_cast = node->op == OO_OP_Cast || node->op == OO_OP_CastLike;
-    bool may_underflow = is_cast || is_product(node->op);
-    if (!oo_dtype_is_differentiable(result->dtype) || oo_op_only_reshapes(node->op) ||
+    bool is_cast = oo_has_trait(node, OO_CONVERTS);
+    bool may_underflow = is_cast || oo_has_trait(node, OO_MAY_UNDERFLOW);
+    if (!oo_dtype_is_differentiable(result->dtype) || oo_has_trait(node, OO_ONLY_RESHAPES) ||
         (is_cast && oo_dtype_bits(inputs[0]->dtype) < oo_dtype_bits(result->dtype)))
         return true;
     /* Such a model can be printed but not saved, and only in float16 is the range a likely limit.

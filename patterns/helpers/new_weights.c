@@ -1,5 +1,6 @@
 /* Helpers for rules that compute new weights from old ones. */
 #include "ir/eval/evaluate.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/weight_marks.h"
 #include "patterns/helpers/float_range.h"
@@ -48,7 +49,7 @@ static const oo_tensor *evaluate(oo_builder *b, const oo_value *value, int *budg
     const oo_node *node = value->producer;
     if (oo_stored_constant(value) || !is_new(b, node))
         return oo_stored_constant(value);
-    if (--*budget < 0 || !oo_can_evaluate(node->op))
+    if (--*budget < 0 || !oo_can_evaluate(oo_operator_of(node)))
         return NULL;
     const oo_tensor **inputs = OO_NEW_ARRAY(b->scratch, const oo_tensor *, node->input_count);
     const oo_tensor **outputs = OO_NEW_ARRAY(b->scratch, const oo_tensor *, node->output_count);

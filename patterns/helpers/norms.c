@@ -1,5 +1,6 @@
 /* Recognises what exporters put under the root of a norm, a distance or a standard deviation. */
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "patterns/term.h"
 
@@ -22,7 +23,7 @@ static const oo_node *behind_scales(const oo_node *node)
     for (int i = 0; node && i < MOST_SCALES; i++) {
         bool scales =
             (node->op == OO_OP_Mul || node->op == OO_OP_Div) && is_scale(oo_input(node, 1));
-        if (!scales && node->op != OO_OP_Cast && !oo_op_only_reshapes(node->op))
+        if (!scales && node->op != OO_OP_Cast && !oo_has_trait(node, OO_ONLY_RESHAPES))
             break;
         node = oo_input(node, 0)->producer;
     }

@@ -1,4 +1,5 @@
 /* Helpers that look through what made an operand, for the rules that simplify. */
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/shape_rule.h"
 #include "ir/infer/sizes.h"
@@ -12,12 +13,10 @@ enum {
     MOST_OPERANDS = 8,
 };
 
-/* Each element of its results is an element of its first input. */
-static bool only_picks(oo_op op)
+/* Not Identity, which is how an exporter stores a second parameter that equals the first. */
+static bool only_picks(const oo_node *node)
 {
-    return oo_op_only_reshapes(op) || op == OO_OP_Expand || op == OO_OP_Tile ||
-           op == OO_OP_Transpose || op == OO_OP_Slice || op == OO_OP_Split || op == OO_OP_Gather ||
-           op == OO_OP_GatherElements;
+    return oo_copies_first_operand(oo_operator_of(node)) && node->op != OO_OP_Identity;
 }
 
 static const oo_tensor *fill_of(oo_builder *b, const oo_node *constant_of_shape)
@@ -29,7 +28,7 @@ static const oo_tensor *fill_of(oo_builder *b, const oo_node *constant_of_shape)
 /* A constant that all of x's elements come from; or NULL. */
 static const oo_tensor *origin_of_elements(oo_builder *b, const oo_value *x)
 {
-    for (int i = 0; i < LONGEST_DETOUR && x->producer && only_picks(x->producer->op); i++)
+    for (int i = 0; i < LONGEST_DETOUR && x->producer && only_picks(x->producer); i++)
         x = oo_input(x->producer, 0);
     if (oo_produced_by(x, OO_OP_ConstantOfShape))
         return fill_of(b, x->producer);
@@ -123,7 +122,7 @@ static oo_value *before_broadcast(oo_builder *b, const oo_value *x)
         return oo_build_constant(b,
                                  oo_tensor_reshaped(b->ctx->arena, fill_of(b, node), (oo_ints){0}));
     bool repeats = node->op == OO_OP_Expand ||
-                   (oo_op_only_reshapes(node->op) && broadcast_alike(x, oo_input(node, 0)));
+                   (oo_has_trait(node, OO_ONLY_RESHAPES) && broadcast_alike(x, oo_input(node, 0)));
     return repeats ? oo_input(node, 0) : NULL;
 }
 

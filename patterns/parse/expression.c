@@ -16,7 +16,7 @@ typedef enum {
 static const struct {
     const char *sign;
     level level;
-    oo_operator operation;
+    oo_operation operation;
 } operators[] = {
     {"==", COMPARISON, OO_EQUAL},  {"!=", COMPARISON, OO_UNEQUAL},
     {"<", COMPARISON, OO_LESS},    {"<=", COMPARISON, OO_AT_MOST},

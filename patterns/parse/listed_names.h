@@ -1,7 +1,7 @@
 /* Names that must be among a known few, as in a target's description and in rules that ask it. */
 #pragma once
 
-#include "ir/operators/schema.h"
+#include "ir/operators/registry.h"
 #include "patterns/parse/rule_lexer.h"
 
 /* Takes the next token, and returns its place among `names`, some of which may be NULL. `what` is

@@ -2,6 +2,7 @@
 
 #include "ir/build/branches_and_loops.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/activity.h"
 
@@ -36,21 +37,14 @@ static void merge(oo_lineage *into, oo_lineage other)
     into->selects |= other.selects;
 }
 
-bool oo_is_staircase(const oo_node *node)
-{
-    return node->op == OO_OP_Ceil || node->op == OO_OP_Floor || node->op == OO_OP_Round ||
-           node->op == OO_OP_Sign || node->op == OO_OP_Hardmax;
-}
-
 static bool has_steps(const oo_node *node)
 {
-    if (oo_is_staircase(node) || node->op == OO_OP_Mod)
+    if (oo_has_trait(node, OO_STAIRCASE) || node->op == OO_OP_Mod)
         return oo_carries_gradient(node->outputs[0]);
     const oo_value *input = oo_input(node, 0);
     const oo_value *result = oo_result(node, node->op == OO_OP_TopK);
     return input && result && oo_dtype_is_float(oo_dtype_of(input)) &&
-           !oo_dtype_is_differentiable(oo_innermost_dtype(result)) &&
-           !oo_op_ignores_elements(node->op, 0);
+           !oo_dtype_is_differentiable(oo_innermost_dtype(result)) && !oo_ignores_elements(node, 0);
 }
 
 static oo_lineage of_node(oo_map *functions, const oo_node *node);
@@ -68,8 +62,7 @@ static oo_lineage of_node(oo_map *functions, const oo_node *node)
     oo_lineage own = PLAIN;
     own.random = node->op != OO_OP_UNKNOWN && !node->has_subgraphs && !oo_node_is_pure(node);
     own.stepped = has_steps(node);
-    own.selects = node->op == OO_OP_Compress || node->op == OO_OP_NonMaxSuppression ||
-                  node->op == OO_OP_NonZero;
+    own.selects = oo_has_trait(node, OO_FILTERS);
     own.quantized = node->op == OO_OP_QuantizeLinear || node->op == OO_OP_DynamicQuantizeLinear;
     for (int i = 0; i < node->input_count; i++)
         if (oo_input(node, i))

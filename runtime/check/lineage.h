@@ -17,7 +17,5 @@ oo_lineage *oo_trace_lineage(oo_arena *arena, oo_model *model);
 oo_lineage oo_lineage_of_outputs(oo_arena *arena, oo_model *model);
 /* What the node itself adds, with its subgraphs or its function. */
 oo_lineage oo_lineage_of_node(oo_arena *arena, const oo_node *node);
-/* Its result is a float that is constant between jumps. */
-bool oo_is_staircase(const oo_node *node);
 /* The relative spacing of a `precision`. */
 double oo_epsilon(oo_dtype precision);

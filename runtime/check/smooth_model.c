@@ -6,6 +6,7 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/activity.h"
 #include "passes/lower/convert_opset/conversion.h"
@@ -248,11 +249,11 @@ static bool can_be_held(const oo_value *value)
 
 static void smooth_float(smoother *s, const oo_node *node, oo_value *result, bool reads_level)
 {
-    if (oo_is_staircase(node) && can_be_held(result)) {
+    if (oo_has_trait(node, OO_STAIRCASE) && can_be_held(result)) {
         freeze(s, result);
         return;
     }
-    s->result.steps_remain |= oo_is_staircase(node) || node->op == OO_OP_Mod;
+    s->result.steps_remain |= oo_has_trait(node, OO_STAIRCASE) || node->op == OO_OP_Mod;
     oo_value *exact = reads_level && !s->records ? unrounded(s, node) : NULL;
     if (exact) {
         exact = OO_EMIT(s->b, Identity, oo_build_cast_like(s->b, exact, result));

@@ -5,6 +5,7 @@
 
 #include "base/strings.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 enum {
@@ -177,26 +178,6 @@ void oo_trial_fix_sizes(oo_trial *trial, const oo_model *model, const oo_model *
 
 /* Elements. */
 
-static bool passes_elements_on(const oo_node *node, int index)
-{
-    switch (node->op) {
-    case OO_OP_Cast:
-    case OO_OP_Expand:
-    case OO_OP_Flatten:
-    case OO_OP_Identity:
-    case OO_OP_Reshape:
-    case OO_OP_Slice:
-    case OO_OP_Squeeze:
-    case OO_OP_Transpose:
-    case OO_OP_Unsqueeze:
-        return index == 0;
-    case OO_OP_Where:
-        return index > 0;
-    default:
-        return false;
-    }
-}
-
 static bool reads_labels(const oo_node *node, int index)
 {
     return index == 1 && (node->op == OO_OP_SoftmaxCrossEntropyLoss ||
@@ -233,7 +214,8 @@ static index_uses find_index_uses(const oo_value *input)
             if (size > 0 && (!found.limit || size < found.limit))
                 found.limit = size;
             found.labels |= reads_labels(node, index);
-            if (passes_elements_on(node, index) && oo_result(node, 0) && count < MOST_USES_FOLLOWED)
+            if (oo_role_of_use(use) == OO_OPERAND_MOVED && oo_result(node, 0) &&
+                count < MOST_USES_FOLLOWED)
                 pending[count++] = node->outputs[0];
         }
     }

@@ -18,8 +18,8 @@ static const char *size_text(const oo_model *model, int index, int axis)
 PROTECTED_TEST(every_standard_operator_has_a_rule)
 {
     for (oo_op op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
-        ck_assert_msg(oo_has_shape_rule(op), "%s", oo_op_name(op));
-    ck_assert(!oo_has_shape_rule(OO_OP_UNKNOWN));
+        ck_assert_msg(oo_standard_operators[op]->infer, "%s", oo_op_name(op));
+    ck_assert(!oo_standard_operators[OO_OP_UNKNOWN]->infer);
 }
 
 PROTECTED_TEST(a_second_run_finds_the_same_objects)

@@ -105,20 +105,36 @@ class Tables:
         return "{" + ", ".join(map(str, fields)) + "}"
 
 
+def record_head(versions: list[OpSchema]) -> str:
+    """What OO_STANDARD gives a record. An operator without a record is then an error in linking."""
+    newest, name = versions[-1], versions[-1].name
+    composite = newest.has_function or newest.has_context_dependent_function  # type: ignore[attr-defined]
+    return (
+        f"extern const oo_operator oo_operator_{name};\n"
+        f"extern const oo_schema oo_versions_{name}[];\n"
+        f'#define OO_STANDARD_{name} .domain = "{newest.domain}", .name = "{name}", '
+        f".id = OO_OP_{name}, .versions = oo_versions_{name}, .version_count = {len(versions)}, "
+        f".has_function = {int(composite)}\n"
+    )
+
+
 def generate() -> dict[str, str]:
     history: dict[str, list[OpSchema]] = defaultdict(list)
     for schema in onnx.defs.get_all_schemas_with_history():
         history[schema.name].append(schema)
 
     tables = Tables()
-    rows = ['{"", "", 0, 0, NULL}']
+    records = []
     for name in sorted(history):
         versions = sorted(history[name], key=lambda schema: schema.since_version)
-        array = tables.array("oo_schema", f"{name}_versions", [*map(tables.schema_row, versions)])
-        newest = versions[-1]
-        composite = newest.has_function or newest.has_context_dependent_function  # type: ignore[attr-defined]
-        rows.append(f'{{"{name}", "{newest.domain}", {int(composite)}, {len(versions)}, {array}}}')
-    tables.array("oo_op_info", "operators", rows)
+        rows = "".join(f"    {tables.schema_row(schema)},\n" for schema in versions)
+        tables.text.append(f"const oo_schema oo_versions_{name}[] = {{\n{rows}}};\n")
+        records.append(record_head(versions))
+    pointers = "".join(f"    &oo_operator_{name},\n" for name in sorted(history))
+    tables.text.append(
+        'static const oo_operator unknown = {.domain = "", .name = ""};\n'
+        f"const oo_operator *const oo_standard_operators[] = {{\n    &unknown,\n{pointers}}};\n"
+    )
 
     ids = "".join(f"    OO_OP_{name},\n" for name in ["UNKNOWN", *sorted(history), "COUNT"])
     return {
@@ -126,6 +142,9 @@ def generate() -> dict[str, str]:
             f"{BANNER}#pragma once\n\n"
             f"enum {{ OO_NEWEST_OPSET = {onnx.defs.onnx_opset_version()} }};\n\n"
             f"/* In the order of strcmp. */\ntypedef enum {{\n{ids}}} oo_op;\n"
+        ),
+        "standard.h": (
+            f'{BANNER}#pragma once\n\n#include "ir/operators/operator.h"\n\n{"".join(records)}'
         ),
         "schemas.inc": BANNER + "".join(tables.text),
     }

@@ -21,7 +21,7 @@ static const oo_formal Abs_13_inputs[] = {
 static const oo_formal Abs_13_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Abs_versions[] = {
+const oo_schema oo_versions_Abs[] = {
     {OO_OP_Abs, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Abs, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_6_inputs, Abs_6_outputs, NULL},
     {OO_OP_Abs, 13, 0, 1, 1, 1, 1, 1, 1, 0, Abs_13_inputs, Abs_13_outputs, NULL},
@@ -38,11 +38,11 @@ static const oo_formal Acos_22_inputs[] = {
 static const oo_formal Acos_22_outputs[] = {
     {"output", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema Acos_versions[] = {
+const oo_schema oo_versions_Acos[] = {
     {OO_OP_Acos, 7, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Acos, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Acosh_versions[] = {
+const oo_schema oo_versions_Acosh[] = {
     {OO_OP_Acosh, 9, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Acosh, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
@@ -59,7 +59,7 @@ static const oo_attr_spec Adagrad_1_attrs[] = {
     {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
     {{.name = "norm_coefficient", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
 };
-static const oo_schema Adagrad_versions[] = {
+const oo_schema oo_versions_Adagrad[] = {
     {OO_OP_Adagrad, 1, 0, 3, 2147483647, 1, 2147483647, 3, 1, 3, Adagrad_1_inputs, Adagrad_1_outputs, Adagrad_1_attrs},
 };
 static const oo_attr_spec Adam_1_attrs[] = {
@@ -69,7 +69,7 @@ static const oo_attr_spec Adam_1_attrs[] = {
     {{.name = "norm_coefficient", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
     {{.name = "norm_coefficient_post", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
 };
-static const oo_schema Adam_versions[] = {
+const oo_schema oo_versions_Adam[] = {
     {OO_OP_Adam, 1, 0, 3, 2147483647, 1, 2147483647, 3, 1, 5, Adagrad_1_inputs, Adagrad_1_outputs, Adam_1_attrs},
 };
 static const oo_formal Add_1_inputs[] = {
@@ -109,7 +109,7 @@ static const oo_formal Add_14_inputs[] = {
 static const oo_formal Add_14_outputs[] = {
     {"C", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Add_versions[] = {
+const oo_schema oo_versions_Add[] = {
     {OO_OP_Add, 1, 0, 2, 2, 1, 1, 2, 1, 3, Add_1_inputs, Add_1_outputs, Add_1_attrs},
     {OO_OP_Add, 6, 0, 2, 2, 1, 1, 2, 1, 2, Add_6_inputs, Add_6_outputs, Add_6_attrs},
     {OO_OP_Add, 7, 0, 2, 2, 1, 1, 2, 1, 0, Add_6_inputs, Add_6_outputs, NULL},
@@ -126,7 +126,7 @@ static const oo_formal AffineGrid_20_outputs[] = {
 static const oo_attr_spec AffineGrid_20_attrs[] = {
     {{.name = "align_corners", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema AffineGrid_versions[] = {
+const oo_schema oo_versions_AffineGrid[] = {
     {OO_OP_AffineGrid, 20, 0, 2, 2, 1, 1, 2, 1, 1, AffineGrid_20_inputs, AffineGrid_20_outputs, AffineGrid_20_attrs},
 };
 static const oo_formal And_1_inputs[] = {
@@ -136,7 +136,7 @@ static const oo_formal And_1_inputs[] = {
 static const oo_formal And_1_outputs[] = {
     {"C", OO_SINGLE, 1, 0x200, 0x0, 0x0},
 };
-static const oo_schema And_versions[] = {
+const oo_schema oo_versions_And[] = {
     {OO_OP_And, 1, 0, 2, 2, 1, 1, 2, 1, 2, And_1_inputs, And_1_outputs, Add_6_attrs},
     {OO_OP_And, 7, 0, 2, 2, 1, 1, 2, 1, 0, And_1_inputs, And_1_outputs, NULL},
 };
@@ -158,13 +158,13 @@ static const oo_attr_spec ArgMax_12_attrs[] = {
 static const oo_formal ArgMax_13_inputs[] = {
     {"data", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema ArgMax_versions[] = {
+const oo_schema oo_versions_ArgMax[] = {
     {OO_OP_ArgMax, 1, 0, 1, 1, 1, 1, 1, 1, 2, ArgMax_1_inputs, ArgMax_1_outputs, ArgMax_1_attrs},
     {OO_OP_ArgMax, 11, 0, 1, 1, 1, 1, 1, 1, 2, ArgMax_1_inputs, ArgMax_1_outputs, ArgMax_1_attrs},
     {OO_OP_ArgMax, 12, 0, 1, 1, 1, 1, 1, 1, 3, ArgMax_1_inputs, ArgMax_1_outputs, ArgMax_12_attrs},
     {OO_OP_ArgMax, 13, 0, 1, 1, 1, 1, 1, 1, 3, ArgMax_13_inputs, ArgMax_1_outputs, ArgMax_12_attrs},
 };
-static const oo_schema ArgMin_versions[] = {
+const oo_schema oo_versions_ArgMin[] = {
     {OO_OP_ArgMin, 1, 0, 1, 1, 1, 1, 1, 1, 2, ArgMax_1_inputs, ArgMax_1_outputs, ArgMax_1_attrs},
     {OO_OP_ArgMin, 11, 0, 1, 1, 1, 1, 1, 1, 2, ArgMax_1_inputs, ArgMax_1_outputs, ArgMax_1_attrs},
     {OO_OP_ArgMin, 12, 0, 1, 1, 1, 1, 1, 1, 3, ArgMax_1_inputs, ArgMax_1_outputs, ArgMax_12_attrs},
@@ -177,22 +177,22 @@ static const oo_formal ArrayFeatureExtractor_1_inputs[] = {
 static const oo_formal ArrayFeatureExtractor_1_outputs[] = {
     {"Z", OO_SINGLE, 0, 0x9c2, 0x0, 0x0},
 };
-static const oo_schema ArrayFeatureExtractor_versions[] = {
+const oo_schema oo_versions_ArrayFeatureExtractor[] = {
     {OO_OP_ArrayFeatureExtractor, 1, 0, 2, 2, 1, 1, 2, 1, 0, ArrayFeatureExtractor_1_inputs, ArrayFeatureExtractor_1_outputs, NULL},
 };
-static const oo_schema Asin_versions[] = {
+const oo_schema oo_versions_Asin[] = {
     {OO_OP_Asin, 7, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Asin, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Asinh_versions[] = {
+const oo_schema oo_versions_Asinh[] = {
     {OO_OP_Asinh, 9, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Asinh, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Atan_versions[] = {
+const oo_schema oo_versions_Atan[] = {
     {OO_OP_Atan, 7, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Atan, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Atanh_versions[] = {
+const oo_schema oo_versions_Atanh[] = {
     {OO_OP_Atanh, 9, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Atanh, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
@@ -228,7 +228,7 @@ static const oo_formal Attention_24_inputs[] = {
     {"past_value", OO_OPTIONAL, 1, 0x10c02, 0x0, 0x0},
     {"nonpad_kv_seqlen", OO_OPTIONAL, 3, 0x80, 0x0, 0x0},
 };
-static const oo_schema Attention_versions[] = {
+const oo_schema oo_versions_Attention[] = {
     {OO_OP_Attention, 23, 0, 3, 6, 1, 4, 6, 4, 7, Attention_23_inputs, Attention_23_outputs, Attention_23_attrs},
     {OO_OP_Attention, 24, 0, 3, 7, 1, 4, 7, 4, 7, Attention_24_inputs, Attention_23_outputs, Attention_23_attrs},
 };
@@ -268,7 +268,7 @@ static const oo_formal AveragePool_22_inputs[] = {
 static const oo_formal AveragePool_22_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema AveragePool_versions[] = {
+const oo_schema oo_versions_AveragePool[] = {
     {OO_OP_AveragePool, 1, 0, 1, 1, 1, 1, 1, 1, 4, Abs_1_inputs, Abs_1_outputs, AveragePool_1_attrs},
     {OO_OP_AveragePool, 7, 0, 1, 1, 1, 1, 1, 1, 5, Abs_1_inputs, Abs_1_outputs, AveragePool_7_attrs},
     {OO_OP_AveragePool, 10, 0, 1, 1, 1, 1, 1, 1, 6, Abs_1_inputs, Abs_1_outputs, AveragePool_10_attrs},
@@ -341,7 +341,7 @@ static const oo_formal BatchNormalization_15_outputs[] = {
     {"running_mean", OO_OPTIONAL, 2, 0x10c02, 0x0, 0x0},
     {"running_var", OO_OPTIONAL, 2, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema BatchNormalization_versions[] = {
+const oo_schema oo_versions_BatchNormalization[] = {
     {OO_OP_BatchNormalization, 1, 0, 5, 5, 1, 5, 5, 5, 5, BatchNormalization_1_inputs, BatchNormalization_1_outputs, BatchNormalization_1_attrs},
     {OO_OP_BatchNormalization, 6, 0, 5, 5, 1, 5, 5, 5, 4, BatchNormalization_1_inputs, BatchNormalization_1_outputs, BatchNormalization_6_attrs},
     {OO_OP_BatchNormalization, 7, 0, 5, 5, 1, 5, 5, 5, 3, BatchNormalization_1_inputs, BatchNormalization_1_outputs, BatchNormalization_7_attrs},
@@ -356,7 +356,7 @@ static const oo_attr_spec Bernoulli_15_attrs[] = {
     {{.name = "dtype", .kind = OO_ATTR_INT}, 0, 0},
     {{.name = "seed", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
-static const oo_schema Bernoulli_versions[] = {
+const oo_schema oo_versions_Bernoulli[] = {
     {OO_OP_Bernoulli, 15, 0, 1, 1, 1, 1, 1, 1, 2, Acos_7_inputs, Bernoulli_15_outputs, Bernoulli_15_attrs},
     {OO_OP_Bernoulli, 22, 0, 1, 1, 1, 1, 1, 1, 2, Acos_22_inputs, Bernoulli_15_outputs, Bernoulli_15_attrs},
 };
@@ -369,7 +369,7 @@ static const oo_formal Binarizer_1_outputs[] = {
 static const oo_attr_spec Binarizer_1_attrs[] = {
     {{.name = "threshold", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
 };
-static const oo_schema Binarizer_versions[] = {
+const oo_schema oo_versions_Binarizer[] = {
     {OO_OP_Binarizer, 1, 0, 1, 1, 1, 1, 1, 1, 1, Binarizer_1_inputs, Binarizer_1_outputs, Binarizer_1_attrs},
 };
 static const oo_formal BitCast_26_inputs[] = {
@@ -381,7 +381,7 @@ static const oo_formal BitCast_26_outputs[] = {
 static const oo_attr_spec BitCast_26_attrs[] = {
     {{.name = "to", .kind = OO_ATTR_INT}, 0, 1},
 };
-static const oo_schema BitCast_versions[] = {
+const oo_schema oo_versions_BitCast[] = {
     {OO_OP_BitCast, 26, 0, 1, 1, 1, 1, 1, 1, 1, BitCast_26_inputs, BitCast_26_outputs, BitCast_26_attrs},
 };
 static const oo_formal BitShift_11_inputs[] = {
@@ -394,7 +394,7 @@ static const oo_formal BitShift_11_outputs[] = {
 static const oo_attr_spec BitShift_11_attrs[] = {
     {{.name = "direction", .kind = OO_ATTR_STRING}, 0, 1},
 };
-static const oo_schema BitShift_versions[] = {
+const oo_schema oo_versions_BitShift[] = {
     {OO_OP_BitShift, 11, 0, 2, 2, 1, 1, 2, 1, 1, BitShift_11_inputs, BitShift_11_outputs, BitShift_11_attrs},
 };
 static const oo_formal BitwiseAnd_18_inputs[] = {
@@ -404,7 +404,7 @@ static const oo_formal BitwiseAnd_18_inputs[] = {
 static const oo_formal BitwiseAnd_18_outputs[] = {
     {"C", OO_SINGLE, 0, 0x30fc, 0x0, 0x0},
 };
-static const oo_schema BitwiseAnd_versions[] = {
+const oo_schema oo_versions_BitwiseAnd[] = {
     {OO_OP_BitwiseAnd, 18, 0, 2, 2, 1, 1, 2, 1, 0, BitwiseAnd_18_inputs, BitwiseAnd_18_outputs, NULL},
 };
 static const oo_formal BitwiseNot_18_inputs[] = {
@@ -413,13 +413,13 @@ static const oo_formal BitwiseNot_18_inputs[] = {
 static const oo_formal BitwiseNot_18_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x30fc, 0x0, 0x0},
 };
-static const oo_schema BitwiseNot_versions[] = {
+const oo_schema oo_versions_BitwiseNot[] = {
     {OO_OP_BitwiseNot, 18, 0, 1, 1, 1, 1, 1, 1, 0, BitwiseNot_18_inputs, BitwiseNot_18_outputs, NULL},
 };
-static const oo_schema BitwiseOr_versions[] = {
+const oo_schema oo_versions_BitwiseOr[] = {
     {OO_OP_BitwiseOr, 18, 0, 2, 2, 1, 1, 2, 1, 0, BitwiseAnd_18_inputs, BitwiseAnd_18_outputs, NULL},
 };
-static const oo_schema BitwiseXor_versions[] = {
+const oo_schema oo_versions_BitwiseXor[] = {
     {OO_OP_BitwiseXor, 18, 0, 2, 2, 1, 1, 2, 1, 0, BitwiseAnd_18_inputs, BitwiseAnd_18_outputs, NULL},
 };
 static const oo_formal BlackmanWindow_17_inputs[] = {
@@ -432,7 +432,7 @@ static const oo_attr_spec BlackmanWindow_17_attrs[] = {
     {{.name = "output_datatype", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
     {{.name = "periodic", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema BlackmanWindow_versions[] = {
+const oo_schema oo_versions_BlackmanWindow[] = {
     {OO_OP_BlackmanWindow, 17, 0, 1, 1, 1, 1, 1, 1, 2, BlackmanWindow_17_inputs, BlackmanWindow_17_outputs, BlackmanWindow_17_attrs},
 };
 static const oo_formal Cast_1_inputs[] = {
@@ -495,7 +495,7 @@ static const oo_formal Cast_25_inputs[] = {
 static const oo_formal Cast_25_outputs[] = {
     {"output", OO_SINGLE, 1, 0x7ff3ffe, 0x0, 0x0},
 };
-static const oo_schema Cast_versions[] = {
+const oo_schema oo_versions_Cast[] = {
     {OO_OP_Cast, 1, 0, 1, 1, 1, 1, 1, 1, 1, Cast_1_inputs, Cast_1_outputs, Cast_1_attrs},
     {OO_OP_Cast, 6, 0, 1, 1, 1, 1, 1, 1, 1, Cast_1_inputs, Cast_1_outputs, BitCast_26_attrs},
     {OO_OP_Cast, 9, 0, 1, 1, 1, 1, 1, 1, 1, Cast_9_inputs, Cast_9_outputs, BitCast_26_attrs},
@@ -537,7 +537,7 @@ static const oo_formal CastLike_25_inputs[] = {
     {"input", OO_SINGLE, 0, 0x7ff3ffe, 0x0, 0x0},
     {"target_type", OO_SINGLE, 1, 0x7ff3ffe, 0x0, 0x0},
 };
-static const oo_schema CastLike_versions[] = {
+const oo_schema oo_versions_CastLike[] = {
     {OO_OP_CastLike, 15, 0, 2, 2, 1, 1, 2, 1, 0, CastLike_15_inputs, Cast_13_outputs, NULL},
     {OO_OP_CastLike, 19, 0, 2, 2, 1, 1, 2, 1, 1, CastLike_19_inputs, Cast_19_outputs, CastLike_19_attrs},
     {OO_OP_CastLike, 21, 0, 2, 2, 1, 1, 2, 1, 1, CastLike_21_inputs, Cast_21_outputs, CastLike_19_attrs},
@@ -556,7 +556,7 @@ static const oo_attr_spec CastMap_1_attrs[] = {
     {{.name = "map_form", .kind = OO_ATTR_STRING, .s = {"DENSE", 5}}, 1, 0},
     {{.name = "max_map", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema CastMap_versions[] = {
+const oo_schema oo_versions_CastMap[] = {
     {OO_OP_CastMap, 1, 0, 1, 1, 1, 1, 1, 1, 3, CastMap_1_inputs, CastMap_1_outputs, CastMap_1_attrs},
 };
 static const oo_formal CategoryMapper_1_inputs[] = {
@@ -571,10 +571,10 @@ static const oo_attr_spec CategoryMapper_1_attrs[] = {
     {{.name = "default_int64", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
     {{.name = "default_string", .kind = OO_ATTR_STRING, .s = {"_Unused", 7}}, 1, 0},
 };
-static const oo_schema CategoryMapper_versions[] = {
+const oo_schema oo_versions_CategoryMapper[] = {
     {OO_OP_CategoryMapper, 1, 0, 1, 1, 1, 1, 1, 1, 4, CategoryMapper_1_inputs, CategoryMapper_1_outputs, CategoryMapper_1_attrs},
 };
-static const oo_schema Ceil_versions[] = {
+const oo_schema oo_versions_Ceil[] = {
     {OO_OP_Ceil, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Ceil, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Ceil, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
@@ -588,7 +588,7 @@ static const oo_formal Celu_12_outputs[] = {
 static const oo_attr_spec Celu_12_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
 };
-static const oo_schema Celu_versions[] = {
+const oo_schema oo_versions_Celu[] = {
     {OO_OP_Celu, 12, 0, 1, 1, 1, 1, 1, 1, 1, Celu_12_inputs, Celu_12_outputs, Celu_12_attrs},
 };
 static const oo_formal CenterCropPad_18_inputs[] = {
@@ -601,7 +601,7 @@ static const oo_formal CenterCropPad_18_outputs[] = {
 static const oo_attr_spec CenterCropPad_18_attrs[] = {
     {{.name = "axes", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema CenterCropPad_versions[] = {
+const oo_schema oo_versions_CenterCropPad[] = {
     {OO_OP_CenterCropPad, 18, 0, 2, 2, 1, 1, 2, 1, 1, CenterCropPad_18_inputs, CenterCropPad_18_outputs, CenterCropPad_18_attrs},
 };
 static const oo_attr_spec Clip_1_attrs[] = {
@@ -634,7 +634,7 @@ static const oo_formal Clip_13_inputs[] = {
 static const oo_formal Clip_13_outputs[] = {
     {"output", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Clip_versions[] = {
+const oo_schema oo_versions_Clip[] = {
     {OO_OP_Clip, 1, 0, 1, 1, 1, 1, 1, 1, 3, Acos_7_inputs, Acos_7_outputs, Clip_1_attrs},
     {OO_OP_Clip, 6, 0, 1, 1, 1, 1, 1, 1, 2, Acos_7_inputs, Acos_7_outputs, Clip_6_attrs},
     {OO_OP_Clip, 11, 0, 1, 3, 1, 1, 3, 1, 0, Clip_11_inputs, Acos_7_outputs, NULL},
@@ -654,7 +654,7 @@ static const oo_attr_spec Col2Im_18_attrs[] = {
     {{.name = "pads", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema Col2Im_versions[] = {
+const oo_schema oo_versions_Col2Im[] = {
     {OO_OP_Col2Im, 18, 0, 3, 3, 1, 1, 3, 1, 3, Col2Im_18_inputs, Col2Im_18_outputs, Col2Im_18_attrs},
 };
 static const oo_formal Compress_9_inputs[] = {
@@ -667,7 +667,7 @@ static const oo_formal Compress_9_outputs[] = {
 static const oo_attr_spec Compress_9_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT}, 0, 0},
 };
-static const oo_schema Compress_versions[] = {
+const oo_schema oo_versions_Compress[] = {
     {OO_OP_Compress, 9, 0, 2, 2, 1, 1, 2, 1, 1, Compress_9_inputs, Compress_9_outputs, Compress_9_attrs},
     {OO_OP_Compress, 11, 0, 2, 2, 1, 1, 2, 1, 1, Compress_9_inputs, Compress_9_outputs, Compress_9_attrs},
 };
@@ -692,7 +692,7 @@ static const oo_formal Concat_13_inputs[] = {
 static const oo_formal Concat_13_outputs[] = {
     {"concat_result", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
 };
-static const oo_schema Concat_versions[] = {
+const oo_schema oo_versions_Concat[] = {
     {OO_OP_Concat, 1, 0, 1, 2147483647, 1, 1, 1, 1, 1, Concat_1_inputs, Concat_1_outputs, Compress_9_attrs},
     {OO_OP_Concat, 4, 0, 1, 2147483647, 1, 1, 1, 1, 1, Concat_4_inputs, Concat_4_outputs, Concat_4_attrs},
     {OO_OP_Concat, 11, 0, 1, 2147483647, 1, 1, 1, 1, 1, Concat_4_inputs, Concat_4_outputs, Concat_4_attrs},
@@ -708,7 +708,7 @@ static const oo_attr_spec ConcatFromSequence_11_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT}, 0, 1},
     {{.name = "new_axis", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema ConcatFromSequence_versions[] = {
+const oo_schema oo_versions_ConcatFromSequence[] = {
     {OO_OP_ConcatFromSequence, 11, 0, 1, 1, 1, 1, 1, 1, 2, ConcatFromSequence_11_inputs, ConcatFromSequence_11_outputs, ConcatFromSequence_11_attrs},
 };
 static const oo_attr_spec Constant_1_attrs[] = {
@@ -743,7 +743,7 @@ static const oo_formal Constant_24_outputs[] = {
 static const oo_formal Constant_25_outputs[] = {
     {"output", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Constant_versions[] = {
+const oo_schema oo_versions_Constant[] = {
     {OO_OP_Constant, 1, 0, 0, 0, 1, 1, 0, 1, 1, NULL, Acos_7_outputs, Constant_1_attrs},
     {OO_OP_Constant, 9, 0, 0, 0, 1, 1, 0, 1, 1, NULL, Compress_9_outputs, Constant_1_attrs},
     {OO_OP_Constant, 11, 0, 0, 0, 1, 1, 0, 1, 2, NULL, Compress_9_outputs, Constant_11_attrs},
@@ -776,7 +776,7 @@ static const oo_formal ConstantOfShape_24_outputs[] = {
 static const oo_formal ConstantOfShape_25_outputs[] = {
     {"output", OO_SINGLE, 1, 0x7ff3efe, 0x0, 0x0},
 };
-static const oo_schema ConstantOfShape_versions[] = {
+const oo_schema oo_versions_ConstantOfShape[] = {
     {OO_OP_ConstantOfShape, 9, 0, 1, 1, 1, 1, 1, 1, 1, ConstantOfShape_9_inputs, Cast_1_outputs, ConstantOfShape_9_attrs},
     {OO_OP_ConstantOfShape, 20, 0, 1, 1, 1, 1, 1, 1, 1, ConstantOfShape_9_inputs, ConstantOfShape_20_outputs, ConstantOfShape_9_attrs},
     {OO_OP_ConstantOfShape, 21, 0, 1, 1, 1, 1, 1, 1, 1, ConstantOfShape_9_inputs, ConstantOfShape_21_outputs, ConstantOfShape_9_attrs},
@@ -802,7 +802,7 @@ static const oo_formal Conv_22_inputs[] = {
     {"W", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
     {"B", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema Conv_versions[] = {
+const oo_schema oo_versions_Conv[] = {
     {OO_OP_Conv, 1, 0, 2, 3, 1, 1, 3, 1, 6, Conv_1_inputs, Abs_1_outputs, Conv_1_attrs},
     {OO_OP_Conv, 11, 0, 2, 3, 1, 1, 3, 1, 6, Conv_1_inputs, Abs_1_outputs, Conv_1_attrs},
     {OO_OP_Conv, 22, 0, 2, 3, 1, 1, 3, 1, 6, Conv_22_inputs, AveragePool_22_outputs, Conv_1_attrs},
@@ -816,7 +816,7 @@ static const oo_formal ConvInteger_10_inputs[] = {
 static const oo_formal ConvInteger_10_outputs[] = {
     {"y", OO_SINGLE, 2, 0x40, 0x0, 0x0},
 };
-static const oo_schema ConvInteger_versions[] = {
+const oo_schema oo_versions_ConvInteger[] = {
     {OO_OP_ConvInteger, 10, 0, 2, 4, 1, 1, 4, 1, 6, ConvInteger_10_inputs, ConvInteger_10_outputs, Conv_1_attrs},
 };
 static const oo_attr_spec ConvTranspose_1_attrs[] = {
@@ -829,16 +829,16 @@ static const oo_attr_spec ConvTranspose_1_attrs[] = {
     {{.name = "pads", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema ConvTranspose_versions[] = {
+const oo_schema oo_versions_ConvTranspose[] = {
     {OO_OP_ConvTranspose, 1, 0, 2, 3, 1, 1, 3, 1, 8, Conv_1_inputs, Abs_1_outputs, ConvTranspose_1_attrs},
     {OO_OP_ConvTranspose, 11, 0, 2, 3, 1, 1, 3, 1, 8, Conv_1_inputs, Abs_1_outputs, ConvTranspose_1_attrs},
     {OO_OP_ConvTranspose, 22, 0, 2, 3, 1, 1, 3, 1, 8, Conv_22_inputs, AveragePool_22_outputs, ConvTranspose_1_attrs},
 };
-static const oo_schema Cos_versions[] = {
+const oo_schema oo_versions_Cos[] = {
     {OO_OP_Cos, 7, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Cos, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Cosh_versions[] = {
+const oo_schema oo_versions_Cosh[] = {
     {OO_OP_Cosh, 9, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Cosh, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
@@ -853,7 +853,7 @@ static const oo_attr_spec CumProd_26_attrs[] = {
     {{.name = "exclusive", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "reverse", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema CumProd_versions[] = {
+const oo_schema oo_versions_CumProd[] = {
     {OO_OP_CumProd, 26, 0, 2, 2, 1, 1, 2, 1, 2, CumProd_26_inputs, CumProd_26_outputs, CumProd_26_attrs},
 };
 static const oo_formal CumSum_11_inputs[] = {
@@ -863,7 +863,7 @@ static const oo_formal CumSum_11_inputs[] = {
 static const oo_formal CumSum_11_outputs[] = {
     {"y", OO_SINGLE, 0, 0x38c2, 0x0, 0x0},
 };
-static const oo_schema CumSum_versions[] = {
+const oo_schema oo_versions_CumSum[] = {
     {OO_OP_CumSum, 11, 0, 2, 2, 1, 1, 2, 1, 2, CumSum_11_inputs, CumSum_11_outputs, CumProd_26_attrs},
     {OO_OP_CumSum, 14, 0, 2, 2, 1, 1, 2, 1, 2, CumProd_26_inputs, CumProd_26_outputs, CumProd_26_attrs},
 };
@@ -885,7 +885,7 @@ static const oo_attr_spec DFT_20_attrs[] = {
     {{.name = "inverse", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "onesided", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema DFT_versions[] = {
+const oo_schema oo_versions_DFT[] = {
     {OO_OP_DFT, 17, 0, 1, 2, 1, 1, 2, 1, 3, DFT_17_inputs, Acos_22_outputs, DFT_17_attrs},
     {OO_OP_DFT, 20, 0, 1, 3, 1, 1, 3, 1, 2, DFT_20_inputs, Acos_22_outputs, DFT_20_attrs},
 };
@@ -911,7 +911,7 @@ static const oo_formal DeformConv_22_inputs[] = {
     {"B", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
     {"mask", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema DeformConv_versions[] = {
+const oo_schema oo_versions_DeformConv[] = {
     {OO_OP_DeformConv, 19, 0, 3, 5, 1, 1, 5, 1, 6, DeformConv_19_inputs, Abs_1_outputs, DeformConv_19_attrs},
     {OO_OP_DeformConv, 22, 0, 3, 5, 1, 1, 5, 1, 6, DeformConv_22_inputs, AveragePool_22_outputs, DeformConv_19_attrs},
 };
@@ -928,7 +928,7 @@ static const oo_attr_spec DepthToSpace_11_attrs[] = {
 static const oo_formal DepthToSpace_13_inputs[] = {
     {"input", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
 };
-static const oo_schema DepthToSpace_versions[] = {
+const oo_schema oo_versions_DepthToSpace[] = {
     {OO_OP_DepthToSpace, 1, 0, 1, 1, 1, 1, 1, 1, 1, DepthToSpace_1_inputs, Compress_9_outputs, DepthToSpace_1_attrs},
     {OO_OP_DepthToSpace, 11, 0, 1, 1, 1, 1, 1, 1, 2, DepthToSpace_1_inputs, Compress_9_outputs, DepthToSpace_11_attrs},
     {OO_OP_DepthToSpace, 13, 0, 1, 1, 1, 1, 1, 1, 2, DepthToSpace_13_inputs, Col2Im_18_outputs, DepthToSpace_11_attrs},
@@ -984,7 +984,7 @@ static const oo_formal DequantizeLinear_25_inputs[] = {
     {"x_scale", OO_SINGLE, 1, 0x1010402, 0x0, 0x0},
     {"x_zero_point", OO_OPTIONAL, 0, 0x6fe007c, 0x0, 0x0},
 };
-static const oo_schema DequantizeLinear_versions[] = {
+const oo_schema oo_versions_DequantizeLinear[] = {
     {OO_OP_DequantizeLinear, 10, 0, 2, 3, 1, 1, 3, 1, 0, DequantizeLinear_10_inputs, DequantizeLinear_10_outputs, NULL},
     {OO_OP_DequantizeLinear, 13, 0, 2, 3, 1, 1, 3, 1, 1, DequantizeLinear_10_inputs, DequantizeLinear_10_outputs, DequantizeLinear_13_attrs},
     {OO_OP_DequantizeLinear, 19, 0, 2, 3, 1, 1, 3, 1, 1, DequantizeLinear_19_inputs, DequantizeLinear_19_outputs, DequantizeLinear_13_attrs},
@@ -993,7 +993,7 @@ static const oo_schema DequantizeLinear_versions[] = {
     {OO_OP_DequantizeLinear, 24, 0, 2, 3, 1, 1, 3, 1, 3, DequantizeLinear_24_inputs, DequantizeLinear_23_outputs, DequantizeLinear_23_attrs},
     {OO_OP_DequantizeLinear, 25, 0, 2, 3, 1, 1, 3, 1, 3, DequantizeLinear_25_inputs, DequantizeLinear_23_outputs, DequantizeLinear_23_attrs},
 };
-static const oo_schema Det_versions[] = {
+const oo_schema oo_versions_Det[] = {
     {OO_OP_Det, 11, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Det, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
@@ -1004,10 +1004,10 @@ static const oo_attr_spec DictVectorizer_1_attrs[] = {
     {{.name = "int64_vocabulary", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "string_vocabulary", .kind = OO_ATTR_STRINGS}, 0, 0},
 };
-static const oo_schema DictVectorizer_versions[] = {
+const oo_schema oo_versions_DictVectorizer[] = {
     {OO_OP_DictVectorizer, 1, 0, 1, 1, 1, 1, 1, 1, 2, CastMap_1_inputs, DictVectorizer_1_outputs, DictVectorizer_1_attrs},
 };
-static const oo_schema Div_versions[] = {
+const oo_schema oo_versions_Div[] = {
     {OO_OP_Div, 1, 0, 2, 2, 1, 1, 2, 1, 3, Add_1_inputs, Add_1_outputs, Add_1_attrs},
     {OO_OP_Div, 6, 0, 2, 2, 1, 1, 2, 1, 2, Add_6_inputs, Add_6_outputs, Add_6_attrs},
     {OO_OP_Div, 7, 0, 2, 2, 1, 1, 2, 1, 0, Add_6_inputs, Add_6_outputs, NULL},
@@ -1067,7 +1067,7 @@ static const oo_formal Dropout_22_outputs[] = {
     {"output", OO_SINGLE, 0, 0x1f0c02, 0x0, 0x0},
     {"mask", OO_OPTIONAL, 2, 0x200, 0x0, 0x0},
 };
-static const oo_schema Dropout_versions[] = {
+const oo_schema oo_versions_Dropout[] = {
     {OO_OP_Dropout, 1, 0, 1, 1, 1, 2, 1, 2, 3, Dropout_1_inputs, Dropout_1_outputs, Dropout_1_attrs},
     {OO_OP_Dropout, 6, 0, 1, 1, 1, 2, 1, 2, 2, Dropout_1_inputs, Dropout_1_outputs, Dropout_6_attrs},
     {OO_OP_Dropout, 7, 0, 1, 1, 1, 2, 1, 2, 1, Dropout_1_inputs, Dropout_1_outputs, Dropout_7_attrs},
@@ -1084,7 +1084,7 @@ static const oo_formal DynamicQuantizeLinear_11_outputs[] = {
     {"y_scale", OO_SINGLE, 2, 0x2, 0x0, 0x0},
     {"y_zero_point", OO_SINGLE, 1, 0x4, 0x0, 0x0},
 };
-static const oo_schema DynamicQuantizeLinear_versions[] = {
+const oo_schema oo_versions_DynamicQuantizeLinear[] = {
     {OO_OP_DynamicQuantizeLinear, 11, 0, 1, 1, 3, 3, 1, 3, 0, DynamicQuantizeLinear_11_inputs, DynamicQuantizeLinear_11_outputs, NULL},
 };
 static const oo_formal Einsum_12_inputs[] = {
@@ -1096,14 +1096,14 @@ static const oo_formal Einsum_12_outputs[] = {
 static const oo_attr_spec Einsum_12_attrs[] = {
     {{.name = "equation", .kind = OO_ATTR_STRING}, 0, 1},
 };
-static const oo_schema Einsum_versions[] = {
+const oo_schema oo_versions_Einsum[] = {
     {OO_OP_Einsum, 12, 0, 1, 2147483647, 1, 1, 1, 1, 1, Einsum_12_inputs, Einsum_12_outputs, Einsum_12_attrs},
 };
 static const oo_attr_spec Elu_1_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
     {{.name = "consumed_inputs", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema Elu_versions[] = {
+const oo_schema oo_versions_Elu[] = {
     {OO_OP_Elu, 1, 0, 1, 1, 1, 1, 1, 1, 2, Abs_1_inputs, Abs_1_outputs, Elu_1_attrs},
     {OO_OP_Elu, 6, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Celu_12_attrs},
     {OO_OP_Elu, 22, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, Celu_12_attrs},
@@ -1124,7 +1124,7 @@ static const oo_formal Equal_19_inputs[] = {
     {"A", OO_SINGLE, 0, 0x13ffe, 0x0, 0x0},
     {"B", OO_SINGLE, 0, 0x13ffe, 0x0, 0x0},
 };
-static const oo_schema Equal_versions[] = {
+const oo_schema oo_versions_Equal[] = {
     {OO_OP_Equal, 1, 0, 2, 2, 1, 1, 2, 1, 2, Equal_1_inputs, And_1_outputs, Add_6_attrs},
     {OO_OP_Equal, 7, 0, 2, 2, 1, 1, 2, 1, 0, Equal_1_inputs, And_1_outputs, NULL},
     {OO_OP_Equal, 11, 0, 2, 2, 1, 1, 2, 1, 0, Equal_11_inputs, And_1_outputs, NULL},
@@ -1134,11 +1134,11 @@ static const oo_schema Equal_versions[] = {
 static const oo_formal Erf_9_inputs[] = {
     {"input", OO_SINGLE, 0, 0x3cfe, 0x0, 0x0},
 };
-static const oo_schema Erf_versions[] = {
+const oo_schema oo_versions_Erf[] = {
     {OO_OP_Erf, 9, 0, 1, 1, 1, 1, 1, 1, 0, Erf_9_inputs, Clip_12_outputs, NULL},
     {OO_OP_Erf, 13, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Exp_versions[] = {
+const oo_schema oo_versions_Exp[] = {
     {OO_OP_Exp, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, Abs_1_attrs},
     {OO_OP_Exp, 6, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Exp, 13, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
@@ -1151,7 +1151,7 @@ static const oo_formal Expand_13_inputs[] = {
     {"input", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
     {"shape", OO_SINGLE, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema Expand_versions[] = {
+const oo_schema oo_versions_Expand[] = {
     {OO_OP_Expand, 8, 0, 2, 2, 1, 1, 2, 1, 0, Expand_8_inputs, Compress_9_outputs, NULL},
     {OO_OP_Expand, 13, 0, 2, 2, 1, 1, 2, 1, 0, Expand_13_inputs, Col2Im_18_outputs, NULL},
 };
@@ -1162,7 +1162,7 @@ static const oo_attr_spec EyeLike_9_attrs[] = {
 static const oo_formal EyeLike_22_inputs[] = {
     {"input", OO_SINGLE, 0, 0x13efe, 0x0, 0x0},
 };
-static const oo_schema EyeLike_versions[] = {
+const oo_schema oo_versions_EyeLike[] = {
     {OO_OP_EyeLike, 9, 0, 1, 1, 1, 1, 1, 1, 2, Cast_1_inputs, Cast_1_outputs, EyeLike_9_attrs},
     {OO_OP_EyeLike, 22, 0, 1, 1, 1, 1, 1, 1, 2, EyeLike_22_inputs, Bernoulli_15_outputs, EyeLike_9_attrs},
 };
@@ -1175,7 +1175,7 @@ static const oo_formal FeatureVectorizer_1_outputs[] = {
 static const oo_attr_spec FeatureVectorizer_1_attrs[] = {
     {{.name = "inputdimensions", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema FeatureVectorizer_versions[] = {
+const oo_schema oo_versions_FeatureVectorizer[] = {
     {OO_OP_FeatureVectorizer, 1, 0, 1, 2147483647, 1, 1, 1, 1, 1, FeatureVectorizer_1_inputs, FeatureVectorizer_1_outputs, FeatureVectorizer_1_attrs},
 };
 static const oo_formal Flatten_21_inputs[] = {
@@ -1190,7 +1190,7 @@ static const oo_formal Flatten_24_inputs[] = {
 static const oo_formal Flatten_25_inputs[] = {
     {"input", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Flatten_versions[] = {
+const oo_schema oo_versions_Flatten[] = {
     {OO_OP_Flatten, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Flatten, 9, 0, 1, 1, 1, 1, 1, 1, 1, DepthToSpace_1_inputs, Compress_9_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Flatten, 11, 0, 1, 1, 1, 1, 1, 1, 1, DepthToSpace_1_inputs, Compress_9_outputs, DequantizeLinear_13_attrs},
@@ -1200,7 +1200,7 @@ static const oo_schema Flatten_versions[] = {
     {OO_OP_Flatten, 24, 0, 1, 1, 1, 1, 1, 1, 1, Flatten_24_inputs, Constant_24_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Flatten, 25, 0, 1, 1, 1, 1, 1, 1, 1, Flatten_25_inputs, Constant_25_outputs, DequantizeLinear_13_attrs},
 };
-static const oo_schema Floor_versions[] = {
+const oo_schema oo_versions_Floor[] = {
     {OO_OP_Floor, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Floor, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Floor, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
@@ -1271,7 +1271,7 @@ static const oo_formal GRU_22_outputs[] = {
     {"Y", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
     {"Y_h", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema GRU_versions[] = {
+const oo_schema oo_versions_GRU[] = {
     {OO_OP_GRU, 1, 0, 3, 6, 2, 2, 6, 2, 7, GRU_1_inputs, GRU_1_outputs, GRU_1_attrs},
     {OO_OP_GRU, 3, 0, 3, 6, 0, 2, 6, 2, 8, GRU_1_inputs, GRU_3_outputs, GRU_3_attrs},
     {OO_OP_GRU, 7, 0, 3, 6, 0, 2, 6, 2, 7, GRU_1_inputs, GRU_3_outputs, GRU_7_attrs},
@@ -1289,12 +1289,12 @@ static const oo_formal Gather_13_inputs[] = {
     {"data", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
     {"indices", OO_SINGLE, 1, 0xc0, 0x0, 0x0},
 };
-static const oo_schema Gather_versions[] = {
+const oo_schema oo_versions_Gather[] = {
     {OO_OP_Gather, 1, 0, 2, 2, 1, 1, 2, 1, 1, Gather_1_inputs, Compress_9_outputs, Gather_1_attrs},
     {OO_OP_Gather, 11, 0, 2, 2, 1, 1, 2, 1, 1, Gather_1_inputs, Compress_9_outputs, Gather_1_attrs},
     {OO_OP_Gather, 13, 0, 2, 2, 1, 1, 2, 1, 1, Gather_13_inputs, Col2Im_18_outputs, Gather_1_attrs},
 };
-static const oo_schema GatherElements_versions[] = {
+const oo_schema oo_versions_GatherElements[] = {
     {OO_OP_GatherElements, 11, 0, 2, 2, 1, 1, 2, 1, 1, Gather_1_inputs, Compress_9_outputs, Gather_1_attrs},
     {OO_OP_GatherElements, 13, 0, 2, 2, 1, 1, 2, 1, 1, Gather_13_inputs, Col2Im_18_outputs, Gather_1_attrs},
 };
@@ -1309,7 +1309,7 @@ static const oo_formal GatherND_13_inputs[] = {
     {"data", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
     {"indices", OO_SINGLE, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema GatherND_versions[] = {
+const oo_schema oo_versions_GatherND[] = {
     {OO_OP_GatherND, 11, 0, 2, 2, 1, 1, 2, 1, 0, GatherND_11_inputs, Compress_9_outputs, NULL},
     {OO_OP_GatherND, 12, 0, 2, 2, 1, 1, 2, 1, 1, GatherND_11_inputs, Compress_9_outputs, GatherND_12_attrs},
     {OO_OP_GatherND, 13, 0, 2, 2, 1, 1, 2, 1, 1, GatherND_13_inputs, Col2Im_18_outputs, GatherND_12_attrs},
@@ -1317,7 +1317,7 @@ static const oo_schema GatherND_versions[] = {
 static const oo_attr_spec Gelu_20_attrs[] = {
     {{.name = "approximate", .kind = OO_ATTR_STRING, .s = {"none", 4}}, 1, 0},
 };
-static const oo_schema Gelu_versions[] = {
+const oo_schema oo_versions_Gelu[] = {
     {OO_OP_Gelu, 20, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, Gelu_20_attrs},
 };
 static const oo_formal Gemm_1_inputs[] = {
@@ -1359,7 +1359,7 @@ static const oo_formal Gemm_13_inputs[] = {
 static const oo_formal Gemm_13_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x13cc2, 0x0, 0x0},
 };
-static const oo_schema Gemm_versions[] = {
+const oo_schema oo_versions_Gemm[] = {
     {OO_OP_Gemm, 1, 0, 3, 3, 1, 1, 3, 1, 5, Gemm_1_inputs, Abs_1_outputs, Gemm_1_attrs},
     {OO_OP_Gemm, 6, 0, 3, 3, 1, 1, 3, 1, 5, Gemm_1_inputs, Abs_1_outputs, Gemm_1_attrs},
     {OO_OP_Gemm, 7, 0, 3, 3, 1, 1, 3, 1, 4, Gemm_1_inputs, Abs_1_outputs, Gemm_7_attrs},
@@ -1367,7 +1367,7 @@ static const oo_schema Gemm_versions[] = {
     {OO_OP_Gemm, 11, 0, 2, 3, 1, 1, 3, 1, 4, Gemm_11_inputs, Gemm_9_outputs, Gemm_7_attrs},
     {OO_OP_Gemm, 13, 0, 2, 3, 1, 1, 3, 1, 4, Gemm_13_inputs, Gemm_13_outputs, Gemm_7_attrs},
 };
-static const oo_schema GlobalAveragePool_versions[] = {
+const oo_schema oo_versions_GlobalAveragePool[] = {
     {OO_OP_GlobalAveragePool, 1, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_GlobalAveragePool, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
@@ -1377,12 +1377,12 @@ static const oo_attr_spec GlobalLpPool_1_attrs[] = {
 static const oo_attr_spec GlobalLpPool_2_attrs[] = {
     {{.name = "p", .kind = OO_ATTR_INT, .i = 2}, 1, 0},
 };
-static const oo_schema GlobalLpPool_versions[] = {
+const oo_schema oo_versions_GlobalLpPool[] = {
     {OO_OP_GlobalLpPool, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, GlobalLpPool_1_attrs},
     {OO_OP_GlobalLpPool, 2, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, GlobalLpPool_2_attrs},
     {OO_OP_GlobalLpPool, 22, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, GlobalLpPool_2_attrs},
 };
-static const oo_schema GlobalMaxPool_versions[] = {
+const oo_schema oo_versions_GlobalMaxPool[] = {
     {OO_OP_GlobalMaxPool, 1, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_GlobalMaxPool, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
@@ -1397,20 +1397,20 @@ static const oo_attr_spec Gradient_1_attrs[] = {
     {{.name = "y", .kind = OO_ATTR_STRING}, 0, 1},
     {{.name = "zs", .kind = OO_ATTR_STRINGS}, 0, 0},
 };
-static const oo_schema Gradient_versions[] = {
+const oo_schema oo_versions_Gradient[] = {
     {OO_OP_Gradient, 1, 0, 1, 2147483647, 1, 2147483647, 1, 1, 3, Gradient_1_inputs, Gradient_1_outputs, Gradient_1_attrs},
 };
 static const oo_formal Greater_9_inputs[] = {
     {"A", OO_SINGLE, 0, 0x3cfe, 0x0, 0x0},
     {"B", OO_SINGLE, 0, 0x3cfe, 0x0, 0x0},
 };
-static const oo_schema Greater_versions[] = {
+const oo_schema oo_versions_Greater[] = {
     {OO_OP_Greater, 1, 0, 2, 2, 1, 1, 2, 1, 2, Add_1_inputs, And_1_outputs, Add_6_attrs},
     {OO_OP_Greater, 7, 0, 2, 2, 1, 1, 2, 1, 0, Add_1_inputs, And_1_outputs, NULL},
     {OO_OP_Greater, 9, 0, 2, 2, 1, 1, 2, 1, 0, Greater_9_inputs, And_1_outputs, NULL},
     {OO_OP_Greater, 13, 0, 2, 2, 1, 1, 2, 1, 0, Add_14_inputs, And_1_outputs, NULL},
 };
-static const oo_schema GreaterOrEqual_versions[] = {
+const oo_schema oo_versions_GreaterOrEqual[] = {
     {OO_OP_GreaterOrEqual, 12, 0, 2, 2, 1, 1, 2, 1, 0, Greater_9_inputs, And_1_outputs, NULL},
     {OO_OP_GreaterOrEqual, 16, 0, 2, 2, 1, 1, 2, 1, 0, Add_14_inputs, And_1_outputs, NULL},
 };
@@ -1438,7 +1438,7 @@ static const oo_formal GridSample_22_inputs[] = {
 static const oo_formal GridSample_22_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
 };
-static const oo_schema GridSample_versions[] = {
+const oo_schema oo_versions_GridSample[] = {
     {OO_OP_GridSample, 16, 0, 2, 2, 1, 1, 2, 1, 3, GridSample_16_inputs, GridSample_16_outputs, GridSample_16_attrs},
     {OO_OP_GridSample, 20, 0, 2, 2, 1, 1, 2, 1, 3, GridSample_16_inputs, GridSample_16_outputs, GridSample_20_attrs},
     {OO_OP_GridSample, 22, 0, 2, 2, 1, 1, 2, 1, 3, GridSample_22_inputs, GridSample_22_outputs, GridSample_20_attrs},
@@ -1457,14 +1457,14 @@ static const oo_attr_spec GroupNormalization_21_attrs[] = {
     {{.name = "num_groups", .kind = OO_ATTR_INT}, 0, 1},
     {{.name = "stash_type", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema GroupNormalization_versions[] = {
+const oo_schema oo_versions_GroupNormalization[] = {
     {OO_OP_GroupNormalization, 18, 1, 3, 3, 1, 1, 3, 1, 2, GroupNormalization_18_inputs, AveragePool_22_outputs, GroupNormalization_18_attrs},
     {OO_OP_GroupNormalization, 21, 0, 3, 3, 1, 1, 3, 1, 3, GroupNormalization_18_inputs, AveragePool_22_outputs, GroupNormalization_21_attrs},
 };
-static const oo_schema HammingWindow_versions[] = {
+const oo_schema oo_versions_HammingWindow[] = {
     {OO_OP_HammingWindow, 17, 0, 1, 1, 1, 1, 1, 1, 2, BlackmanWindow_17_inputs, BlackmanWindow_17_outputs, BlackmanWindow_17_attrs},
 };
-static const oo_schema HannWindow_versions[] = {
+const oo_schema oo_versions_HannWindow[] = {
     {OO_OP_HannWindow, 17, 0, 1, 1, 1, 1, 1, 1, 2, BlackmanWindow_17_inputs, BlackmanWindow_17_outputs, BlackmanWindow_17_attrs},
 };
 static const oo_attr_spec HardSigmoid_1_attrs[] = {
@@ -1476,19 +1476,19 @@ static const oo_attr_spec HardSigmoid_6_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.99999a0000000p-3F}, 1, 0},
     {{.name = "beta", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p-1F}, 1, 0},
 };
-static const oo_schema HardSigmoid_versions[] = {
+const oo_schema oo_versions_HardSigmoid[] = {
     {OO_OP_HardSigmoid, 1, 0, 1, 1, 1, 1, 1, 1, 3, Abs_1_inputs, Abs_1_outputs, HardSigmoid_1_attrs},
     {OO_OP_HardSigmoid, 6, 0, 1, 1, 1, 1, 1, 1, 2, Abs_1_inputs, Abs_1_outputs, HardSigmoid_6_attrs},
     {OO_OP_HardSigmoid, 22, 0, 1, 1, 1, 1, 1, 1, 2, AveragePool_22_inputs, AveragePool_22_outputs, HardSigmoid_6_attrs},
 };
-static const oo_schema HardSwish_versions[] = {
+const oo_schema oo_versions_HardSwish[] = {
     {OO_OP_HardSwish, 14, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_HardSwish, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
 static const oo_attr_spec Hardmax_13_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
 };
-static const oo_schema Hardmax_versions[] = {
+const oo_schema oo_versions_Hardmax[] = {
     {OO_OP_Hardmax, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Hardmax, 11, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Hardmax, 13, 0, 1, 1, 1, 1, 1, 1, 1, Acos_22_inputs, Acos_22_outputs, Hardmax_13_attrs},
@@ -1535,7 +1535,7 @@ static const oo_formal Identity_25_inputs[] = {
 static const oo_formal Identity_25_outputs[] = {
     {"output", OO_SINGLE, 0, 0x7fffffe, 0xfffe, 0xfffe},
 };
-static const oo_schema Identity_versions[] = {
+const oo_schema oo_versions_Identity[] = {
     {OO_OP_Identity, 1, 0, 1, 1, 1, 1, 1, 1, 0, DepthToSpace_1_inputs, Compress_9_outputs, NULL},
     {OO_OP_Identity, 13, 0, 1, 1, 1, 1, 1, 1, 0, DepthToSpace_13_inputs, Col2Im_18_outputs, NULL},
     {OO_OP_Identity, 14, 0, 1, 1, 1, 1, 1, 1, 0, Identity_14_inputs, Identity_14_outputs, NULL},
@@ -1577,7 +1577,7 @@ static const oo_formal If_24_outputs[] = {
 static const oo_formal If_25_outputs[] = {
     {"outputs", OO_VARIADIC, -1, 0x7fffffe, 0x7fffffe, 0x7fffffe},
 };
-static const oo_schema If_versions[] = {
+const oo_schema oo_versions_If[] = {
     {OO_OP_If, 1, 0, 1, 1, 1, 2147483647, 1, 1, 2, If_1_inputs, If_1_outputs, If_1_attrs},
     {OO_OP_If, 11, 0, 1, 1, 1, 2147483647, 1, 1, 2, If_1_inputs, If_1_outputs, If_1_attrs},
     {OO_OP_If, 13, 0, 1, 1, 1, 2147483647, 1, 1, 2, If_1_inputs, If_13_outputs, If_1_attrs},
@@ -1597,7 +1597,7 @@ static const oo_formal ImageDecoder_20_outputs[] = {
 static const oo_attr_spec ImageDecoder_20_attrs[] = {
     {{.name = "pixel_format", .kind = OO_ATTR_STRING, .s = {"RGB", 3}}, 1, 0},
 };
-static const oo_schema ImageDecoder_versions[] = {
+const oo_schema oo_versions_ImageDecoder[] = {
     {OO_OP_ImageDecoder, 20, 0, 1, 1, 1, 1, 1, 1, 1, ImageDecoder_20_inputs, ImageDecoder_20_outputs, ImageDecoder_20_attrs},
 };
 static const oo_attr_spec Imputer_1_attrs[] = {
@@ -1606,7 +1606,7 @@ static const oo_attr_spec Imputer_1_attrs[] = {
     {{.name = "replaced_value_float", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
     {{.name = "replaced_value_int64", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema Imputer_versions[] = {
+const oo_schema oo_versions_Imputer[] = {
     {OO_OP_Imputer, 1, 0, 1, 1, 1, 1, 1, 1, 4, Binarizer_1_inputs, Binarizer_1_outputs, Imputer_1_attrs},
 };
 static const oo_formal InstanceNormalization_1_inputs[] = {
@@ -1626,7 +1626,7 @@ static const oo_formal InstanceNormalization_22_inputs[] = {
     {"scale", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
     {"B", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema InstanceNormalization_versions[] = {
+const oo_schema oo_versions_InstanceNormalization[] = {
     {OO_OP_InstanceNormalization, 1, 0, 3, 3, 1, 1, 3, 1, 2, InstanceNormalization_1_inputs, Acos_7_outputs, InstanceNormalization_1_attrs},
     {OO_OP_InstanceNormalization, 6, 0, 3, 3, 1, 1, 3, 1, 1, InstanceNormalization_1_inputs, Acos_7_outputs, InstanceNormalization_6_attrs},
     {OO_OP_InstanceNormalization, 22, 0, 3, 3, 1, 1, 3, 1, 1, InstanceNormalization_22_inputs, Acos_22_outputs, InstanceNormalization_6_attrs},
@@ -1644,11 +1644,11 @@ static const oo_attr_spec IsInf_10_attrs[] = {
 static const oo_formal IsInf_20_inputs[] = {
     {"X", OO_SINGLE, 0, 0x1f0c02, 0x0, 0x0},
 };
-static const oo_schema IsInf_versions[] = {
+const oo_schema oo_versions_IsInf[] = {
     {OO_OP_IsInf, 10, 0, 1, 1, 1, 1, 1, 1, 2, IsInf_10_inputs, IsInf_10_outputs, IsInf_10_attrs},
     {OO_OP_IsInf, 20, 0, 1, 1, 1, 1, 1, 1, 2, IsInf_20_inputs, IsInf_10_outputs, IsInf_10_attrs},
 };
-static const oo_schema IsNaN_versions[] = {
+const oo_schema oo_versions_IsNaN[] = {
     {OO_OP_IsNaN, 9, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, IsInf_10_outputs, NULL},
     {OO_OP_IsNaN, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, IsInf_10_outputs, NULL},
     {OO_OP_IsNaN, 20, 0, 1, 1, 1, 1, 1, 1, 0, IsInf_20_inputs, IsInf_10_outputs, NULL},
@@ -1659,7 +1659,7 @@ static const oo_attr_spec LRN_1_attrs[] = {
     {{.name = "bias", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
     {{.name = "size", .kind = OO_ATTR_INT}, 0, 1},
 };
-static const oo_schema LRN_versions[] = {
+const oo_schema oo_versions_LRN[] = {
     {OO_OP_LRN, 1, 0, 1, 1, 1, 1, 1, 1, 4, Abs_1_inputs, Abs_1_outputs, LRN_1_attrs},
     {OO_OP_LRN, 13, 0, 1, 1, 1, 1, 1, 1, 4, AveragePool_22_inputs, AveragePool_22_outputs, LRN_1_attrs},
 };
@@ -1722,7 +1722,7 @@ static const oo_formal LSTM_22_outputs[] = {
     {"Y_h", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
     {"Y_c", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema LSTM_versions[] = {
+const oo_schema oo_versions_LSTM[] = {
     {OO_OP_LSTM, 1, 0, 3, 8, 0, 3, 8, 3, 8, LSTM_1_inputs, LSTM_1_outputs, LSTM_1_attrs},
     {OO_OP_LSTM, 7, 0, 3, 8, 0, 3, 8, 3, 7, LSTM_1_inputs, LSTM_1_outputs, LSTM_7_attrs},
     {OO_OP_LSTM, 14, 0, 3, 8, 0, 3, 8, 3, 8, LSTM_1_inputs, LSTM_1_outputs, LSTM_14_attrs},
@@ -1767,7 +1767,7 @@ static const oo_attr_spec LabelEncoder_4_attrs[] = {
     {{.name = "values_strings", .kind = OO_ATTR_STRINGS}, 0, 0},
     {{.name = "values_tensor", .kind = OO_ATTR_TENSOR}, 0, 0},
 };
-static const oo_schema LabelEncoder_versions[] = {
+const oo_schema oo_versions_LabelEncoder[] = {
     {OO_OP_LabelEncoder, 1, 0, 1, 1, 1, 1, 1, 1, 3, CategoryMapper_1_inputs, CategoryMapper_1_outputs, LabelEncoder_1_attrs},
     {OO_OP_LabelEncoder, 2, 0, 1, 1, 1, 1, 1, 1, 9, LabelEncoder_2_inputs, CastMap_1_outputs, LabelEncoder_2_attrs},
     {OO_OP_LabelEncoder, 4, 0, 1, 1, 1, 1, 1, 1, 12, LabelEncoder_4_inputs, LabelEncoder_4_outputs, LabelEncoder_4_attrs},
@@ -1787,7 +1787,7 @@ static const oo_attr_spec LayerNormalization_17_attrs[] = {
     {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
     {{.name = "stash_type", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema LayerNormalization_versions[] = {
+const oo_schema oo_versions_LayerNormalization[] = {
     {OO_OP_LayerNormalization, 17, 0, 2, 3, 1, 3, 3, 3, 3, LayerNormalization_17_inputs, LayerNormalization_17_outputs, LayerNormalization_17_attrs},
 };
 static const oo_attr_spec LeakyRelu_1_attrs[] = {
@@ -1797,18 +1797,18 @@ static const oo_attr_spec LeakyRelu_1_attrs[] = {
 static const oo_attr_spec LeakyRelu_6_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.47ae140000000p-7F}, 1, 0},
 };
-static const oo_schema LeakyRelu_versions[] = {
+const oo_schema oo_versions_LeakyRelu[] = {
     {OO_OP_LeakyRelu, 1, 0, 1, 1, 1, 1, 1, 1, 2, Abs_1_inputs, Abs_1_outputs, LeakyRelu_1_attrs},
     {OO_OP_LeakyRelu, 6, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, LeakyRelu_6_attrs},
     {OO_OP_LeakyRelu, 16, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, LeakyRelu_6_attrs},
 };
-static const oo_schema Less_versions[] = {
+const oo_schema oo_versions_Less[] = {
     {OO_OP_Less, 1, 0, 2, 2, 1, 1, 2, 1, 2, Add_1_inputs, And_1_outputs, Add_6_attrs},
     {OO_OP_Less, 7, 0, 2, 2, 1, 1, 2, 1, 0, Add_1_inputs, And_1_outputs, NULL},
     {OO_OP_Less, 9, 0, 2, 2, 1, 1, 2, 1, 0, Greater_9_inputs, And_1_outputs, NULL},
     {OO_OP_Less, 13, 0, 2, 2, 1, 1, 2, 1, 0, Add_14_inputs, And_1_outputs, NULL},
 };
-static const oo_schema LessOrEqual_versions[] = {
+const oo_schema oo_versions_LessOrEqual[] = {
     {OO_OP_LessOrEqual, 12, 0, 2, 2, 1, 1, 2, 1, 0, Greater_9_inputs, And_1_outputs, NULL},
     {OO_OP_LessOrEqual, 16, 0, 2, 2, 1, 1, 2, 1, 0, Add_14_inputs, And_1_outputs, NULL},
 };
@@ -1824,7 +1824,7 @@ static const oo_attr_spec LinearClassifier_1_attrs[] = {
     {{.name = "multi_class", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "post_transform", .kind = OO_ATTR_STRING, .s = {"NONE", 4}}, 1, 0},
 };
-static const oo_schema LinearClassifier_versions[] = {
+const oo_schema oo_versions_LinearClassifier[] = {
     {OO_OP_LinearClassifier, 1, 0, 1, 1, 2, 2, 1, 2, 6, Binarizer_1_inputs, LinearClassifier_1_outputs, LinearClassifier_1_attrs},
 };
 static const oo_attr_spec LinearRegressor_1_attrs[] = {
@@ -1833,15 +1833,15 @@ static const oo_attr_spec LinearRegressor_1_attrs[] = {
     {{.name = "post_transform", .kind = OO_ATTR_STRING, .s = {"NONE", 4}}, 1, 0},
     {{.name = "targets", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema LinearRegressor_versions[] = {
+const oo_schema oo_versions_LinearRegressor[] = {
     {OO_OP_LinearRegressor, 1, 0, 1, 1, 1, 1, 1, 1, 4, Binarizer_1_inputs, FeatureVectorizer_1_outputs, LinearRegressor_1_attrs},
 };
-static const oo_schema Log_versions[] = {
+const oo_schema oo_versions_Log[] = {
     {OO_OP_Log, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, Abs_1_attrs},
     {OO_OP_Log, 6, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Log, 13, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema LogSoftmax_versions[] = {
+const oo_schema oo_versions_LogSoftmax[] = {
     {OO_OP_LogSoftmax, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_LogSoftmax, 11, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_LogSoftmax, 13, 0, 1, 1, 1, 1, 1, 1, 1, Acos_22_inputs, Acos_22_outputs, Hardmax_13_attrs},
@@ -1913,7 +1913,7 @@ static const oo_formal Loop_25_inputs[] = {
 static const oo_formal Loop_25_outputs[] = {
     {"v_final_and_scan_outputs", OO_VARIADIC, -1, 0x7fffffe, 0x7fffffe, 0x7fffffe},
 };
-static const oo_schema Loop_versions[] = {
+const oo_schema oo_versions_Loop[] = {
     {OO_OP_Loop, 1, 0, 3, 2147483647, 1, 2147483647, 3, 1, 1, Loop_1_inputs, Loop_1_outputs, Loop_1_attrs},
     {OO_OP_Loop, 11, 0, 2, 2147483647, 1, 2147483647, 3, 1, 1, Loop_1_inputs, Loop_1_outputs, Loop_1_attrs},
     {OO_OP_Loop, 13, 0, 2, 2147483647, 1, 2147483647, 3, 1, 1, Loop_13_inputs, Loop_13_outputs, Loop_1_attrs},
@@ -1928,7 +1928,7 @@ static const oo_attr_spec LpNormalization_1_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
     {{.name = "p", .kind = OO_ATTR_INT, .i = 2}, 1, 0},
 };
-static const oo_schema LpNormalization_versions[] = {
+const oo_schema oo_versions_LpNormalization[] = {
     {OO_OP_LpNormalization, 1, 0, 1, 1, 1, 1, 1, 1, 2, Acos_7_inputs, Acos_7_outputs, LpNormalization_1_attrs},
     {OO_OP_LpNormalization, 22, 0, 1, 1, 1, 1, 1, 1, 2, Acos_22_inputs, Acos_22_outputs, LpNormalization_1_attrs},
 };
@@ -1955,14 +1955,14 @@ static const oo_attr_spec LpPool_18_attrs[] = {
     {{.name = "pads", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema LpPool_versions[] = {
+const oo_schema oo_versions_LpPool[] = {
     {OO_OP_LpPool, 1, 0, 1, 1, 1, 1, 1, 1, 5, Abs_1_inputs, Abs_1_outputs, LpPool_1_attrs},
     {OO_OP_LpPool, 2, 0, 1, 1, 1, 1, 1, 1, 5, Abs_1_inputs, Abs_1_outputs, LpPool_2_attrs},
     {OO_OP_LpPool, 11, 0, 1, 1, 1, 1, 1, 1, 5, Abs_1_inputs, Abs_1_outputs, LpPool_2_attrs},
     {OO_OP_LpPool, 18, 0, 1, 1, 1, 1, 1, 1, 7, Abs_1_inputs, Abs_1_outputs, LpPool_18_attrs},
     {OO_OP_LpPool, 22, 0, 1, 1, 1, 1, 1, 1, 7, AveragePool_22_inputs, AveragePool_22_outputs, LpPool_18_attrs},
 };
-static const oo_schema MatMul_versions[] = {
+const oo_schema oo_versions_MatMul[] = {
     {OO_OP_MatMul, 1, 0, 2, 2, 1, 1, 2, 1, 0, Add_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_MatMul, 9, 0, 2, 2, 1, 1, 2, 1, 0, Add_6_inputs, Gemm_9_outputs, NULL},
     {OO_OP_MatMul, 13, 0, 2, 2, 1, 1, 2, 1, 0, Add_13_inputs, Gemm_13_outputs, NULL},
@@ -1976,7 +1976,7 @@ static const oo_formal MatMulInteger_10_inputs[] = {
 static const oo_formal MatMulInteger_10_outputs[] = {
     {"Y", OO_SINGLE, 2, 0x40, 0x0, 0x0},
 };
-static const oo_schema MatMulInteger_versions[] = {
+const oo_schema oo_versions_MatMulInteger[] = {
     {OO_OP_MatMulInteger, 10, 0, 2, 4, 1, 1, 4, 1, 0, MatMulInteger_10_inputs, MatMulInteger_10_outputs, NULL},
 };
 static const oo_formal Max_1_inputs[] = {
@@ -1997,7 +1997,7 @@ static const oo_formal Max_13_inputs[] = {
 static const oo_formal Max_13_outputs[] = {
     {"max", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Max_versions[] = {
+const oo_schema oo_versions_Max[] = {
     {OO_OP_Max, 1, 0, 1, 2147483647, 1, 1, 1, 1, 1, Max_1_inputs, Max_1_outputs, Abs_1_attrs},
     {OO_OP_Max, 6, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Max_1_outputs, NULL},
     {OO_OP_Max, 8, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Max_1_outputs, NULL},
@@ -2038,7 +2038,7 @@ static const oo_formal MaxPool_22_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x10c0e, 0x0, 0x0},
     {"Indices", OO_OPTIONAL, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema MaxPool_versions[] = {
+const oo_schema oo_versions_MaxPool[] = {
     {OO_OP_MaxPool, 1, 0, 1, 1, 1, 1, 1, 1, 4, Abs_1_inputs, Abs_1_outputs, AveragePool_1_attrs},
     {OO_OP_MaxPool, 8, 0, 1, 1, 1, 2, 1, 2, 5, Abs_1_inputs, MaxPool_8_outputs, MaxPool_8_attrs},
     {OO_OP_MaxPool, 10, 0, 1, 1, 1, 2, 1, 2, 7, Abs_1_inputs, MaxPool_8_outputs, MaxPool_10_attrs},
@@ -2058,7 +2058,7 @@ static const oo_formal MaxRoiPool_22_inputs[] = {
     {"X", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
     {"rois", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema MaxRoiPool_versions[] = {
+const oo_schema oo_versions_MaxRoiPool[] = {
     {OO_OP_MaxRoiPool, 1, 0, 2, 2, 1, 1, 2, 1, 2, MaxRoiPool_1_inputs, Abs_1_outputs, MaxRoiPool_1_attrs},
     {OO_OP_MaxRoiPool, 22, 0, 2, 2, 1, 1, 2, 1, 2, MaxRoiPool_22_inputs, AveragePool_22_outputs, MaxRoiPool_1_attrs},
 };
@@ -2077,7 +2077,7 @@ static const oo_formal MaxUnpool_22_inputs[] = {
     {"I", OO_SINGLE, 1, 0x80, 0x0, 0x0},
     {"output_shape", OO_OPTIONAL, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema MaxUnpool_versions[] = {
+const oo_schema oo_versions_MaxUnpool[] = {
     {OO_OP_MaxUnpool, 9, 0, 2, 3, 1, 1, 3, 1, 3, MaxUnpool_9_inputs, Acos_7_outputs, MaxUnpool_9_attrs},
     {OO_OP_MaxUnpool, 11, 0, 2, 3, 1, 1, 3, 1, 3, MaxUnpool_9_inputs, Acos_7_outputs, MaxUnpool_9_attrs},
     {OO_OP_MaxUnpool, 22, 0, 2, 3, 1, 1, 3, 1, 3, MaxUnpool_22_inputs, Acos_22_outputs, MaxUnpool_9_attrs},
@@ -2091,7 +2091,7 @@ static const oo_formal Mean_13_inputs[] = {
 static const oo_formal Mean_13_outputs[] = {
     {"mean", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema Mean_versions[] = {
+const oo_schema oo_versions_Mean[] = {
     {OO_OP_Mean, 1, 0, 1, 2147483647, 1, 1, 1, 1, 1, Max_1_inputs, Mean_1_outputs, Abs_1_attrs},
     {OO_OP_Mean, 6, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Mean_1_outputs, NULL},
     {OO_OP_Mean, 8, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Mean_1_outputs, NULL},
@@ -2100,7 +2100,7 @@ static const oo_schema Mean_versions[] = {
 static const oo_attr_spec MeanVarianceNormalization_9_attrs[] = {
     {{.name = "axes", .kind = OO_ATTR_INTS, .count = 3, .ints = (const int64_t[]){0, 2, 3}}, 1, 0},
 };
-static const oo_schema MeanVarianceNormalization_versions[] = {
+const oo_schema oo_versions_MeanVarianceNormalization[] = {
     {OO_OP_MeanVarianceNormalization, 9, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, MeanVarianceNormalization_9_attrs},
     {OO_OP_MeanVarianceNormalization, 13, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, MeanVarianceNormalization_9_attrs},
 };
@@ -2117,7 +2117,7 @@ static const oo_formal MelWeightMatrix_17_outputs[] = {
 static const oo_attr_spec MelWeightMatrix_17_attrs[] = {
     {{.name = "output_datatype", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema MelWeightMatrix_versions[] = {
+const oo_schema oo_versions_MelWeightMatrix[] = {
     {OO_OP_MelWeightMatrix, 17, 0, 5, 5, 1, 1, 5, 1, 1, MelWeightMatrix_17_inputs, MelWeightMatrix_17_outputs, MelWeightMatrix_17_attrs},
 };
 static const oo_formal Min_1_outputs[] = {
@@ -2129,14 +2129,14 @@ static const oo_formal Min_12_outputs[] = {
 static const oo_formal Min_13_outputs[] = {
     {"min", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Min_versions[] = {
+const oo_schema oo_versions_Min[] = {
     {OO_OP_Min, 1, 0, 1, 2147483647, 1, 1, 1, 1, 1, Max_1_inputs, Min_1_outputs, Abs_1_attrs},
     {OO_OP_Min, 6, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Min_1_outputs, NULL},
     {OO_OP_Min, 8, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Min_1_outputs, NULL},
     {OO_OP_Min, 12, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_12_inputs, Min_12_outputs, NULL},
     {OO_OP_Min, 13, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_13_inputs, Min_13_outputs, NULL},
 };
-static const oo_schema Mish_versions[] = {
+const oo_schema oo_versions_Mish[] = {
     {OO_OP_Mish, 18, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Mish, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
@@ -2146,7 +2146,7 @@ static const oo_formal Mod_10_outputs[] = {
 static const oo_attr_spec Mod_10_attrs[] = {
     {{.name = "fmod", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema Mod_versions[] = {
+const oo_schema oo_versions_Mod[] = {
     {OO_OP_Mod, 10, 0, 2, 2, 1, 1, 2, 1, 1, Greater_9_inputs, Mod_10_outputs, Mod_10_attrs},
     {OO_OP_Mod, 13, 0, 2, 2, 1, 1, 2, 1, 1, Add_14_inputs, Add_14_outputs, Mod_10_attrs},
 };
@@ -2156,10 +2156,10 @@ static const oo_attr_spec Momentum_1_attrs[] = {
     {{.name = "mode", .kind = OO_ATTR_STRING}, 0, 1},
     {{.name = "norm_coefficient", .kind = OO_ATTR_FLOAT}, 0, 1},
 };
-static const oo_schema Momentum_versions[] = {
+const oo_schema oo_versions_Momentum[] = {
     {OO_OP_Momentum, 1, 0, 3, 2147483647, 1, 2147483647, 3, 1, 4, Adagrad_1_inputs, Adagrad_1_outputs, Momentum_1_attrs},
 };
-static const oo_schema Mul_versions[] = {
+const oo_schema oo_versions_Mul[] = {
     {OO_OP_Mul, 1, 0, 2, 2, 1, 1, 2, 1, 3, Add_1_inputs, Add_1_outputs, Add_1_attrs},
     {OO_OP_Mul, 6, 0, 2, 2, 1, 1, 2, 1, 2, Add_6_inputs, Add_6_outputs, Add_6_attrs},
     {OO_OP_Mul, 7, 0, 2, 2, 1, 1, 2, 1, 0, Add_6_inputs, Add_6_outputs, NULL},
@@ -2174,7 +2174,7 @@ static const oo_attr_spec Multinomial_7_attrs[] = {
     {{.name = "sample_size", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
     {{.name = "seed", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
-static const oo_schema Multinomial_versions[] = {
+const oo_schema oo_versions_Multinomial[] = {
     {OO_OP_Multinomial, 7, 0, 1, 1, 1, 1, 1, 1, 3, Acos_7_inputs, Multinomial_7_outputs, Multinomial_7_attrs},
     {OO_OP_Multinomial, 22, 0, 1, 1, 1, 1, 1, 1, 3, Acos_22_inputs, Multinomial_7_outputs, Multinomial_7_attrs},
 };
@@ -2190,7 +2190,7 @@ static const oo_formal Neg_13_inputs[] = {
 static const oo_formal Neg_13_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x10cea, 0x0, 0x0},
 };
-static const oo_schema Neg_versions[] = {
+const oo_schema oo_versions_Neg[] = {
     {OO_OP_Neg, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Neg, 6, 0, 1, 1, 1, 1, 1, 1, 0, Neg_6_inputs, Neg_6_outputs, NULL},
     {OO_OP_Neg, 13, 0, 1, 1, 1, 1, 1, 1, 0, Neg_13_inputs, Neg_13_outputs, NULL},
@@ -2215,7 +2215,7 @@ static const oo_formal NegativeLogLikelihoodLoss_22_inputs[] = {
 static const oo_formal NegativeLogLikelihoodLoss_22_outputs[] = {
     {"loss", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema NegativeLogLikelihoodLoss_versions[] = {
+const oo_schema oo_versions_NegativeLogLikelihoodLoss[] = {
     {OO_OP_NegativeLogLikelihoodLoss, 12, 0, 2, 3, 1, 1, 3, 1, 2, NegativeLogLikelihoodLoss_12_inputs, NegativeLogLikelihoodLoss_12_outputs, NegativeLogLikelihoodLoss_12_attrs},
     {OO_OP_NegativeLogLikelihoodLoss, 13, 0, 2, 3, 1, 1, 3, 1, 2, NegativeLogLikelihoodLoss_12_inputs, NegativeLogLikelihoodLoss_12_outputs, NegativeLogLikelihoodLoss_12_attrs},
     {OO_OP_NegativeLogLikelihoodLoss, 22, 0, 2, 3, 1, 1, 3, 1, 2, NegativeLogLikelihoodLoss_22_inputs, NegativeLogLikelihoodLoss_22_outputs, NegativeLogLikelihoodLoss_12_attrs},
@@ -2233,7 +2233,7 @@ static const oo_formal NonMaxSuppression_10_outputs[] = {
 static const oo_attr_spec NonMaxSuppression_10_attrs[] = {
     {{.name = "center_point_box", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema NonMaxSuppression_versions[] = {
+const oo_schema oo_versions_NonMaxSuppression[] = {
     {OO_OP_NonMaxSuppression, 10, 0, 2, 5, 1, 1, 5, 1, 1, NonMaxSuppression_10_inputs, NonMaxSuppression_10_outputs, NonMaxSuppression_10_attrs},
     {OO_OP_NonMaxSuppression, 11, 0, 2, 5, 1, 1, 5, 1, 1, NonMaxSuppression_10_inputs, NonMaxSuppression_10_outputs, NonMaxSuppression_10_attrs},
 };
@@ -2246,14 +2246,14 @@ static const oo_formal NonZero_9_outputs[] = {
 static const oo_formal NonZero_13_inputs[] = {
     {"X", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
 };
-static const oo_schema NonZero_versions[] = {
+const oo_schema oo_versions_NonZero[] = {
     {OO_OP_NonZero, 9, 0, 1, 1, 1, 1, 1, 1, 0, NonZero_9_inputs, NonZero_9_outputs, NULL},
     {OO_OP_NonZero, 13, 0, 1, 1, 1, 1, 1, 1, 0, NonZero_13_inputs, NonZero_9_outputs, NULL},
 };
 static const oo_attr_spec Normalizer_1_attrs[] = {
     {{.name = "norm", .kind = OO_ATTR_STRING, .s = {"MAX", 3}}, 1, 0},
 };
-static const oo_schema Normalizer_versions[] = {
+const oo_schema oo_versions_Normalizer[] = {
     {OO_OP_Normalizer, 1, 0, 1, 1, 1, 1, 1, 1, 1, Binarizer_1_inputs, FeatureVectorizer_1_outputs, Normalizer_1_attrs},
 };
 static const oo_formal Not_1_inputs[] = {
@@ -2262,7 +2262,7 @@ static const oo_formal Not_1_inputs[] = {
 static const oo_formal Not_1_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x200, 0x0, 0x0},
 };
-static const oo_schema Not_versions[] = {
+const oo_schema oo_versions_Not[] = {
     {OO_OP_Not, 1, 0, 1, 1, 1, 1, 1, 1, 0, Not_1_inputs, Not_1_outputs, NULL},
 };
 static const oo_formal OneHot_9_inputs[] = {
@@ -2273,7 +2273,7 @@ static const oo_formal OneHot_9_inputs[] = {
 static const oo_formal OneHot_9_outputs[] = {
     {"output", OO_SINGLE, 2, 0xfffe, 0x0, 0x0},
 };
-static const oo_schema OneHot_versions[] = {
+const oo_schema oo_versions_OneHot[] = {
     {OO_OP_OneHot, 9, 0, 3, 3, 1, 1, 3, 1, 1, OneHot_9_inputs, OneHot_9_outputs, Hardmax_13_attrs},
     {OO_OP_OneHot, 11, 0, 3, 3, 1, 1, 3, 1, 1, OneHot_9_inputs, OneHot_9_outputs, Hardmax_13_attrs},
 };
@@ -2285,7 +2285,7 @@ static const oo_attr_spec OneHotEncoder_1_attrs[] = {
     {{.name = "cats_strings", .kind = OO_ATTR_STRINGS}, 0, 0},
     {{.name = "zeros", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema OneHotEncoder_versions[] = {
+const oo_schema oo_versions_OneHotEncoder[] = {
     {OO_OP_OneHotEncoder, 1, 0, 1, 1, 1, 1, 1, 1, 3, OneHotEncoder_1_inputs, FeatureVectorizer_1_outputs, OneHotEncoder_1_attrs},
 };
 static const oo_formal Optional_15_inputs[] = {
@@ -2297,7 +2297,7 @@ static const oo_formal Optional_15_outputs[] = {
 static const oo_attr_spec Optional_15_attrs[] = {
     {{.name = "type", .kind = OO_ATTR_TYPE}, 0, 0},
 };
-static const oo_schema Optional_versions[] = {
+const oo_schema oo_versions_Optional[] = {
     {OO_OP_Optional, 15, 0, 0, 1, 1, 1, 1, 1, 1, Optional_15_inputs, Optional_15_outputs, Optional_15_attrs},
 };
 static const oo_formal OptionalGetElement_15_inputs[] = {
@@ -2309,7 +2309,7 @@ static const oo_formal OptionalGetElement_15_outputs[] = {
 static const oo_formal OptionalGetElement_18_inputs[] = {
     {"input", OO_SINGLE, 0, 0xfffe, 0xfffe, 0xfffe},
 };
-static const oo_schema OptionalGetElement_versions[] = {
+const oo_schema oo_versions_OptionalGetElement[] = {
     {OO_OP_OptionalGetElement, 15, 0, 1, 1, 1, 1, 1, 1, 0, OptionalGetElement_15_inputs, OptionalGetElement_15_outputs, NULL},
     {OO_OP_OptionalGetElement, 18, 0, 1, 1, 1, 1, 1, 1, 0, OptionalGetElement_18_inputs, OptionalGetElement_15_outputs, NULL},
 };
@@ -2319,11 +2319,11 @@ static const oo_formal OptionalHasElement_15_outputs[] = {
 static const oo_formal OptionalHasElement_18_inputs[] = {
     {"input", OO_OPTIONAL, 0, 0xfffe, 0xfffe, 0xfffe},
 };
-static const oo_schema OptionalHasElement_versions[] = {
+const oo_schema oo_versions_OptionalHasElement[] = {
     {OO_OP_OptionalHasElement, 15, 0, 1, 1, 1, 1, 1, 1, 0, OptionalGetElement_15_inputs, OptionalHasElement_15_outputs, NULL},
     {OO_OP_OptionalHasElement, 18, 0, 0, 1, 1, 1, 1, 1, 0, OptionalHasElement_18_inputs, OptionalHasElement_15_outputs, NULL},
 };
-static const oo_schema Or_versions[] = {
+const oo_schema oo_versions_Or[] = {
     {OO_OP_Or, 1, 0, 2, 2, 1, 1, 2, 1, 2, And_1_inputs, And_1_outputs, Add_6_attrs},
     {OO_OP_Or, 7, 0, 2, 2, 1, 1, 2, 1, 0, And_1_inputs, And_1_outputs, NULL},
 };
@@ -2339,7 +2339,7 @@ static const oo_formal PRelu_16_inputs[] = {
     {"X", OO_SINGLE, 0, 0x13cc2, 0x0, 0x0},
     {"slope", OO_SINGLE, 0, 0x13cc2, 0x0, 0x0},
 };
-static const oo_schema PRelu_versions[] = {
+const oo_schema oo_versions_PRelu[] = {
     {OO_OP_PRelu, 1, 0, 2, 2, 1, 1, 2, 1, 1, PRelu_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_PRelu, 6, 0, 2, 2, 1, 1, 2, 1, 0, PRelu_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_PRelu, 7, 0, 2, 2, 1, 1, 2, 1, 0, PRelu_1_inputs, Abs_1_outputs, NULL},
@@ -2399,7 +2399,7 @@ static const oo_formal Pad_25_inputs[] = {
     {"constant_value", OO_OPTIONAL, 0, 0x7fffffe, 0x0, 0x0},
     {"axes", OO_OPTIONAL, 2, 0xc0, 0x0, 0x0},
 };
-static const oo_schema Pad_versions[] = {
+const oo_schema oo_versions_Pad[] = {
     {OO_OP_Pad, 1, 0, 1, 1, 1, 1, 1, 1, 3, Dropout_1_inputs, Acos_7_outputs, Pad_1_attrs},
     {OO_OP_Pad, 2, 0, 1, 1, 1, 1, 1, 1, 3, Dropout_1_inputs, Acos_7_outputs, Pad_2_attrs},
     {OO_OP_Pad, 11, 0, 2, 3, 1, 1, 3, 1, 1, Pad_11_inputs, Clip_12_outputs, Pad_11_attrs},
@@ -2436,7 +2436,7 @@ static const oo_formal Pow_15_inputs[] = {
     {"X", OO_SINGLE, 0, 0x10cc2, 0x0, 0x0},
     {"Y", OO_SINGLE, 1, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Pow_versions[] = {
+const oo_schema oo_versions_Pow[] = {
     {OO_OP_Pow, 1, 0, 2, 2, 1, 1, 2, 1, 2, Pow_1_inputs, Pow_1_outputs, Add_6_attrs},
     {OO_OP_Pow, 7, 0, 2, 2, 1, 1, 2, 1, 0, Pow_1_inputs, Pow_1_outputs, NULL},
     {OO_OP_Pow, 12, 0, 2, 2, 1, 1, 2, 1, 0, Pow_12_inputs, Pow_12_outputs, NULL},
@@ -2457,7 +2457,7 @@ static const oo_formal QLinearConv_10_inputs[] = {
 static const oo_formal QLinearConv_10_outputs[] = {
     {"y", OO_SINGLE, 3, 0xc, 0x0, 0x0},
 };
-static const oo_schema QLinearConv_versions[] = {
+const oo_schema oo_versions_QLinearConv[] = {
     {OO_OP_QLinearConv, 10, 0, 8, 9, 1, 1, 9, 1, 6, QLinearConv_10_inputs, QLinearConv_10_outputs, Conv_1_attrs},
 };
 static const oo_formal QLinearMatMul_10_inputs[] = {
@@ -2483,7 +2483,7 @@ static const oo_formal QLinearMatMul_21_inputs[] = {
 static const oo_formal QLinearMatMul_21_outputs[] = {
     {"y", OO_SINGLE, 3, 0x1e000c, 0x0, 0x0},
 };
-static const oo_schema QLinearMatMul_versions[] = {
+const oo_schema oo_versions_QLinearMatMul[] = {
     {OO_OP_QLinearMatMul, 10, 0, 8, 8, 1, 1, 8, 1, 0, QLinearMatMul_10_inputs, QLinearConv_10_outputs, NULL},
     {OO_OP_QLinearMatMul, 21, 0, 8, 8, 1, 1, 8, 1, 0, QLinearMatMul_21_inputs, QLinearMatMul_21_outputs, NULL},
 };
@@ -2549,7 +2549,7 @@ static const oo_formal QuantizeLinear_25_inputs[] = {
 static const oo_formal QuantizeLinear_25_outputs[] = {
     {"y", OO_SINGLE, 2, 0x6fe003c, 0x0, 0x0},
 };
-static const oo_schema QuantizeLinear_versions[] = {
+const oo_schema oo_versions_QuantizeLinear[] = {
     {OO_OP_QuantizeLinear, 10, 0, 2, 3, 1, 1, 3, 1, 0, QuantizeLinear_10_inputs, QuantizeLinear_10_outputs, NULL},
     {OO_OP_QuantizeLinear, 13, 0, 2, 3, 1, 1, 3, 1, 1, QuantizeLinear_10_inputs, QuantizeLinear_10_outputs, DequantizeLinear_13_attrs},
     {OO_OP_QuantizeLinear, 19, 0, 2, 3, 1, 1, 3, 1, 2, QuantizeLinear_19_inputs, QuantizeLinear_19_outputs, QuantizeLinear_19_attrs},
@@ -2565,7 +2565,7 @@ static const oo_formal RMSNormalization_23_inputs[] = {
 static const oo_formal RMSNormalization_23_outputs[] = {
     {"Y", OO_SINGLE, 1, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema RMSNormalization_versions[] = {
+const oo_schema oo_versions_RMSNormalization[] = {
     {OO_OP_RMSNormalization, 23, 0, 2, 2, 1, 1, 2, 1, 3, RMSNormalization_23_inputs, RMSNormalization_23_outputs, LayerNormalization_17_attrs},
 };
 static const oo_attr_spec RNN_1_attrs[] = {
@@ -2594,7 +2594,7 @@ static const oo_attr_spec RNN_14_attrs[] = {
     {{.name = "hidden_size", .kind = OO_ATTR_INT}, 0, 0},
     {{.name = "layout", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema RNN_versions[] = {
+const oo_schema oo_versions_RNN[] = {
     {OO_OP_RNN, 1, 0, 3, 6, 0, 2, 6, 2, 7, GRU_1_inputs, GRU_3_outputs, RNN_1_attrs},
     {OO_OP_RNN, 7, 0, 3, 6, 0, 2, 6, 2, 6, GRU_1_inputs, GRU_3_outputs, RNN_7_attrs},
     {OO_OP_RNN, 14, 0, 3, 6, 0, 2, 6, 2, 7, GRU_1_inputs, GRU_3_outputs, RNN_14_attrs},
@@ -2607,7 +2607,7 @@ static const oo_attr_spec RandomNormal_1_attrs[] = {
     {{.name = "seed", .kind = OO_ATTR_FLOAT}, 0, 0},
     {{.name = "shape", .kind = OO_ATTR_INTS}, 0, 1},
 };
-static const oo_schema RandomNormal_versions[] = {
+const oo_schema oo_versions_RandomNormal[] = {
     {OO_OP_RandomNormal, 1, 0, 0, 0, 1, 1, 0, 1, 5, NULL, Acos_7_outputs, RandomNormal_1_attrs},
     {OO_OP_RandomNormal, 22, 0, 0, 0, 1, 1, 0, 1, 5, NULL, Acos_22_outputs, RandomNormal_1_attrs},
 };
@@ -2623,7 +2623,7 @@ static const oo_attr_spec RandomNormalLike_1_attrs[] = {
 static const oo_formal RandomNormalLike_22_outputs[] = {
     {"output", OO_SINGLE, 1, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema RandomNormalLike_versions[] = {
+const oo_schema oo_versions_RandomNormalLike[] = {
     {OO_OP_RandomNormalLike, 1, 0, 1, 1, 1, 1, 1, 1, 4, DepthToSpace_1_inputs, RandomNormalLike_1_outputs, RandomNormalLike_1_attrs},
     {OO_OP_RandomNormalLike, 22, 0, 1, 1, 1, 1, 1, 1, 4, DepthToSpace_13_inputs, RandomNormalLike_22_outputs, RandomNormalLike_1_attrs},
 };
@@ -2634,7 +2634,7 @@ static const oo_attr_spec RandomUniform_1_attrs[] = {
     {{.name = "seed", .kind = OO_ATTR_FLOAT}, 0, 0},
     {{.name = "shape", .kind = OO_ATTR_INTS}, 0, 1},
 };
-static const oo_schema RandomUniform_versions[] = {
+const oo_schema oo_versions_RandomUniform[] = {
     {OO_OP_RandomUniform, 1, 0, 0, 0, 1, 1, 0, 1, 5, NULL, Acos_7_outputs, RandomUniform_1_attrs},
     {OO_OP_RandomUniform, 22, 0, 0, 0, 1, 1, 0, 1, 5, NULL, Acos_22_outputs, RandomUniform_1_attrs},
 };
@@ -2644,7 +2644,7 @@ static const oo_attr_spec RandomUniformLike_1_attrs[] = {
     {{.name = "low", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
     {{.name = "seed", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
-static const oo_schema RandomUniformLike_versions[] = {
+const oo_schema oo_versions_RandomUniformLike[] = {
     {OO_OP_RandomUniformLike, 1, 0, 1, 1, 1, 1, 1, 1, 4, DepthToSpace_1_inputs, RandomNormalLike_1_outputs, RandomUniformLike_1_attrs},
     {OO_OP_RandomUniformLike, 22, 0, 1, 1, 1, 1, 1, 1, 4, DepthToSpace_13_inputs, RandomNormalLike_22_outputs, RandomUniformLike_1_attrs},
 };
@@ -2656,10 +2656,10 @@ static const oo_formal Range_11_inputs[] = {
 static const oo_formal Range_11_outputs[] = {
     {"output", OO_SINGLE, 0, 0x8e2, 0x0, 0x0},
 };
-static const oo_schema Range_versions[] = {
+const oo_schema oo_versions_Range[] = {
     {OO_OP_Range, 11, 0, 3, 3, 1, 1, 3, 1, 0, Range_11_inputs, Range_11_outputs, NULL},
 };
-static const oo_schema Reciprocal_versions[] = {
+const oo_schema oo_versions_Reciprocal[] = {
     {OO_OP_Reciprocal, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Reciprocal, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Reciprocal, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
@@ -2688,25 +2688,25 @@ static const oo_attr_spec ReduceL1_18_attrs[] = {
     {{.name = "keepdims", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
     {{.name = "noop_with_empty_axes", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema ReduceL1_versions[] = {
+const oo_schema oo_versions_ReduceL1[] = {
     {OO_OP_ReduceL1, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceL1, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceL1, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceL1, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceL1_18_inputs, ReduceL1_13_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceL2_versions[] = {
+const oo_schema oo_versions_ReduceL2[] = {
     {OO_OP_ReduceL2, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceL2, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceL2, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceL2, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceL1_18_inputs, ReduceL1_13_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceLogSum_versions[] = {
+const oo_schema oo_versions_ReduceLogSum[] = {
     {OO_OP_ReduceLogSum, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceLogSum, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceLogSum, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceLogSum, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceL1_18_inputs, ReduceL1_13_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceLogSumExp_versions[] = {
+const oo_schema oo_versions_ReduceLogSumExp[] = {
     {OO_OP_ReduceLogSumExp, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceLogSumExp, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceLogSumExp, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
@@ -2735,7 +2735,7 @@ static const oo_formal ReduceMax_20_inputs[] = {
 static const oo_formal ReduceMax_20_outputs[] = {
     {"reduced", OO_SINGLE, 0, 0x13ece, 0x0, 0x0},
 };
-static const oo_schema ReduceMax_versions[] = {
+const oo_schema oo_versions_ReduceMax[] = {
     {OO_OP_ReduceMax, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMax, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMax, 12, 0, 1, 1, 1, 1, 1, 1, 2, ReduceMax_12_inputs, ReduceMax_12_outputs, ReduceL1_1_attrs},
@@ -2743,13 +2743,13 @@ static const oo_schema ReduceMax_versions[] = {
     {OO_OP_ReduceMax, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceMax_18_inputs, ReduceMax_13_outputs, ReduceL1_18_attrs},
     {OO_OP_ReduceMax, 20, 0, 1, 2, 1, 1, 2, 1, 2, ReduceMax_20_inputs, ReduceMax_20_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceMean_versions[] = {
+const oo_schema oo_versions_ReduceMean[] = {
     {OO_OP_ReduceMean, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMean, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMean, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMean, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceL1_18_inputs, ReduceL1_13_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceMin_versions[] = {
+const oo_schema oo_versions_ReduceMin[] = {
     {OO_OP_ReduceMin, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMin, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceMin, 12, 0, 1, 1, 1, 1, 1, 1, 2, ReduceMax_12_inputs, ReduceMax_12_outputs, ReduceL1_1_attrs},
@@ -2757,18 +2757,18 @@ static const oo_schema ReduceMin_versions[] = {
     {OO_OP_ReduceMin, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceMax_18_inputs, ReduceMax_13_outputs, ReduceL1_18_attrs},
     {OO_OP_ReduceMin, 20, 0, 1, 2, 1, 1, 2, 1, 2, ReduceMax_20_inputs, ReduceMax_20_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceProd_versions[] = {
+const oo_schema oo_versions_ReduceProd[] = {
     {OO_OP_ReduceProd, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceProd, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceProd, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceProd, 18, 0, 1, 2, 1, 1, 2, 1, 2, ReduceL1_18_inputs, ReduceL1_13_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceSum_versions[] = {
+const oo_schema oo_versions_ReduceSum[] = {
     {OO_OP_ReduceSum, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceSum, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceSum, 13, 0, 1, 2, 1, 1, 2, 1, 2, ReduceL1_18_inputs, ReduceL1_13_outputs, ReduceL1_18_attrs},
 };
-static const oo_schema ReduceSumSquare_versions[] = {
+const oo_schema oo_versions_ReduceSumSquare[] = {
     {OO_OP_ReduceSumSquare, 1, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceSumSquare, 11, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_1_inputs, ReduceL1_1_outputs, ReduceL1_1_attrs},
     {OO_OP_ReduceSumSquare, 13, 0, 1, 1, 1, 1, 1, 1, 2, ReduceL1_13_inputs, ReduceL1_13_outputs, ReduceL1_1_attrs},
@@ -2780,10 +2780,10 @@ static const oo_formal RegexFullMatch_20_inputs[] = {
 static const oo_attr_spec RegexFullMatch_20_attrs[] = {
     {{.name = "pattern", .kind = OO_ATTR_STRING}, 0, 0},
 };
-static const oo_schema RegexFullMatch_versions[] = {
+const oo_schema oo_versions_RegexFullMatch[] = {
     {OO_OP_RegexFullMatch, 20, 0, 1, 1, 1, 1, 1, 1, 1, RegexFullMatch_20_inputs, IsInf_10_outputs, RegexFullMatch_20_attrs},
 };
-static const oo_schema Relu_versions[] = {
+const oo_schema oo_versions_Relu[] = {
     {OO_OP_Relu, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Relu, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Relu, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
@@ -2848,7 +2848,7 @@ static const oo_formal Reshape_25_inputs[] = {
 static const oo_formal Reshape_25_outputs[] = {
     {"reshaped", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Reshape_versions[] = {
+const oo_schema oo_versions_Reshape[] = {
     {OO_OP_Reshape, 1, 0, 1, 1, 1, 1, 1, 1, 2, Dropout_1_inputs, Reshape_1_outputs, Reshape_1_attrs},
     {OO_OP_Reshape, 5, 0, 2, 2, 1, 1, 2, 1, 0, Reshape_5_inputs, Reshape_5_outputs, NULL},
     {OO_OP_Reshape, 13, 0, 2, 2, 1, 1, 2, 1, 0, Reshape_13_inputs, Reshape_13_outputs, NULL},
@@ -2897,7 +2897,7 @@ static const oo_attr_spec Resize_18_attrs[] = {
     {{.name = "mode", .kind = OO_ATTR_STRING, .s = {"nearest", 7}}, 1, 0},
     {{.name = "nearest_mode", .kind = OO_ATTR_STRING, .s = {"round_prefer_floor", 18}}, 1, 0},
 };
-static const oo_schema Resize_versions[] = {
+const oo_schema oo_versions_Resize[] = {
     {OO_OP_Resize, 10, 0, 2, 2, 1, 1, 2, 1, 1, Resize_10_inputs, GridSample_16_outputs, Resize_10_attrs},
     {OO_OP_Resize, 11, 0, 3, 4, 1, 1, 4, 1, 6, Resize_11_inputs, GridSample_16_outputs, Resize_11_attrs},
     {OO_OP_Resize, 13, 0, 1, 4, 1, 1, 4, 1, 6, Resize_13_inputs, GridSample_22_outputs, Resize_11_attrs},
@@ -2912,7 +2912,7 @@ static const oo_attr_spec ReverseSequence_10_attrs[] = {
     {{.name = "batch_axis", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
     {{.name = "time_axis", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema ReverseSequence_versions[] = {
+const oo_schema oo_versions_ReverseSequence[] = {
     {OO_OP_ReverseSequence, 10, 0, 2, 2, 1, 1, 2, 1, 2, ReverseSequence_10_inputs, GridSample_16_outputs, ReverseSequence_10_attrs},
 };
 static const oo_formal RoiAlign_10_inputs[] = {
@@ -2940,7 +2940,7 @@ static const oo_formal RoiAlign_22_inputs[] = {
     {"rois", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
     {"batch_indices", OO_SINGLE, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema RoiAlign_versions[] = {
+const oo_schema oo_versions_RoiAlign[] = {
     {OO_OP_RoiAlign, 10, 0, 3, 3, 1, 1, 3, 1, 5, RoiAlign_10_inputs, Abs_1_outputs, RoiAlign_10_attrs},
     {OO_OP_RoiAlign, 16, 0, 3, 3, 1, 1, 3, 1, 6, RoiAlign_10_inputs, Abs_1_outputs, RoiAlign_16_attrs},
     {OO_OP_RoiAlign, 22, 0, 3, 3, 1, 1, 3, 1, 6, RoiAlign_22_inputs, AveragePool_22_outputs, RoiAlign_16_attrs},
@@ -2959,10 +2959,10 @@ static const oo_attr_spec RotaryEmbedding_23_attrs[] = {
     {{.name = "num_heads", .kind = OO_ATTR_INT}, 0, 0},
     {{.name = "rotary_embedding_dim", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-static const oo_schema RotaryEmbedding_versions[] = {
+const oo_schema oo_versions_RotaryEmbedding[] = {
     {OO_OP_RotaryEmbedding, 23, 0, 3, 4, 1, 1, 4, 1, 3, RotaryEmbedding_23_inputs, RotaryEmbedding_23_outputs, RotaryEmbedding_23_attrs},
 };
-static const oo_schema Round_versions[] = {
+const oo_schema oo_versions_Round[] = {
     {OO_OP_Round, 11, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Round, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
@@ -2975,7 +2975,7 @@ static const oo_formal STFT_17_inputs[] = {
 static const oo_attr_spec STFT_17_attrs[] = {
     {{.name = "onesided", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema STFT_versions[] = {
+const oo_schema oo_versions_STFT[] = {
     {OO_OP_STFT, 17, 0, 2, 4, 1, 1, 4, 1, 1, STFT_17_inputs, Acos_22_outputs, STFT_17_attrs},
 };
 static const oo_attr_spec SVMClassifier_1_attrs[] = {
@@ -2991,7 +2991,7 @@ static const oo_attr_spec SVMClassifier_1_attrs[] = {
     {{.name = "support_vectors", .kind = OO_ATTR_FLOATS}, 0, 0},
     {{.name = "vectors_per_class", .kind = OO_ATTR_INTS}, 0, 0},
 };
-static const oo_schema SVMClassifier_versions[] = {
+const oo_schema oo_versions_SVMClassifier[] = {
     {OO_OP_SVMClassifier, 1, 0, 1, 1, 2, 2, 1, 2, 11, Binarizer_1_inputs, LinearClassifier_1_outputs, SVMClassifier_1_attrs},
 };
 static const oo_attr_spec SVMRegressor_1_attrs[] = {
@@ -3004,14 +3004,14 @@ static const oo_attr_spec SVMRegressor_1_attrs[] = {
     {{.name = "rho", .kind = OO_ATTR_FLOATS}, 0, 0},
     {{.name = "support_vectors", .kind = OO_ATTR_FLOATS}, 0, 0},
 };
-static const oo_schema SVMRegressor_versions[] = {
+const oo_schema oo_versions_SVMRegressor[] = {
     {OO_OP_SVMRegressor, 1, 0, 1, 1, 1, 1, 1, 1, 8, Binarizer_1_inputs, FeatureVectorizer_1_outputs, SVMRegressor_1_attrs},
 };
 static const oo_attr_spec Scaler_1_attrs[] = {
     {{.name = "offset", .kind = OO_ATTR_FLOATS}, 0, 0},
     {{.name = "scale", .kind = OO_ATTR_FLOATS}, 0, 0},
 };
-static const oo_schema Scaler_versions[] = {
+const oo_schema oo_versions_Scaler[] = {
     {OO_OP_Scaler, 1, 0, 1, 1, 1, 1, 1, 1, 2, Binarizer_1_inputs, FeatureVectorizer_1_outputs, Scaler_1_attrs},
 };
 static const oo_formal Scan_8_inputs[] = {
@@ -3073,7 +3073,7 @@ static const oo_formal Scan_25_inputs[] = {
 static const oo_formal Scan_25_outputs[] = {
     {"final_state_and_scan_outputs", OO_VARIADIC, -1, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Scan_versions[] = {
+const oo_schema oo_versions_Scan[] = {
     {OO_OP_Scan, 8, 0, 2, 2147483647, 1, 2147483647, 2, 1, 3, Scan_8_inputs, Scan_8_outputs, Scan_8_attrs},
     {OO_OP_Scan, 9, 0, 1, 2147483647, 1, 2147483647, 1, 1, 6, Scan_9_inputs, Scan_8_outputs, Scan_9_attrs},
     {OO_OP_Scan, 11, 0, 1, 2147483647, 1, 2147483647, 1, 1, 6, Scan_9_inputs, Scan_8_outputs, Scan_9_attrs},
@@ -3089,7 +3089,7 @@ static const oo_formal Scatter_9_inputs[] = {
     {"indices", OO_SINGLE, 1, 0xc0, 0x0, 0x0},
     {"updates", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
 };
-static const oo_schema Scatter_versions[] = {
+const oo_schema oo_versions_Scatter[] = {
     {OO_OP_Scatter, 9, 0, 3, 3, 1, 1, 3, 1, 1, Scatter_9_inputs, Compress_9_outputs, Gather_1_attrs},
     {OO_OP_Scatter, 11, 1, 3, 3, 1, 1, 3, 1, 1, Scatter_9_inputs, Compress_9_outputs, Gather_1_attrs},
 };
@@ -3102,7 +3102,7 @@ static const oo_attr_spec ScatterElements_16_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "reduction", .kind = OO_ATTR_STRING, .s = {"none", 4}}, 1, 0},
 };
-static const oo_schema ScatterElements_versions[] = {
+const oo_schema oo_versions_ScatterElements[] = {
     {OO_OP_ScatterElements, 11, 0, 3, 3, 1, 1, 3, 1, 1, Scatter_9_inputs, Compress_9_outputs, Gather_1_attrs},
     {OO_OP_ScatterElements, 13, 0, 3, 3, 1, 1, 3, 1, 1, ScatterElements_13_inputs, Col2Im_18_outputs, Gather_1_attrs},
     {OO_OP_ScatterElements, 16, 0, 3, 3, 1, 1, 3, 1, 2, ScatterElements_13_inputs, Col2Im_18_outputs, ScatterElements_16_attrs},
@@ -3121,7 +3121,7 @@ static const oo_formal ScatterND_13_inputs[] = {
 static const oo_attr_spec ScatterND_16_attrs[] = {
     {{.name = "reduction", .kind = OO_ATTR_STRING, .s = {"none", 4}}, 1, 0},
 };
-static const oo_schema ScatterND_versions[] = {
+const oo_schema oo_versions_ScatterND[] = {
     {OO_OP_ScatterND, 11, 0, 3, 3, 1, 1, 3, 1, 0, ScatterND_11_inputs, Compress_9_outputs, NULL},
     {OO_OP_ScatterND, 13, 0, 3, 3, 1, 1, 3, 1, 0, ScatterND_13_inputs, Col2Im_18_outputs, NULL},
     {OO_OP_ScatterND, 16, 0, 3, 3, 1, 1, 3, 1, 1, ScatterND_13_inputs, Col2Im_18_outputs, ScatterND_16_attrs},
@@ -3136,7 +3136,7 @@ static const oo_attr_spec Selu_6_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.ac5afa0000000p+0F}, 1, 0},
     {{.name = "gamma", .kind = OO_ATTR_FLOAT, .f = 0x1.0cfabe0000000p+0F}, 1, 0},
 };
-static const oo_schema Selu_versions[] = {
+const oo_schema oo_versions_Selu[] = {
     {OO_OP_Selu, 1, 0, 1, 1, 1, 1, 1, 1, 3, Abs_1_inputs, Abs_1_outputs, Selu_1_attrs},
     {OO_OP_Selu, 6, 0, 1, 1, 1, 1, 1, 1, 2, Abs_1_inputs, Abs_1_outputs, Selu_6_attrs},
     {OO_OP_Selu, 22, 0, 1, 1, 1, 1, 1, 1, 2, AveragePool_22_inputs, AveragePool_22_outputs, Selu_6_attrs},
@@ -3148,13 +3148,13 @@ static const oo_formal SequenceAt_11_inputs[] = {
 static const oo_formal SequenceAt_11_outputs[] = {
     {"tensor", OO_SINGLE, 2, 0xfffe, 0x0, 0x0},
 };
-static const oo_schema SequenceAt_versions[] = {
+const oo_schema oo_versions_SequenceAt[] = {
     {OO_OP_SequenceAt, 11, 0, 2, 2, 1, 1, 2, 1, 0, SequenceAt_11_inputs, SequenceAt_11_outputs, NULL},
 };
 static const oo_formal SequenceConstruct_11_outputs[] = {
     {"output_sequence", OO_SINGLE, 1, 0x0, 0xfffe, 0x0},
 };
-static const oo_schema SequenceConstruct_versions[] = {
+const oo_schema oo_versions_SequenceConstruct[] = {
     {OO_OP_SequenceConstruct, 11, 0, 1, 2147483647, 1, 1, 1, 1, 0, Concat_4_inputs, SequenceConstruct_11_outputs, NULL},
 };
 static const oo_formal SequenceEmpty_11_outputs[] = {
@@ -3163,7 +3163,7 @@ static const oo_formal SequenceEmpty_11_outputs[] = {
 static const oo_attr_spec SequenceEmpty_11_attrs[] = {
     {{.name = "dtype", .kind = OO_ATTR_INT}, 0, 0},
 };
-static const oo_schema SequenceEmpty_versions[] = {
+const oo_schema oo_versions_SequenceEmpty[] = {
     {OO_OP_SequenceEmpty, 11, 0, 0, 0, 1, 1, 0, 1, 1, NULL, SequenceEmpty_11_outputs, SequenceEmpty_11_attrs},
 };
 static const oo_formal SequenceErase_11_inputs[] = {
@@ -3173,7 +3173,7 @@ static const oo_formal SequenceErase_11_inputs[] = {
 static const oo_formal SequenceErase_11_outputs[] = {
     {"output_sequence", OO_SINGLE, 0, 0x0, 0xfffe, 0x0},
 };
-static const oo_schema SequenceErase_versions[] = {
+const oo_schema oo_versions_SequenceErase[] = {
     {OO_OP_SequenceErase, 11, 0, 1, 2, 1, 1, 2, 1, 0, SequenceErase_11_inputs, SequenceErase_11_outputs, NULL},
 };
 static const oo_formal SequenceInsert_11_inputs[] = {
@@ -3181,13 +3181,13 @@ static const oo_formal SequenceInsert_11_inputs[] = {
     {"tensor", OO_SINGLE, 1, 0xfffe, 0x0, 0x0},
     {"position", OO_OPTIONAL, 2, 0xc0, 0x0, 0x0},
 };
-static const oo_schema SequenceInsert_versions[] = {
+const oo_schema oo_versions_SequenceInsert[] = {
     {OO_OP_SequenceInsert, 11, 0, 2, 3, 1, 1, 3, 1, 0, SequenceInsert_11_inputs, SequenceErase_11_outputs, NULL},
 };
 static const oo_formal SequenceLength_11_outputs[] = {
     {"length", OO_SINGLE, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema SequenceLength_versions[] = {
+const oo_schema oo_versions_SequenceLength[] = {
     {OO_OP_SequenceLength, 11, 0, 1, 1, 1, 1, 1, 1, 0, ConcatFromSequence_11_inputs, SequenceLength_11_outputs, NULL},
 };
 static const oo_formal SequenceMap_17_inputs[] = {
@@ -3197,7 +3197,7 @@ static const oo_formal SequenceMap_17_inputs[] = {
 static const oo_formal SequenceMap_17_outputs[] = {
     {"out_sequence", OO_VARIADIC, -1, 0x0, 0xfffe, 0x0},
 };
-static const oo_schema SequenceMap_versions[] = {
+const oo_schema oo_versions_SequenceMap[] = {
     {OO_OP_SequenceMap, 17, 0, 1, 2147483647, 1, 2147483647, 2, 1, 1, SequenceMap_17_inputs, SequenceMap_17_outputs, Loop_1_attrs},
 };
 static const oo_formal Shape_1_inputs[] = {
@@ -3228,7 +3228,7 @@ static const oo_formal Shape_24_inputs[] = {
 static const oo_formal Shape_25_inputs[] = {
     {"data", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Shape_versions[] = {
+const oo_schema oo_versions_Shape[] = {
     {OO_OP_Shape, 1, 0, 1, 1, 1, 1, 1, 1, 0, Shape_1_inputs, Shape_1_outputs, NULL},
     {OO_OP_Shape, 13, 0, 1, 1, 1, 1, 1, 1, 0, Shape_13_inputs, Shape_1_outputs, NULL},
     {OO_OP_Shape, 15, 0, 1, 1, 1, 1, 1, 1, 2, Shape_13_inputs, Shape_1_outputs, Shape_15_attrs},
@@ -3242,10 +3242,10 @@ static const oo_attr_spec Shrink_9_attrs[] = {
     {{.name = "bias", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
     {{.name = "lambd", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p-1F}, 1, 0},
 };
-static const oo_schema Shrink_versions[] = {
+const oo_schema oo_versions_Shrink[] = {
     {OO_OP_Shrink, 9, 0, 1, 1, 1, 1, 1, 1, 2, Erf_9_inputs, Clip_12_outputs, Shrink_9_attrs},
 };
-static const oo_schema Sigmoid_versions[] = {
+const oo_schema oo_versions_Sigmoid[] = {
     {OO_OP_Sigmoid, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Sigmoid, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Sigmoid, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
@@ -3253,22 +3253,22 @@ static const oo_schema Sigmoid_versions[] = {
 static const oo_formal Sign_13_inputs[] = {
     {"input", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
 };
-static const oo_schema Sign_versions[] = {
+const oo_schema oo_versions_Sign[] = {
     {OO_OP_Sign, 9, 0, 1, 1, 1, 1, 1, 1, 0, Erf_9_inputs, Clip_12_outputs, NULL},
     {OO_OP_Sign, 13, 0, 1, 1, 1, 1, 1, 1, 0, Sign_13_inputs, Clip_13_outputs, NULL},
 };
-static const oo_schema Sin_versions[] = {
+const oo_schema oo_versions_Sin[] = {
     {OO_OP_Sin, 7, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Sin, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Sinh_versions[] = {
+const oo_schema oo_versions_Sinh[] = {
     {OO_OP_Sinh, 9, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Sinh, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
 static const oo_formal Size_1_outputs[] = {
     {"size", OO_SINGLE, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema Size_versions[] = {
+const oo_schema oo_versions_Size[] = {
     {OO_OP_Size, 1, 0, 1, 1, 1, 1, 1, 1, 0, Shape_1_inputs, Size_1_outputs, NULL},
     {OO_OP_Size, 13, 0, 1, 1, 1, 1, 1, 1, 0, Shape_13_inputs, Size_1_outputs, NULL},
     {OO_OP_Size, 19, 0, 1, 1, 1, 1, 1, 1, 0, Shape_19_inputs, Size_1_outputs, NULL},
@@ -3296,13 +3296,13 @@ static const oo_formal Slice_13_inputs[] = {
     {"axes", OO_OPTIONAL, 1, 0xc0, 0x0, 0x0},
     {"steps", OO_OPTIONAL, 1, 0xc0, 0x0, 0x0},
 };
-static const oo_schema Slice_versions[] = {
+const oo_schema oo_versions_Slice[] = {
     {OO_OP_Slice, 1, 0, 1, 1, 1, 1, 1, 1, 3, Shape_1_inputs, Compress_9_outputs, Slice_1_attrs},
     {OO_OP_Slice, 10, 0, 3, 5, 1, 1, 5, 1, 0, Slice_10_inputs, Compress_9_outputs, NULL},
     {OO_OP_Slice, 11, 0, 3, 5, 1, 1, 5, 1, 0, Slice_10_inputs, Compress_9_outputs, NULL},
     {OO_OP_Slice, 13, 0, 3, 5, 1, 1, 5, 1, 0, Slice_13_inputs, Col2Im_18_outputs, NULL},
 };
-static const oo_schema Softmax_versions[] = {
+const oo_schema oo_versions_Softmax[] = {
     {OO_OP_Softmax, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Softmax, 11, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, DequantizeLinear_13_attrs},
     {OO_OP_Softmax, 13, 0, 1, 1, 1, 1, 1, 1, 1, Acos_22_inputs, Acos_22_outputs, Hardmax_13_attrs},
@@ -3325,19 +3325,19 @@ static const oo_formal SoftmaxCrossEntropyLoss_13_outputs[] = {
     {"output", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
     {"log_prob", OO_OPTIONAL, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema SoftmaxCrossEntropyLoss_versions[] = {
+const oo_schema oo_versions_SoftmaxCrossEntropyLoss[] = {
     {OO_OP_SoftmaxCrossEntropyLoss, 12, 0, 2, 3, 1, 2, 3, 2, 2, SoftmaxCrossEntropyLoss_12_inputs, SoftmaxCrossEntropyLoss_12_outputs, NegativeLogLikelihoodLoss_12_attrs},
     {OO_OP_SoftmaxCrossEntropyLoss, 13, 0, 2, 3, 1, 2, 3, 2, 2, SoftmaxCrossEntropyLoss_13_inputs, SoftmaxCrossEntropyLoss_13_outputs, NegativeLogLikelihoodLoss_12_attrs},
 };
-static const oo_schema Softplus_versions[] = {
+const oo_schema oo_versions_Softplus[] = {
     {OO_OP_Softplus, 1, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Softplus, 22, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
 };
-static const oo_schema Softsign_versions[] = {
+const oo_schema oo_versions_Softsign[] = {
     {OO_OP_Softsign, 1, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Softsign, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema SpaceToDepth_versions[] = {
+const oo_schema oo_versions_SpaceToDepth[] = {
     {OO_OP_SpaceToDepth, 1, 0, 1, 1, 1, 1, 1, 1, 1, DepthToSpace_1_inputs, Compress_9_outputs, DepthToSpace_1_attrs},
     {OO_OP_SpaceToDepth, 13, 0, 1, 1, 1, 1, 1, 1, 1, DepthToSpace_13_inputs, Col2Im_18_outputs, DepthToSpace_1_attrs},
 };
@@ -3370,7 +3370,7 @@ static const oo_attr_spec Split_18_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "num_outputs", .kind = OO_ATTR_INT}, 0, 0},
 };
-static const oo_schema Split_versions[] = {
+const oo_schema oo_versions_Split[] = {
     {OO_OP_Split, 1, 0, 1, 2, 1, 2147483647, 2, 1, 2, Split_1_inputs, Split_1_outputs, Split_1_attrs},
     {OO_OP_Split, 2, 0, 1, 1, 1, 2147483647, 1, 1, 2, DepthToSpace_1_inputs, Split_2_outputs, Split_2_attrs},
     {OO_OP_Split, 11, 0, 1, 1, 1, 2147483647, 1, 1, 2, DepthToSpace_1_inputs, Split_2_outputs, Split_2_attrs},
@@ -3391,11 +3391,11 @@ static const oo_formal SplitToSequence_24_inputs[] = {
 static const oo_formal SplitToSequence_24_outputs[] = {
     {"output_sequence", OO_SINGLE, 2, 0x0, 0x1fffe, 0x0},
 };
-static const oo_schema SplitToSequence_versions[] = {
+const oo_schema oo_versions_SplitToSequence[] = {
     {OO_OP_SplitToSequence, 11, 0, 1, 2, 1, 1, 2, 1, 2, SplitToSequence_11_inputs, SplitToSequence_11_outputs, ArgMax_1_attrs},
     {OO_OP_SplitToSequence, 24, 0, 1, 2, 1, 1, 2, 1, 2, SplitToSequence_24_inputs, SplitToSequence_24_outputs, ArgMax_1_attrs},
 };
-static const oo_schema Sqrt_versions[] = {
+const oo_schema oo_versions_Sqrt[] = {
     {OO_OP_Sqrt, 1, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Abs_1_attrs},
     {OO_OP_Sqrt, 6, 0, 1, 1, 1, 1, 1, 1, 0, Abs_1_inputs, Abs_1_outputs, NULL},
     {OO_OP_Sqrt, 13, 0, 1, 1, 1, 1, 1, 1, 0, AveragePool_22_inputs, AveragePool_22_outputs, NULL},
@@ -3438,7 +3438,7 @@ static const oo_formal Squeeze_25_inputs[] = {
 static const oo_formal Squeeze_25_outputs[] = {
     {"squeezed", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Squeeze_versions[] = {
+const oo_schema oo_versions_Squeeze[] = {
     {OO_OP_Squeeze, 1, 0, 1, 1, 1, 1, 1, 1, 1, Shape_1_inputs, Squeeze_1_outputs, CenterCropPad_18_attrs},
     {OO_OP_Squeeze, 11, 0, 1, 1, 1, 1, 1, 1, 1, Shape_1_inputs, Squeeze_1_outputs, CenterCropPad_18_attrs},
     {OO_OP_Squeeze, 13, 0, 1, 2, 1, 1, 2, 1, 0, Squeeze_13_inputs, Squeeze_13_outputs, NULL},
@@ -3454,7 +3454,7 @@ static const oo_formal StringConcat_20_inputs[] = {
 static const oo_formal StringConcat_20_outputs[] = {
     {"Z", OO_SINGLE, 0, 0x100, 0x0, 0x0},
 };
-static const oo_schema StringConcat_versions[] = {
+const oo_schema oo_versions_StringConcat[] = {
     {OO_OP_StringConcat, 20, 0, 2, 2, 1, 1, 2, 1, 0, StringConcat_20_inputs, StringConcat_20_outputs, NULL},
 };
 static const oo_formal StringNormalizer_10_outputs[] = {
@@ -3466,7 +3466,7 @@ static const oo_attr_spec StringNormalizer_10_attrs[] = {
     {{.name = "locale", .kind = OO_ATTR_STRING}, 0, 0},
     {{.name = "stopwords", .kind = OO_ATTR_STRINGS}, 0, 0},
 };
-static const oo_schema StringNormalizer_versions[] = {
+const oo_schema oo_versions_StringNormalizer[] = {
     {OO_OP_StringNormalizer, 10, 0, 1, 1, 1, 1, 1, 1, 4, RegexFullMatch_20_inputs, StringNormalizer_10_outputs, StringNormalizer_10_attrs},
 };
 static const oo_formal StringSplit_20_outputs[] = {
@@ -3477,10 +3477,10 @@ static const oo_attr_spec StringSplit_20_attrs[] = {
     {{.name = "delimiter", .kind = OO_ATTR_STRING}, 0, 0},
     {{.name = "maxsplit", .kind = OO_ATTR_INT}, 0, 0},
 };
-static const oo_schema StringSplit_versions[] = {
+const oo_schema oo_versions_StringSplit[] = {
     {OO_OP_StringSplit, 20, 0, 1, 1, 2, 2, 1, 2, 2, RegexFullMatch_20_inputs, StringSplit_20_outputs, StringSplit_20_attrs},
 };
-static const oo_schema Sub_versions[] = {
+const oo_schema oo_versions_Sub[] = {
     {OO_OP_Sub, 1, 0, 2, 2, 1, 1, 2, 1, 3, Add_1_inputs, Add_1_outputs, Add_1_attrs},
     {OO_OP_Sub, 6, 0, 2, 2, 1, 1, 2, 1, 2, Add_6_inputs, Add_6_outputs, Add_6_attrs},
     {OO_OP_Sub, 7, 0, 2, 2, 1, 1, 2, 1, 0, Add_6_inputs, Add_6_outputs, NULL},
@@ -3493,20 +3493,20 @@ static const oo_formal Sum_1_outputs[] = {
 static const oo_formal Sum_13_outputs[] = {
     {"sum", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
-static const oo_schema Sum_versions[] = {
+const oo_schema oo_versions_Sum[] = {
     {OO_OP_Sum, 1, 0, 1, 2147483647, 1, 1, 1, 1, 1, Max_1_inputs, Sum_1_outputs, Abs_1_attrs},
     {OO_OP_Sum, 6, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Sum_1_outputs, NULL},
     {OO_OP_Sum, 8, 0, 1, 2147483647, 1, 1, 1, 1, 0, Max_1_inputs, Sum_1_outputs, NULL},
     {OO_OP_Sum, 13, 0, 1, 2147483647, 1, 1, 1, 1, 0, Mean_13_inputs, Sum_13_outputs, NULL},
 };
-static const oo_schema Swish_versions[] = {
+const oo_schema oo_versions_Swish[] = {
     {OO_OP_Swish, 24, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, Celu_12_attrs},
 };
-static const oo_schema Tan_versions[] = {
+const oo_schema oo_versions_Tan[] = {
     {OO_OP_Tan, 7, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Tan, 22, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
 };
-static const oo_schema Tanh_versions[] = {
+const oo_schema oo_versions_Tanh[] = {
     {OO_OP_Tanh, 1, 0, 1, 1, 1, 1, 1, 1, 1, Acos_7_inputs, Acos_7_outputs, Abs_1_attrs},
     {OO_OP_Tanh, 6, 0, 1, 1, 1, 1, 1, 1, 0, Acos_7_inputs, Acos_7_outputs, NULL},
     {OO_OP_Tanh, 13, 0, 1, 1, 1, 1, 1, 1, 0, Acos_22_inputs, Acos_22_outputs, NULL},
@@ -3523,7 +3523,7 @@ static const oo_attr_spec TensorScatter_24_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT, .i = -2}, 1, 0},
     {{.name = "mode", .kind = OO_ATTR_STRING, .s = {"linear", 6}}, 1, 0},
 };
-static const oo_schema TensorScatter_versions[] = {
+const oo_schema oo_versions_TensorScatter[] = {
     {OO_OP_TensorScatter, 24, 0, 2, 3, 1, 1, 3, 1, 2, TensorScatter_24_inputs, TensorScatter_24_outputs, TensorScatter_24_attrs},
 };
 static const oo_formal TfIdfVectorizer_9_inputs[] = {
@@ -3540,10 +3540,10 @@ static const oo_attr_spec TfIdfVectorizer_9_attrs[] = {
     {{.name = "pool_strings", .kind = OO_ATTR_STRINGS}, 0, 0},
     {{.name = "weights", .kind = OO_ATTR_FLOATS}, 0, 0},
 };
-static const oo_schema TfIdfVectorizer_versions[] = {
+const oo_schema oo_versions_TfIdfVectorizer[] = {
     {OO_OP_TfIdfVectorizer, 9, 0, 1, 1, 1, 1, 1, 1, 9, TfIdfVectorizer_9_inputs, FeatureVectorizer_1_outputs, TfIdfVectorizer_9_attrs},
 };
-static const oo_schema ThresholdedRelu_versions[] = {
+const oo_schema oo_versions_ThresholdedRelu[] = {
     {OO_OP_ThresholdedRelu, 10, 0, 1, 1, 1, 1, 1, 1, 1, Abs_1_inputs, Abs_1_outputs, Celu_12_attrs},
     {OO_OP_ThresholdedRelu, 22, 0, 1, 1, 1, 1, 1, 1, 1, AveragePool_22_inputs, AveragePool_22_outputs, Celu_12_attrs},
 };
@@ -3560,7 +3560,7 @@ static const oo_formal Tile_13_inputs[] = {
     {"input", OO_SINGLE, 0, 0x1fffe, 0x0, 0x0},
     {"repeats", OO_SINGLE, 1, 0x80, 0x0, 0x0},
 };
-static const oo_schema Tile_versions[] = {
+const oo_schema oo_versions_Tile[] = {
     {OO_OP_Tile, 1, 0, 3, 3, 1, 1, 3, 1, 0, Tile_1_inputs, Acos_7_outputs, NULL},
     {OO_OP_Tile, 6, 0, 2, 2, 1, 1, 2, 1, 0, Tile_6_inputs, Compress_9_outputs, NULL},
     {OO_OP_Tile, 13, 0, 2, 2, 1, 1, 2, 1, 0, Tile_13_inputs, Col2Im_18_outputs, NULL},
@@ -3602,7 +3602,7 @@ static const oo_formal TopK_24_outputs[] = {
     {"Values", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
     {"Indices", OO_SINGLE, 2, 0x80, 0x0, 0x0},
 };
-static const oo_schema TopK_versions[] = {
+const oo_schema oo_versions_TopK[] = {
     {OO_OP_TopK, 1, 0, 1, 1, 2, 2, 1, 2, 2, Abs_1_inputs, TopK_1_outputs, TopK_1_attrs},
     {OO_OP_TopK, 10, 0, 2, 2, 2, 2, 2, 2, 1, TopK_10_inputs, TopK_10_outputs, Hardmax_13_attrs},
     {OO_OP_TopK, 11, 0, 2, 2, 2, 2, 2, 2, 3, TopK_11_inputs, TopK_11_outputs, TopK_11_attrs},
@@ -3629,7 +3629,7 @@ static const oo_formal Transpose_24_outputs[] = {
 static const oo_formal Transpose_25_outputs[] = {
     {"transposed", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Transpose_versions[] = {
+const oo_schema oo_versions_Transpose[] = {
     {OO_OP_Transpose, 1, 0, 1, 1, 1, 1, 1, 1, 1, Shape_1_inputs, Transpose_1_outputs, Transpose_1_attrs},
     {OO_OP_Transpose, 13, 0, 1, 1, 1, 1, 1, 1, 1, Shape_13_inputs, Transpose_13_outputs, Transpose_1_attrs},
     {OO_OP_Transpose, 21, 0, 1, 1, 1, 1, 1, 1, 1, Shape_21_inputs, Transpose_21_outputs, Transpose_1_attrs},
@@ -3655,7 +3655,7 @@ static const oo_attr_spec TreeEnsemble_5_attrs[] = {
     {{.name = "post_transform", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "tree_roots", .kind = OO_ATTR_INTS}, 0, 1},
 };
-static const oo_schema TreeEnsemble_versions[] = {
+const oo_schema oo_versions_TreeEnsemble[] = {
     {OO_OP_TreeEnsemble, 5, 0, 1, 1, 1, 1, 1, 1, 16, Abs_1_inputs, Abs_1_outputs, TreeEnsemble_5_attrs},
 };
 static const oo_attr_spec TreeEnsembleClassifier_1_attrs[] = {
@@ -3700,7 +3700,7 @@ static const oo_attr_spec TreeEnsembleClassifier_3_attrs[] = {
     {{.name = "nodes_values_as_tensor", .kind = OO_ATTR_TENSOR}, 0, 0},
     {{.name = "post_transform", .kind = OO_ATTR_STRING, .s = {"NONE", 4}}, 1, 0},
 };
-static const oo_schema TreeEnsembleClassifier_versions[] = {
+const oo_schema oo_versions_TreeEnsembleClassifier[] = {
     {OO_OP_TreeEnsembleClassifier, 1, 0, 1, 1, 2, 2, 1, 2, 17, Binarizer_1_inputs, LinearClassifier_1_outputs, TreeEnsembleClassifier_1_attrs},
     {OO_OP_TreeEnsembleClassifier, 3, 0, 1, 1, 2, 2, 1, 2, 21, Binarizer_1_inputs, LinearClassifier_1_outputs, TreeEnsembleClassifier_3_attrs},
     {OO_OP_TreeEnsembleClassifier, 5, 1, 1, 1, 2, 2, 1, 2, 21, Binarizer_1_inputs, LinearClassifier_1_outputs, TreeEnsembleClassifier_3_attrs},
@@ -3747,7 +3747,7 @@ static const oo_attr_spec TreeEnsembleRegressor_3_attrs[] = {
     {{.name = "target_weights", .kind = OO_ATTR_FLOATS}, 0, 0},
     {{.name = "target_weights_as_tensor", .kind = OO_ATTR_TENSOR}, 0, 0},
 };
-static const oo_schema TreeEnsembleRegressor_versions[] = {
+const oo_schema oo_versions_TreeEnsembleRegressor[] = {
     {OO_OP_TreeEnsembleRegressor, 1, 0, 1, 1, 1, 1, 1, 1, 17, Binarizer_1_inputs, FeatureVectorizer_1_outputs, TreeEnsembleRegressor_1_attrs},
     {OO_OP_TreeEnsembleRegressor, 3, 0, 1, 1, 1, 1, 1, 1, 21, Binarizer_1_inputs, FeatureVectorizer_1_outputs, TreeEnsembleRegressor_3_attrs},
     {OO_OP_TreeEnsembleRegressor, 5, 1, 1, 1, 1, 1, 1, 1, 21, Binarizer_1_inputs, FeatureVectorizer_1_outputs, TreeEnsembleRegressor_3_attrs},
@@ -3759,7 +3759,7 @@ static const oo_formal Trilu_14_inputs[] = {
 static const oo_attr_spec Trilu_14_attrs[] = {
     {{.name = "upper", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema Trilu_versions[] = {
+const oo_schema oo_versions_Trilu[] = {
     {OO_OP_Trilu, 14, 0, 1, 2, 1, 1, 2, 1, 1, Trilu_14_inputs, Col2Im_18_outputs, Trilu_14_attrs},
 };
 static const oo_formal Unique_11_outputs[] = {
@@ -3772,7 +3772,7 @@ static const oo_attr_spec Unique_11_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT}, 0, 0},
     {{.name = "sorted", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-static const oo_schema Unique_versions[] = {
+const oo_schema oo_versions_Unique[] = {
     {OO_OP_Unique, 11, 0, 1, 1, 1, 4, 1, 4, 2, NonZero_9_inputs, Unique_11_outputs, Unique_11_attrs},
 };
 static const oo_formal Unsqueeze_1_outputs[] = {
@@ -3816,7 +3816,7 @@ static const oo_formal Unsqueeze_25_inputs[] = {
 static const oo_formal Unsqueeze_25_outputs[] = {
     {"expanded", OO_SINGLE, 0, 0x7fffffe, 0x0, 0x0},
 };
-static const oo_schema Unsqueeze_versions[] = {
+const oo_schema oo_versions_Unsqueeze[] = {
     {OO_OP_Unsqueeze, 1, 0, 1, 1, 1, 1, 1, 1, 1, Shape_1_inputs, Unsqueeze_1_outputs, Unsqueeze_1_attrs},
     {OO_OP_Unsqueeze, 11, 0, 1, 1, 1, 1, 1, 1, 1, Shape_1_inputs, Unsqueeze_1_outputs, Unsqueeze_1_attrs},
     {OO_OP_Unsqueeze, 13, 0, 2, 2, 1, 1, 2, 1, 0, Unsqueeze_13_inputs, Unsqueeze_13_outputs, NULL},
@@ -3840,7 +3840,7 @@ static const oo_attr_spec Upsample_7_attrs[] = {
     {{.name = "mode", .kind = OO_ATTR_STRING, .s = {"nearest", 7}}, 1, 0},
     {{.name = "scales", .kind = OO_ATTR_FLOATS}, 0, 1},
 };
-static const oo_schema Upsample_versions[] = {
+const oo_schema oo_versions_Upsample[] = {
     {OO_OP_Upsample, 1, 0, 1, 1, 1, 1, 1, 1, 3, Upsample_1_inputs, Upsample_1_outputs, Upsample_1_attrs},
     {OO_OP_Upsample, 7, 0, 1, 1, 1, 1, 1, 1, 2, NonZero_9_inputs, GridSample_16_outputs, Upsample_7_attrs},
     {OO_OP_Upsample, 9, 0, 2, 2, 1, 1, 2, 1, 1, Resize_10_inputs, GridSample_16_outputs, Resize_10_attrs},
@@ -3862,11 +3862,11 @@ static const oo_formal Where_16_inputs[] = {
 static const oo_formal Where_16_outputs[] = {
     {"output", OO_SINGLE, 1, 0x1fffe, 0x0, 0x0},
 };
-static const oo_schema Where_versions[] = {
+const oo_schema oo_versions_Where[] = {
     {OO_OP_Where, 9, 0, 3, 3, 1, 1, 3, 1, 0, Where_9_inputs, Where_9_outputs, NULL},
     {OO_OP_Where, 16, 0, 3, 3, 1, 1, 3, 1, 0, Where_16_inputs, Where_16_outputs, NULL},
 };
-static const oo_schema Xor_versions[] = {
+const oo_schema oo_versions_Xor[] = {
     {OO_OP_Xor, 1, 0, 2, 2, 1, 1, 2, 1, 2, And_1_inputs, And_1_outputs, Add_6_attrs},
     {OO_OP_Xor, 7, 0, 2, 2, 1, 1, 2, 1, 0, And_1_inputs, And_1_outputs, NULL},
 };
@@ -3877,232 +3877,233 @@ static const oo_attr_spec ZipMap_1_attrs[] = {
     {{.name = "classlabels_int64s", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "classlabels_strings", .kind = OO_ATTR_STRINGS}, 0, 0},
 };
-static const oo_schema ZipMap_versions[] = {
+const oo_schema oo_versions_ZipMap[] = {
     {OO_OP_ZipMap, 1, 0, 1, 1, 1, 1, 1, 1, 2, Celu_12_inputs, ZipMap_1_outputs, ZipMap_1_attrs},
 };
-static const oo_op_info operators[] = {
-    {"", "", 0, 0, NULL},
-    {"Abs", "", 0, 3, Abs_versions},
-    {"Acos", "", 0, 2, Acos_versions},
-    {"Acosh", "", 0, 2, Acosh_versions},
-    {"Adagrad", "ai.onnx.preview.training", 0, 1, Adagrad_versions},
-    {"Adam", "ai.onnx.preview.training", 0, 1, Adam_versions},
-    {"Add", "", 0, 5, Add_versions},
-    {"AffineGrid", "", 1, 1, AffineGrid_versions},
-    {"And", "", 0, 2, And_versions},
-    {"ArgMax", "", 0, 4, ArgMax_versions},
-    {"ArgMin", "", 0, 4, ArgMin_versions},
-    {"ArrayFeatureExtractor", "ai.onnx.ml", 0, 1, ArrayFeatureExtractor_versions},
-    {"Asin", "", 0, 2, Asin_versions},
-    {"Asinh", "", 0, 2, Asinh_versions},
-    {"Atan", "", 0, 2, Atan_versions},
-    {"Atanh", "", 0, 2, Atanh_versions},
-    {"Attention", "", 1, 2, Attention_versions},
-    {"AveragePool", "", 0, 6, AveragePool_versions},
-    {"BatchNormalization", "", 0, 6, BatchNormalization_versions},
-    {"Bernoulli", "", 1, 2, Bernoulli_versions},
-    {"Binarizer", "ai.onnx.ml", 0, 1, Binarizer_versions},
-    {"BitCast", "", 0, 1, BitCast_versions},
-    {"BitShift", "", 0, 1, BitShift_versions},
-    {"BitwiseAnd", "", 0, 1, BitwiseAnd_versions},
-    {"BitwiseNot", "", 0, 1, BitwiseNot_versions},
-    {"BitwiseOr", "", 0, 1, BitwiseOr_versions},
-    {"BitwiseXor", "", 0, 1, BitwiseXor_versions},
-    {"BlackmanWindow", "", 1, 1, BlackmanWindow_versions},
-    {"Cast", "", 0, 9, Cast_versions},
-    {"CastLike", "", 1, 6, CastLike_versions},
-    {"CastMap", "ai.onnx.ml", 0, 1, CastMap_versions},
-    {"CategoryMapper", "ai.onnx.ml", 0, 1, CategoryMapper_versions},
-    {"Ceil", "", 0, 3, Ceil_versions},
-    {"Celu", "", 1, 1, Celu_versions},
-    {"CenterCropPad", "", 1, 1, CenterCropPad_versions},
-    {"Clip", "", 1, 5, Clip_versions},
-    {"Col2Im", "", 0, 1, Col2Im_versions},
-    {"Compress", "", 0, 2, Compress_versions},
-    {"Concat", "", 0, 4, Concat_versions},
-    {"ConcatFromSequence", "", 0, 1, ConcatFromSequence_versions},
-    {"Constant", "", 0, 10, Constant_versions},
-    {"ConstantOfShape", "", 0, 6, ConstantOfShape_versions},
-    {"Conv", "", 0, 3, Conv_versions},
-    {"ConvInteger", "", 0, 1, ConvInteger_versions},
-    {"ConvTranspose", "", 0, 3, ConvTranspose_versions},
-    {"Cos", "", 0, 2, Cos_versions},
-    {"Cosh", "", 0, 2, Cosh_versions},
-    {"CumProd", "", 0, 1, CumProd_versions},
-    {"CumSum", "", 0, 2, CumSum_versions},
-    {"DFT", "", 0, 2, DFT_versions},
-    {"DeformConv", "", 0, 2, DeformConv_versions},
-    {"DepthToSpace", "", 0, 3, DepthToSpace_versions},
-    {"DequantizeLinear", "", 0, 7, DequantizeLinear_versions},
-    {"Det", "", 0, 2, Det_versions},
-    {"DictVectorizer", "ai.onnx.ml", 0, 1, DictVectorizer_versions},
-    {"Div", "", 0, 5, Div_versions},
-    {"Dropout", "", 0, 7, Dropout_versions},
-    {"DynamicQuantizeLinear", "", 1, 1, DynamicQuantizeLinear_versions},
-    {"Einsum", "", 0, 1, Einsum_versions},
-    {"Elu", "", 1, 3, Elu_versions},
-    {"Equal", "", 0, 5, Equal_versions},
-    {"Erf", "", 0, 2, Erf_versions},
-    {"Exp", "", 0, 3, Exp_versions},
-    {"Expand", "", 0, 2, Expand_versions},
-    {"EyeLike", "", 0, 2, EyeLike_versions},
-    {"FeatureVectorizer", "ai.onnx.ml", 0, 1, FeatureVectorizer_versions},
-    {"Flatten", "", 0, 8, Flatten_versions},
-    {"Floor", "", 0, 3, Floor_versions},
-    {"GRU", "", 0, 5, GRU_versions},
-    {"Gather", "", 0, 3, Gather_versions},
-    {"GatherElements", "", 0, 2, GatherElements_versions},
-    {"GatherND", "", 0, 3, GatherND_versions},
-    {"Gelu", "", 1, 1, Gelu_versions},
-    {"Gemm", "", 0, 6, Gemm_versions},
-    {"GlobalAveragePool", "", 0, 2, GlobalAveragePool_versions},
-    {"GlobalLpPool", "", 0, 3, GlobalLpPool_versions},
-    {"GlobalMaxPool", "", 0, 2, GlobalMaxPool_versions},
-    {"Gradient", "ai.onnx.preview.training", 0, 1, Gradient_versions},
-    {"Greater", "", 0, 4, Greater_versions},
-    {"GreaterOrEqual", "", 1, 2, GreaterOrEqual_versions},
-    {"GridSample", "", 0, 3, GridSample_versions},
-    {"GroupNormalization", "", 1, 2, GroupNormalization_versions},
-    {"HammingWindow", "", 1, 1, HammingWindow_versions},
-    {"HannWindow", "", 1, 1, HannWindow_versions},
-    {"HardSigmoid", "", 1, 3, HardSigmoid_versions},
-    {"HardSwish", "", 1, 2, HardSwish_versions},
-    {"Hardmax", "", 0, 3, Hardmax_versions},
-    {"Identity", "", 0, 9, Identity_versions},
-    {"If", "", 0, 9, If_versions},
-    {"ImageDecoder", "", 0, 1, ImageDecoder_versions},
-    {"Imputer", "ai.onnx.ml", 0, 1, Imputer_versions},
-    {"InstanceNormalization", "", 0, 3, InstanceNormalization_versions},
-    {"IsInf", "", 0, 2, IsInf_versions},
-    {"IsNaN", "", 0, 3, IsNaN_versions},
-    {"LRN", "", 0, 2, LRN_versions},
-    {"LSTM", "", 0, 4, LSTM_versions},
-    {"LabelEncoder", "ai.onnx.ml", 0, 3, LabelEncoder_versions},
-    {"LayerNormalization", "", 1, 1, LayerNormalization_versions},
-    {"LeakyRelu", "", 1, 3, LeakyRelu_versions},
-    {"Less", "", 0, 4, Less_versions},
-    {"LessOrEqual", "", 1, 2, LessOrEqual_versions},
-    {"LinearClassifier", "ai.onnx.ml", 0, 1, LinearClassifier_versions},
-    {"LinearRegressor", "ai.onnx.ml", 0, 1, LinearRegressor_versions},
-    {"Log", "", 0, 3, Log_versions},
-    {"LogSoftmax", "", 1, 3, LogSoftmax_versions},
-    {"Loop", "", 0, 9, Loop_versions},
-    {"LpNormalization", "", 0, 2, LpNormalization_versions},
-    {"LpPool", "", 0, 5, LpPool_versions},
-    {"MatMul", "", 0, 3, MatMul_versions},
-    {"MatMulInteger", "", 0, 1, MatMulInteger_versions},
-    {"Max", "", 0, 5, Max_versions},
-    {"MaxPool", "", 0, 6, MaxPool_versions},
-    {"MaxRoiPool", "", 0, 2, MaxRoiPool_versions},
-    {"MaxUnpool", "", 0, 3, MaxUnpool_versions},
-    {"Mean", "", 0, 4, Mean_versions},
-    {"MeanVarianceNormalization", "", 1, 2, MeanVarianceNormalization_versions},
-    {"MelWeightMatrix", "", 0, 1, MelWeightMatrix_versions},
-    {"Min", "", 0, 5, Min_versions},
-    {"Mish", "", 1, 2, Mish_versions},
-    {"Mod", "", 0, 2, Mod_versions},
-    {"Momentum", "ai.onnx.preview.training", 0, 1, Momentum_versions},
-    {"Mul", "", 0, 5, Mul_versions},
-    {"Multinomial", "", 0, 2, Multinomial_versions},
-    {"Neg", "", 0, 3, Neg_versions},
-    {"NegativeLogLikelihoodLoss", "", 1, 3, NegativeLogLikelihoodLoss_versions},
-    {"NonMaxSuppression", "", 0, 2, NonMaxSuppression_versions},
-    {"NonZero", "", 0, 2, NonZero_versions},
-    {"Normalizer", "ai.onnx.ml", 0, 1, Normalizer_versions},
-    {"Not", "", 0, 1, Not_versions},
-    {"OneHot", "", 0, 2, OneHot_versions},
-    {"OneHotEncoder", "ai.onnx.ml", 0, 1, OneHotEncoder_versions},
-    {"Optional", "", 0, 1, Optional_versions},
-    {"OptionalGetElement", "", 0, 2, OptionalGetElement_versions},
-    {"OptionalHasElement", "", 0, 2, OptionalHasElement_versions},
-    {"Or", "", 0, 2, Or_versions},
-    {"PRelu", "", 1, 5, PRelu_versions},
-    {"Pad", "", 0, 10, Pad_versions},
-    {"Pow", "", 0, 5, Pow_versions},
-    {"QLinearConv", "", 0, 1, QLinearConv_versions},
-    {"QLinearMatMul", "", 0, 2, QLinearMatMul_versions},
-    {"QuantizeLinear", "", 0, 7, QuantizeLinear_versions},
-    {"RMSNormalization", "", 1, 1, RMSNormalization_versions},
-    {"RNN", "", 0, 4, RNN_versions},
-    {"RandomNormal", "", 0, 2, RandomNormal_versions},
-    {"RandomNormalLike", "", 0, 2, RandomNormalLike_versions},
-    {"RandomUniform", "", 0, 2, RandomUniform_versions},
-    {"RandomUniformLike", "", 0, 2, RandomUniformLike_versions},
-    {"Range", "", 1, 1, Range_versions},
-    {"Reciprocal", "", 0, 3, Reciprocal_versions},
-    {"ReduceL1", "", 1, 4, ReduceL1_versions},
-    {"ReduceL2", "", 1, 4, ReduceL2_versions},
-    {"ReduceLogSum", "", 1, 4, ReduceLogSum_versions},
-    {"ReduceLogSumExp", "", 1, 4, ReduceLogSumExp_versions},
-    {"ReduceMax", "", 0, 6, ReduceMax_versions},
-    {"ReduceMean", "", 0, 4, ReduceMean_versions},
-    {"ReduceMin", "", 0, 6, ReduceMin_versions},
-    {"ReduceProd", "", 0, 4, ReduceProd_versions},
-    {"ReduceSum", "", 0, 3, ReduceSum_versions},
-    {"ReduceSumSquare", "", 1, 4, ReduceSumSquare_versions},
-    {"RegexFullMatch", "", 0, 1, RegexFullMatch_versions},
-    {"Relu", "", 1, 4, Relu_versions},
-    {"Reshape", "", 0, 9, Reshape_versions},
-    {"Resize", "", 0, 5, Resize_versions},
-    {"ReverseSequence", "", 0, 1, ReverseSequence_versions},
-    {"RoiAlign", "", 0, 3, RoiAlign_versions},
-    {"RotaryEmbedding", "", 1, 1, RotaryEmbedding_versions},
-    {"Round", "", 0, 2, Round_versions},
-    {"STFT", "", 0, 1, STFT_versions},
-    {"SVMClassifier", "ai.onnx.ml", 0, 1, SVMClassifier_versions},
-    {"SVMRegressor", "ai.onnx.ml", 0, 1, SVMRegressor_versions},
-    {"Scaler", "ai.onnx.ml", 0, 1, Scaler_versions},
-    {"Scan", "", 0, 9, Scan_versions},
-    {"Scatter", "", 0, 2, Scatter_versions},
-    {"ScatterElements", "", 0, 4, ScatterElements_versions},
-    {"ScatterND", "", 0, 4, ScatterND_versions},
-    {"Selu", "", 1, 3, Selu_versions},
-    {"SequenceAt", "", 0, 1, SequenceAt_versions},
-    {"SequenceConstruct", "", 0, 1, SequenceConstruct_versions},
-    {"SequenceEmpty", "", 0, 1, SequenceEmpty_versions},
-    {"SequenceErase", "", 0, 1, SequenceErase_versions},
-    {"SequenceInsert", "", 0, 1, SequenceInsert_versions},
-    {"SequenceLength", "", 0, 1, SequenceLength_versions},
-    {"SequenceMap", "", 1, 1, SequenceMap_versions},
-    {"Shape", "", 0, 8, Shape_versions},
-    {"Shrink", "", 1, 1, Shrink_versions},
-    {"Sigmoid", "", 0, 3, Sigmoid_versions},
-    {"Sign", "", 0, 2, Sign_versions},
-    {"Sin", "", 0, 2, Sin_versions},
-    {"Sinh", "", 0, 2, Sinh_versions},
-    {"Size", "", 0, 7, Size_versions},
-    {"Slice", "", 0, 4, Slice_versions},
-    {"Softmax", "", 1, 3, Softmax_versions},
-    {"SoftmaxCrossEntropyLoss", "", 1, 2, SoftmaxCrossEntropyLoss_versions},
-    {"Softplus", "", 1, 2, Softplus_versions},
-    {"Softsign", "", 1, 2, Softsign_versions},
-    {"SpaceToDepth", "", 0, 2, SpaceToDepth_versions},
-    {"Split", "", 0, 5, Split_versions},
-    {"SplitToSequence", "", 0, 2, SplitToSequence_versions},
-    {"Sqrt", "", 0, 3, Sqrt_versions},
-    {"Squeeze", "", 0, 7, Squeeze_versions},
-    {"StringConcat", "", 0, 1, StringConcat_versions},
-    {"StringNormalizer", "", 0, 1, StringNormalizer_versions},
-    {"StringSplit", "", 0, 1, StringSplit_versions},
-    {"Sub", "", 0, 5, Sub_versions},
-    {"Sum", "", 0, 4, Sum_versions},
-    {"Swish", "", 1, 1, Swish_versions},
-    {"Tan", "", 0, 2, Tan_versions},
-    {"Tanh", "", 0, 3, Tanh_versions},
-    {"TensorScatter", "", 0, 1, TensorScatter_versions},
-    {"TfIdfVectorizer", "", 0, 1, TfIdfVectorizer_versions},
-    {"ThresholdedRelu", "", 1, 2, ThresholdedRelu_versions},
-    {"Tile", "", 0, 3, Tile_versions},
-    {"TopK", "", 0, 4, TopK_versions},
-    {"Transpose", "", 0, 6, Transpose_versions},
-    {"TreeEnsemble", "ai.onnx.ml", 0, 1, TreeEnsemble_versions},
-    {"TreeEnsembleClassifier", "ai.onnx.ml", 0, 3, TreeEnsembleClassifier_versions},
-    {"TreeEnsembleRegressor", "ai.onnx.ml", 0, 3, TreeEnsembleRegressor_versions},
-    {"Trilu", "", 0, 1, Trilu_versions},
-    {"Unique", "", 0, 1, Unique_versions},
-    {"Unsqueeze", "", 0, 7, Unsqueeze_versions},
-    {"Upsample", "", 0, 4, Upsample_versions},
-    {"Where", "", 0, 2, Where_versions},
-    {"Xor", "", 0, 2, Xor_versions},
-    {"ZipMap", "ai.onnx.ml", 0, 1, ZipMap_versions},
+static const oo_operator unknown = {.domain = "", .name = ""};
+const oo_operator *const oo_standard_operators[] = {
+    &unknown,
+    &oo_operator_Abs,
+    &oo_operator_Acos,
+    &oo_operator_Acosh,
+    &oo_operator_Adagrad,
+    &oo_operator_Adam,
+    &oo_operator_Add,
+    &oo_operator_AffineGrid,
+    &oo_operator_And,
+    &oo_operator_ArgMax,
+    &oo_operator_ArgMin,
+    &oo_operator_ArrayFeatureExtractor,
+    &oo_operator_Asin,
+    &oo_operator_Asinh,
+    &oo_operator_Atan,
+    &oo_operator_Atanh,
+    &oo_operator_Attention,
+    &oo_operator_AveragePool,
+    &oo_operator_BatchNormalization,
+    &oo_operator_Bernoulli,
+    &oo_operator_Binarizer,
+    &oo_operator_BitCast,
+    &oo_operator_BitShift,
+    &oo_operator_BitwiseAnd,
+    &oo_operator_BitwiseNot,
+    &oo_operator_BitwiseOr,
+    &oo_operator_BitwiseXor,
+    &oo_operator_BlackmanWindow,
+    &oo_operator_Cast,
+    &oo_operator_CastLike,
+    &oo_operator_CastMap,
+    &oo_operator_CategoryMapper,
+    &oo_operator_Ceil,
+    &oo_operator_Celu,
+    &oo_operator_CenterCropPad,
+    &oo_operator_Clip,
+    &oo_operator_Col2Im,
+    &oo_operator_Compress,
+    &oo_operator_Concat,
+    &oo_operator_ConcatFromSequence,
+    &oo_operator_Constant,
+    &oo_operator_ConstantOfShape,
+    &oo_operator_Conv,
+    &oo_operator_ConvInteger,
+    &oo_operator_ConvTranspose,
+    &oo_operator_Cos,
+    &oo_operator_Cosh,
+    &oo_operator_CumProd,
+    &oo_operator_CumSum,
+    &oo_operator_DFT,
+    &oo_operator_DeformConv,
+    &oo_operator_DepthToSpace,
+    &oo_operator_DequantizeLinear,
+    &oo_operator_Det,
+    &oo_operator_DictVectorizer,
+    &oo_operator_Div,
+    &oo_operator_Dropout,
+    &oo_operator_DynamicQuantizeLinear,
+    &oo_operator_Einsum,
+    &oo_operator_Elu,
+    &oo_operator_Equal,
+    &oo_operator_Erf,
+    &oo_operator_Exp,
+    &oo_operator_Expand,
+    &oo_operator_EyeLike,
+    &oo_operator_FeatureVectorizer,
+    &oo_operator_Flatten,
+    &oo_operator_Floor,
+    &oo_operator_GRU,
+    &oo_operator_Gather,
+    &oo_operator_GatherElements,
+    &oo_operator_GatherND,
+    &oo_operator_Gelu,
+    &oo_operator_Gemm,
+    &oo_operator_GlobalAveragePool,
+    &oo_operator_GlobalLpPool,
+    &oo_operator_GlobalMaxPool,
+    &oo_operator_Gradient,
+    &oo_operator_Greater,
+    &oo_operator_GreaterOrEqual,
+    &oo_operator_GridSample,
+    &oo_operator_GroupNormalization,
+    &oo_operator_HammingWindow,
+    &oo_operator_HannWindow,
+    &oo_operator_HardSigmoid,
+    &oo_operator_HardSwish,
+    &oo_operator_Hardmax,
+    &oo_operator_Identity,
+    &oo_operator_If,
+    &oo_operator_ImageDecoder,
+    &oo_operator_Imputer,
+    &oo_operator_InstanceNormalization,
+    &oo_operator_IsInf,
+    &oo_operator_IsNaN,
+    &oo_operator_LRN,
+    &oo_operator_LSTM,
+    &oo_operator_LabelEncoder,
+    &oo_operator_LayerNormalization,
+    &oo_operator_LeakyRelu,
+    &oo_operator_Less,
+    &oo_operator_LessOrEqual,
+    &oo_operator_LinearClassifier,
+    &oo_operator_LinearRegressor,
+    &oo_operator_Log,
+    &oo_operator_LogSoftmax,
+    &oo_operator_Loop,
+    &oo_operator_LpNormalization,
+    &oo_operator_LpPool,
+    &oo_operator_MatMul,
+    &oo_operator_MatMulInteger,
+    &oo_operator_Max,
+    &oo_operator_MaxPool,
+    &oo_operator_MaxRoiPool,
+    &oo_operator_MaxUnpool,
+    &oo_operator_Mean,
+    &oo_operator_MeanVarianceNormalization,
+    &oo_operator_MelWeightMatrix,
+    &oo_operator_Min,
+    &oo_operator_Mish,
+    &oo_operator_Mod,
+    &oo_operator_Momentum,
+    &oo_operator_Mul,
+    &oo_operator_Multinomial,
+    &oo_operator_Neg,
+    &oo_operator_NegativeLogLikelihoodLoss,
+    &oo_operator_NonMaxSuppression,
+    &oo_operator_NonZero,
+    &oo_operator_Normalizer,
+    &oo_operator_Not,
+    &oo_operator_OneHot,
+    &oo_operator_OneHotEncoder,
+    &oo_operator_Optional,
+    &oo_operator_OptionalGetElement,
+    &oo_operator_OptionalHasElement,
+    &oo_operator_Or,
+    &oo_operator_PRelu,
+    &oo_operator_Pad,
+    &oo_operator_Pow,
+    &oo_operator_QLinearConv,
+    &oo_operator_QLinearMatMul,
+    &oo_operator_QuantizeLinear,
+    &oo_operator_RMSNormalization,
+    &oo_operator_RNN,
+    &oo_operator_RandomNormal,
+    &oo_operator_RandomNormalLike,
+    &oo_operator_RandomUniform,
+    &oo_operator_RandomUniformLike,
+    &oo_operator_Range,
+    &oo_operator_Reciprocal,
+    &oo_operator_ReduceL1,
+    &oo_operator_ReduceL2,
+    &oo_operator_ReduceLogSum,
+    &oo_operator_ReduceLogSumExp,
+    &oo_operator_ReduceMax,
+    &oo_operator_ReduceMean,
+    &oo_operator_ReduceMin,
+    &oo_operator_ReduceProd,
+    &oo_operator_ReduceSum,
+    &oo_operator_ReduceSumSquare,
+    &oo_operator_RegexFullMatch,
+    &oo_operator_Relu,
+    &oo_operator_Reshape,
+    &oo_operator_Resize,
+    &oo_operator_ReverseSequence,
+    &oo_operator_RoiAlign,
+    &oo_operator_RotaryEmbedding,
+    &oo_operator_Round,
+    &oo_operator_STFT,
+    &oo_operator_SVMClassifier,
+    &oo_operator_SVMRegressor,
+    &oo_operator_Scaler,
+    &oo_operator_Scan,
+    &oo_operator_Scatter,
+    &oo_operator_ScatterElements,
+    &oo_operator_ScatterND,
+    &oo_operator_Selu,
+    &oo_operator_SequenceAt,
+    &oo_operator_SequenceConstruct,
+    &oo_operator_SequenceEmpty,
+    &oo_operator_SequenceErase,
+    &oo_operator_SequenceInsert,
+    &oo_operator_SequenceLength,
+    &oo_operator_SequenceMap,
+    &oo_operator_Shape,
+    &oo_operator_Shrink,
+    &oo_operator_Sigmoid,
+    &oo_operator_Sign,
+    &oo_operator_Sin,
+    &oo_operator_Sinh,
+    &oo_operator_Size,
+    &oo_operator_Slice,
+    &oo_operator_Softmax,
+    &oo_operator_SoftmaxCrossEntropyLoss,
+    &oo_operator_Softplus,
+    &oo_operator_Softsign,
+    &oo_operator_SpaceToDepth,
+    &oo_operator_Split,
+    &oo_operator_SplitToSequence,
+    &oo_operator_Sqrt,
+    &oo_operator_Squeeze,
+    &oo_operator_StringConcat,
+    &oo_operator_StringNormalizer,
+    &oo_operator_StringSplit,
+    &oo_operator_Sub,
+    &oo_operator_Sum,
+    &oo_operator_Swish,
+    &oo_operator_Tan,
+    &oo_operator_Tanh,
+    &oo_operator_TensorScatter,
+    &oo_operator_TfIdfVectorizer,
+    &oo_operator_ThresholdedRelu,
+    &oo_operator_Tile,
+    &oo_operator_TopK,
+    &oo_operator_Transpose,
+    &oo_operator_TreeEnsemble,
+    &oo_operator_TreeEnsembleClassifier,
+    &oo_operator_TreeEnsembleRegressor,
+    &oo_operator_Trilu,
+    &oo_operator_Unique,
+    &oo_operator_Unsqueeze,
+    &oo_operator_Upsample,
+    &oo_operator_Where,
+    &oo_operator_Xor,
+    &oo_operator_ZipMap,
 };

@@ -122,25 +122,61 @@ static void zip_map(oo_site *site)
     oo_yield_type(site, 0, oo_container_type(ctx, OO_TYPE_SEQUENCE, element));
 }
 
-const oo_shape_rule oo_shapes_classical[] = {
-    {OO_OP_ArrayFeatureExtractor, array_feature_extractor},
-    {OO_OP_Binarizer, oo_infer_same_shape},
-    {OO_OP_CastMap, cast_map},
-    {OO_OP_CategoryMapper, swap_labels},
-    {OO_OP_DictVectorizer, dict_vectorizer},
-    {OO_OP_FeatureVectorizer, feature_vectorizer},
-    {OO_OP_Imputer, oo_infer_same_shape},
-    {OO_OP_LabelEncoder, label_encoder},
-    {OO_OP_LinearClassifier, classifier},
-    {OO_OP_LinearRegressor, regressor},
-    {OO_OP_Normalizer, oo_infer_same_shape},
-    {OO_OP_OneHotEncoder, one_hot_encoder},
-    {OO_OP_SVMClassifier, classifier},
-    {OO_OP_SVMRegressor, regressor},
-    {OO_OP_Scaler, oo_infer_same_shape},
-    {OO_OP_TreeEnsemble, regressor},
-    {OO_OP_TreeEnsembleClassifier, classifier},
-    {OO_OP_TreeEnsembleRegressor, regressor},
-    {OO_OP_ZipMap, zip_map},
-    {0},
+const oo_operator oo_operator_ArrayFeatureExtractor = {
+    OO_STANDARD(ArrayFeatureExtractor),
+    .infer = array_feature_extractor,
 };
+
+const oo_operator oo_operator_Binarizer = {OO_STANDARD(Binarizer), .infer = oo_infer_same_shape};
+
+const oo_operator oo_operator_CastMap = {OO_STANDARD(CastMap), .infer = cast_map};
+
+const oo_operator oo_operator_CategoryMapper = {OO_STANDARD(CategoryMapper), .infer = swap_labels};
+
+const oo_operator oo_operator_DictVectorizer = {
+    OO_STANDARD(DictVectorizer),
+    .infer = dict_vectorizer,
+};
+
+const oo_operator oo_operator_FeatureVectorizer = {
+    OO_STANDARD(FeatureVectorizer),
+    .infer = feature_vectorizer,
+};
+
+const oo_operator oo_operator_Imputer = {OO_STANDARD(Imputer), .infer = oo_infer_same_shape};
+
+const oo_operator oo_operator_LabelEncoder = {OO_STANDARD(LabelEncoder), .infer = label_encoder};
+
+const oo_operator oo_operator_LinearClassifier = {
+    OO_STANDARD(LinearClassifier),
+    .infer = classifier,
+};
+
+const oo_operator oo_operator_LinearRegressor = {OO_STANDARD(LinearRegressor), .infer = regressor};
+
+const oo_operator oo_operator_Normalizer = {OO_STANDARD(Normalizer), .infer = oo_infer_same_shape};
+
+const oo_operator oo_operator_OneHotEncoder = {
+    OO_STANDARD(OneHotEncoder),
+    .infer = one_hot_encoder,
+};
+
+const oo_operator oo_operator_SVMClassifier = {OO_STANDARD(SVMClassifier), .infer = classifier};
+
+const oo_operator oo_operator_SVMRegressor = {OO_STANDARD(SVMRegressor), .infer = regressor};
+
+const oo_operator oo_operator_Scaler = {OO_STANDARD(Scaler), .infer = oo_infer_same_shape};
+
+const oo_operator oo_operator_TreeEnsemble = {OO_STANDARD(TreeEnsemble), .infer = regressor};
+
+const oo_operator oo_operator_TreeEnsembleClassifier = {
+    OO_STANDARD(TreeEnsembleClassifier),
+    .infer = classifier,
+};
+
+const oo_operator oo_operator_TreeEnsembleRegressor = {
+    OO_STANDARD(TreeEnsembleRegressor),
+    .infer = regressor,
+};
+
+const oo_operator oo_operator_ZipMap = {OO_STANDARD(ZipMap), .infer = zip_map};

@@ -283,17 +283,75 @@ static void optional_has_element(oo_site *site)
     oo_yield_scalar(site, 0);
 }
 
-const oo_shape_rule oo_shapes_containers[] = {
-    {OO_OP_ConcatFromSequence, concat_from_sequence},
-    {OO_OP_Optional, optional},
-    {OO_OP_OptionalGetElement, optional_get_element},
-    {OO_OP_OptionalHasElement, optional_has_element},
-    {OO_OP_SequenceAt, sequence_at},
-    {OO_OP_SequenceConstruct, sequence_construct},
-    {OO_OP_SequenceEmpty, sequence_empty},
-    {OO_OP_SequenceErase, sequence_erase},
-    {OO_OP_SequenceInsert, sequence_insert},
-    {OO_OP_SequenceLength, sequence_length},
-    {OO_OP_SplitToSequence, split_to_sequence},
-    {0},
+const oo_operator oo_operator_ConcatFromSequence = {
+    OO_STANDARD(ConcatFromSequence),
+    .traits = OO_PASSES_PROBABILITIES | OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_CHEAP,
+    .infer = concat_from_sequence,
+};
+
+const oo_operator oo_operator_Optional = {
+    OO_STANDARD(Optional),
+    .cost = OO_COST_CHEAP,
+    .infer = optional,
+};
+
+const oo_operator oo_operator_OptionalGetElement = {
+    OO_STANDARD(OptionalGetElement),
+    .cost = OO_COST_CHEAP,
+    .infer = optional_get_element,
+};
+
+const oo_operator oo_operator_OptionalHasElement = {
+    OO_STANDARD(OptionalHasElement),
+    .cost = OO_COST_CHEAP,
+    .roles = {[0] = OO_OPERAND_UNREAD},
+    .infer = optional_has_element,
+};
+
+const oo_operator oo_operator_SequenceAt = {
+    OO_STANDARD(SequenceAt),
+    .traits = OO_PASSES_PROBABILITIES | OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_CHEAP,
+    .infer = sequence_at,
+};
+
+const oo_operator oo_operator_SequenceConstruct = {
+    OO_STANDARD(SequenceConstruct),
+    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_CHEAP,
+    .infer = sequence_construct,
+};
+
+const oo_operator oo_operator_SequenceEmpty = {
+    OO_STANDARD(SequenceEmpty),
+    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_NONE,
+    .infer = sequence_empty,
+};
+
+const oo_operator oo_operator_SequenceErase = {
+    OO_STANDARD(SequenceErase),
+    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_CHEAP,
+    .infer = sequence_erase,
+};
+
+const oo_operator oo_operator_SequenceInsert = {
+    OO_STANDARD(SequenceInsert),
+    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_CHEAP,
+    .infer = sequence_insert,
+};
+
+const oo_operator oo_operator_SequenceLength = {
+    OO_STANDARD(SequenceLength),        .traits = OO_FOLDS_WITHOUT_KERNEL, .cost = OO_COST_NONE,
+    .roles = {[0] = OO_OPERAND_UNREAD}, .infer = sequence_length,
+};
+
+const oo_operator oo_operator_SplitToSequence = {
+    OO_STANDARD(SplitToSequence),
+    .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_CHEAP,
+    .infer = split_to_sequence,
 };

@@ -334,10 +334,24 @@ static void sequence_map(oo_site *site)
                                        first ? first->length : NULL));
 }
 
-const oo_shape_rule oo_shapes_control_flow[] = {
-    {OO_OP_If, branch},
-    {OO_OP_Loop, loop},
-    {OO_OP_Scan, scan},
-    {OO_OP_SequenceMap, sequence_map},
-    {0},
+/* Scan lost it in opset 9. */
+static bool has_batch_axis(const oo_node *node)
+{
+    return node->schema->since < 9;
+}
+
+const oo_operator oo_operator_If = {
+    OO_STANDARD(If),
+    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .infer = branch,
 };
+
+const oo_operator oo_operator_Loop = {OO_STANDARD(Loop), .infer = loop};
+
+const oo_operator oo_operator_Scan = {
+    OO_STANDARD(Scan),
+    .infer = scan,
+    .history.has_old_meaning = has_batch_axis,
+};
+
+const oo_operator oo_operator_SequenceMap = {OO_STANDARD(SequenceMap), .infer = sequence_map};

@@ -1,134 +1,310 @@
-/* Operators whose result has the shape of their input, or of their inputs broadcast together. */
+/* Elementwise operators whose result has the shape of their first operand. */
+#include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
-static void broadcast(oo_site *site)
-{
-    oo_dims shape = oo_input_shape(site, 0);
-    for (int i = 1; i < site->node->input_count; i++) {
-        oo_dims other = oo_input_shape(site, i);
-        shape = oo_dims_broadcast(site->ctx, &shape, &other);
-    }
-    oo_yield(site, 0, &shape);
-}
+const oo_operator oo_operator_Abs = {
+    OO_STANDARD(Abs),
+    .traits = OO_ELEMENTWISE | OO_PASSES_PROBABILITIES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_number_function,
+};
 
-static void identity(oo_site *site)
-{
-    oo_yield_value(site, 0, oo_input(site->node, 0));
-}
+const oo_operator oo_operator_Acos = {
+    OO_STANDARD(Acos),
+    .traits = OO_ELEMENTWISE | OO_HAS_POLES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
 
-static void cast(oo_site *site)
-{
-    oo_yield_dtype(site, 0, oo_get_int(site->node, "to", OO_UNDEFINED));
-    oo_infer_same_shape(site);
-}
+const oo_operator oo_operator_Acosh = {
+    OO_STANDARD(Acosh),
+    .traits = OO_ELEMENTWISE | OO_HAS_POLES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
 
-static void dropout(oo_site *site)
-{
-    oo_dims shape = oo_input_shape(site, 0);
-    oo_yield(site, 0, &shape);
-    oo_yield(site, 1, &shape);
-}
+const oo_operator oo_operator_Asin = {
+    OO_STANDARD(Asin),
+    .traits = OO_ELEMENTWISE | OO_HAS_POLES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
 
-static void quantize(oo_site *site)
-{
-    int64_t asked = oo_get_int(site->node, "output_dtype", OO_UNDEFINED);
-    if (!oo_input(site->node, 2))
-        oo_yield_dtype(site, 0, asked ? asked : OO_UINT8);
-    oo_infer_same_shape(site);
-}
+const oo_operator oo_operator_Asinh = {
+    OO_STANDARD(Asinh),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
 
-static void dequantize(oo_site *site)
-{
-    int64_t asked = oo_get_int(site->node, "output_dtype", OO_UNDEFINED);
-    if (site->node->schema->since >= 19)
-        oo_yield_dtype(site, 0, asked ? asked : oo_dtype_of(oo_input(site->node, 1)));
-    oo_infer_same_shape(site);
-}
+const oo_operator oo_operator_Atan = {
+    OO_STANDARD(Atan),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
 
-static void dynamic_quantize(oo_site *site)
-{
-    oo_infer_same_shape(site);
-    oo_yield_scalar(site, 1);
-    oo_yield_scalar(site, 2);
-}
+const oo_operator oo_operator_Atanh = {
+    OO_STANDARD(Atanh),
+    .traits = OO_ELEMENTWISE | OO_HAS_POLES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
 
-const oo_shape_rule oo_shapes_elementwise[] = {
-    {OO_OP_Add, broadcast},
-    {OO_OP_And, broadcast},
-    {OO_OP_BitShift, broadcast},
-    {OO_OP_BitwiseAnd, broadcast},
-    {OO_OP_BitwiseOr, broadcast},
-    {OO_OP_BitwiseXor, broadcast},
-    {OO_OP_Div, broadcast},
-    {OO_OP_Equal, broadcast},
-    {OO_OP_Greater, broadcast},
-    {OO_OP_GreaterOrEqual, broadcast},
-    {OO_OP_Less, broadcast},
-    {OO_OP_LessOrEqual, broadcast},
-    {OO_OP_Max, broadcast},
-    {OO_OP_Mean, broadcast},
-    {OO_OP_Min, broadcast},
-    {OO_OP_Mod, broadcast},
-    {OO_OP_Mul, broadcast},
-    {OO_OP_Or, broadcast},
-    {OO_OP_Pow, broadcast},
-    {OO_OP_StringConcat, broadcast},
-    {OO_OP_Sub, broadcast},
-    {OO_OP_Sum, broadcast},
-    {OO_OP_Where, broadcast},
-    {OO_OP_Xor, broadcast},
-    {OO_OP_Abs, oo_infer_same_shape},
-    {OO_OP_Acos, oo_infer_same_shape},
-    {OO_OP_Acosh, oo_infer_same_shape},
-    {OO_OP_Asin, oo_infer_same_shape},
-    {OO_OP_Asinh, oo_infer_same_shape},
-    {OO_OP_Atan, oo_infer_same_shape},
-    {OO_OP_Atanh, oo_infer_same_shape},
-    {OO_OP_BitwiseNot, oo_infer_same_shape},
-    {OO_OP_CastLike, oo_infer_same_shape},
-    {OO_OP_Ceil, oo_infer_same_shape},
-    {OO_OP_Celu, oo_infer_same_shape},
-    {OO_OP_Clip, oo_infer_same_shape},
-    {OO_OP_Cos, oo_infer_same_shape},
-    {OO_OP_Cosh, oo_infer_same_shape},
-    {OO_OP_Elu, oo_infer_same_shape},
-    {OO_OP_Erf, oo_infer_same_shape},
-    {OO_OP_Exp, oo_infer_same_shape},
-    {OO_OP_Floor, oo_infer_same_shape},
-    {OO_OP_Gelu, oo_infer_same_shape},
-    {OO_OP_HardSigmoid, oo_infer_same_shape},
-    {OO_OP_HardSwish, oo_infer_same_shape},
-    {OO_OP_IsInf, oo_infer_same_shape},
-    {OO_OP_IsNaN, oo_infer_same_shape},
-    {OO_OP_LeakyRelu, oo_infer_same_shape},
-    {OO_OP_Log, oo_infer_same_shape},
-    {OO_OP_Mish, oo_infer_same_shape},
-    {OO_OP_Neg, oo_infer_same_shape},
-    {OO_OP_Not, oo_infer_same_shape},
-    {OO_OP_PRelu, oo_infer_same_shape},
-    {OO_OP_Reciprocal, oo_infer_same_shape},
-    {OO_OP_RegexFullMatch, oo_infer_same_shape},
-    {OO_OP_Relu, oo_infer_same_shape},
-    {OO_OP_Round, oo_infer_same_shape},
-    {OO_OP_Selu, oo_infer_same_shape},
-    {OO_OP_Shrink, oo_infer_same_shape},
-    {OO_OP_Sigmoid, oo_infer_same_shape},
-    {OO_OP_Sign, oo_infer_same_shape},
-    {OO_OP_Sin, oo_infer_same_shape},
-    {OO_OP_Sinh, oo_infer_same_shape},
-    {OO_OP_Softplus, oo_infer_same_shape},
-    {OO_OP_Softsign, oo_infer_same_shape},
-    {OO_OP_Sqrt, oo_infer_same_shape},
-    {OO_OP_Swish, oo_infer_same_shape},
-    {OO_OP_Tan, oo_infer_same_shape},
-    {OO_OP_Tanh, oo_infer_same_shape},
-    {OO_OP_ThresholdedRelu, oo_infer_same_shape},
-    {OO_OP_BitCast, cast},
-    {OO_OP_Cast, cast},
-    {OO_OP_DequantizeLinear, dequantize},
-    {OO_OP_Dropout, dropout},
-    {OO_OP_DynamicQuantizeLinear, dynamic_quantize},
-    {OO_OP_Identity, identity},
-    {OO_OP_QuantizeLinear, quantize},
-    {0},
+const oo_operator oo_operator_BitwiseNot = {
+    OO_STANDARD(BitwiseNot),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_integer_function,
+};
+
+const oo_operator oo_operator_Ceil = {
+    OO_STANDARD(Ceil),
+    .traits = OO_ELEMENTWISE | OO_STAIRCASE | OO_QUANTIZER_STEP,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Celu = {
+    OO_STANDARD(Celu),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Clip = {
+    OO_STANDARD(Clip),
+    .traits = OO_ELEMENTWISE | OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES | OO_CORE |
+              OO_QUANTIZER_STEP,
+    .roles = {[1] = OO_OPERAND_SETTING, [2] = OO_OPERAND_SETTING},
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_clip,
+    OO_MOVED_OPERANDS({1, "min", .since = 11}, {2, "max", .since = 11}),
+};
+
+const oo_operator oo_operator_Cos = {
+    OO_STANDARD(Cos),
+    .traits = OO_ELEMENTWISE,
+    .roles = {[0] = OO_OPERAND_ANGLE},
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Cosh = {
+    OO_STANDARD(Cosh),
+    .traits = OO_ELEMENTWISE | OO_GROWS_EXPONENTIALLY,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Elu = {
+    OO_STANDARD(Elu),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Erf = {
+    OO_STANDARD(Erf),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Exp = {
+    OO_STANDARD(Exp),
+    .traits = OO_ELEMENTWISE | OO_MAY_UNDERFLOW | OO_GROWS_EXPONENTIALLY,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Floor = {
+    OO_STANDARD(Floor),
+    .traits = OO_ELEMENTWISE | OO_STAIRCASE | OO_QUANTIZER_STEP,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Gelu = {
+    OO_STANDARD(Gelu),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_HardSigmoid = {
+    OO_STANDARD(HardSigmoid),
+    .traits = OO_ELEMENTWISE | OO_GRADIENT_SELECTS | OO_GIVES_PROBABILITIES,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_HardSwish = {
+    OO_STANDARD(HardSwish),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_IsInf = {
+    OO_STANDARD(IsInf),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_IsNaN = {
+    OO_STANDARD(IsNaN),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_LeakyRelu = {
+    OO_STANDARD(LeakyRelu),
+    .traits = OO_ELEMENTWISE | OO_CONSTANT_SLOPES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Log = {
+    OO_STANDARD(Log),
+    .traits = OO_ELEMENTWISE | OO_POLE_AT_ZERO,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Mish = {
+    OO_STANDARD(Mish),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Neg = {
+    OO_STANDARD(Neg),
+    .traits = OO_ELEMENTWISE | OO_CONSTANT_SLOPES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_number_function,
+};
+
+const oo_operator oo_operator_Not = {
+    OO_STANDARD(Not),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_integer_function,
+};
+
+const oo_operator oo_operator_PRelu = {
+    OO_STANDARD(PRelu),           .traits = OO_ELEMENTWISE,      .roles = {[1] = OO_OPERAND_WEIGHT},
+    .infer = oo_infer_same_shape, .kernel = oo_kernel_broadcast,
+};
+
+const oo_operator oo_operator_Reciprocal = {
+    OO_STANDARD(Reciprocal),
+    .traits = OO_ELEMENTWISE | OO_MAY_UNDERFLOW | OO_POLE_AT_ZERO | OO_PASSES_PROBABILITIES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_RegexFullMatch = {
+    OO_STANDARD(RegexFullMatch),
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Relu = {
+    OO_STANDARD(Relu),
+    .traits = OO_ELEMENTWISE | OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES | OO_CORE |
+              OO_QUANTIZER_STEP,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_number_function,
+};
+
+const oo_operator oo_operator_Round = {
+    OO_STANDARD(Round),
+    .traits = OO_ELEMENTWISE | OO_STAIRCASE | OO_QUANTIZER_STEP,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Selu = {
+    OO_STANDARD(Selu),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Shrink = {
+    OO_STANDARD(Shrink),
+    .traits = OO_ELEMENTWISE | OO_GRADIENT_SELECTS,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Sigmoid = {
+    OO_STANDARD(Sigmoid),
+    .traits = OO_ELEMENTWISE | OO_GIVES_PROBABILITIES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Sign = {
+    OO_STANDARD(Sign),
+    .traits = OO_ELEMENTWISE | OO_STAIRCASE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_number_function,
+};
+
+const oo_operator oo_operator_Sin = {
+    OO_STANDARD(Sin),
+    .traits = OO_ELEMENTWISE,
+    .roles = {[0] = OO_OPERAND_ANGLE},
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Sinh = {
+    OO_STANDARD(Sinh),
+    .traits = OO_ELEMENTWISE | OO_GROWS_EXPONENTIALLY,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Softplus = {
+    OO_STANDARD(Softplus),
+    .traits = OO_ELEMENTWISE | OO_CORE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Softsign = {
+    OO_STANDARD(Softsign),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Sqrt = {
+    OO_STANDARD(Sqrt),
+    .traits = OO_ELEMENTWISE | OO_ROUNDS_ONCE | OO_POLE_AT_ZERO | OO_PASSES_PROBABILITIES,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Swish = {
+    OO_STANDARD(Swish),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Tan = {
+    OO_STANDARD(Tan),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Tanh = {
+    OO_STANDARD(Tanh),
+    .traits = OO_ELEMENTWISE,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_ThresholdedRelu = {
+    OO_STANDARD(ThresholdedRelu),
+    .traits = OO_ELEMENTWISE | OO_GRADIENT_SELECTS,
+    .infer = oo_infer_same_shape,
 };

@@ -1,4 +1,5 @@
 /* Operators that make a tensor from attributes, sizes or chance. */
+#include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
 #include <math.h>
@@ -127,19 +128,88 @@ static void one_hot(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
-const oo_shape_rule oo_shapes_generators[] = {
-    {OO_OP_Bernoulli, like_input},
-    {OO_OP_Constant, constant},
-    {OO_OP_ConstantOfShape, constant_of_shape},
-    {OO_OP_EyeLike, like_input},
-    {OO_OP_Multinomial, multinomial},
-    {OO_OP_OneHot, one_hot},
-    {OO_OP_RandomNormal, random_of_shape},
-    {OO_OP_RandomNormalLike, like_input},
-    {OO_OP_RandomUniform, random_of_shape},
-    {OO_OP_RandomUniformLike, like_input},
-    {OO_OP_Range, range},
-    {OO_OP_Shape, shape_of},
-    {OO_OP_Size, size_of},
-    {0},
+const oo_operator oo_operator_Bernoulli = {
+    OO_STANDARD(Bernoulli),
+    .traits = OO_RANDOM,
+    .infer = like_input,
+};
+
+const oo_operator oo_operator_Constant = {
+    OO_STANDARD(Constant),
+    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_NONE,
+    .infer = constant,
+};
+
+const oo_operator oo_operator_ConstantOfShape = {
+    OO_STANDARD(ConstantOfShape),
+    .cost = OO_COST_CHEAP,
+    .infer = constant_of_shape,
+    .kernel = oo_kernel_constant_of_shape,
+};
+
+const oo_operator oo_operator_EyeLike = {
+    OO_STANDARD(EyeLike), .cost = OO_COST_CHEAP,        .roles = {[0] = OO_OPERAND_UNREAD},
+    .infer = like_input,  .kernel = oo_kernel_eye_like,
+};
+
+const oo_operator oo_operator_Multinomial = {
+    OO_STANDARD(Multinomial),
+    .traits = OO_RANDOM,
+    .infer = multinomial,
+};
+
+const oo_operator oo_operator_OneHot = {
+    OO_STANDARD(OneHot),
+    .cost = OO_COST_CHEAP,
+    .roles = {[0] = OO_OPERAND_INDEX, [1] = OO_OPERAND_SETTING, [2] = OO_OPERAND_SETTING},
+    .infer = one_hot,
+    .kernel = oo_kernel_one_hot,
+};
+
+const oo_operator oo_operator_RandomNormal = {
+    OO_STANDARD(RandomNormal),
+    .traits = OO_RANDOM,
+    .infer = random_of_shape,
+};
+
+const oo_operator oo_operator_RandomNormalLike = {
+    OO_STANDARD(RandomNormalLike),
+    .traits = OO_RANDOM,
+    .roles = {[0] = OO_OPERAND_UNREAD},
+    .infer = like_input,
+};
+
+const oo_operator oo_operator_RandomUniform = {
+    OO_STANDARD(RandomUniform),
+    .traits = OO_RANDOM,
+    .infer = random_of_shape,
+};
+
+const oo_operator oo_operator_RandomUniformLike = {
+    OO_STANDARD(RandomUniformLike),
+    .traits = OO_RANDOM,
+    .roles = {[0] = OO_OPERAND_UNREAD},
+    .infer = like_input,
+};
+
+const oo_operator oo_operator_Range = {
+    OO_STANDARD(Range),
+    .traits = OO_CORE,
+    .cost = OO_COST_CHEAP,
+    .roles = {[0] = OO_OPERAND_SETTING, [1] = OO_OPERAND_SETTING, [2] = OO_OPERAND_SETTING},
+    .infer = range,
+    .kernel = oo_kernel_range,
+};
+
+const oo_operator oo_operator_Shape = {
+    OO_STANDARD(Shape),   .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_NONE, .roles = {[0] = OO_OPERAND_UNREAD},
+    .infer = shape_of,
+};
+
+const oo_operator oo_operator_Size = {
+    OO_STANDARD(Size),    .traits = OO_FOLDS_WITHOUT_KERNEL,
+    .cost = OO_COST_NONE, .roles = {[0] = OO_OPERAND_UNREAD},
+    .infer = size_of,
 };

@@ -148,14 +148,62 @@ static void image_decoder(oo_site *site)
     oo_yield(site, 0, OO_DIMS(NULL, NULL, oo_dim_constant(site->ctx, channels)));
 }
 
-const oo_shape_rule oo_shapes_images[] = {
-    {OO_OP_AffineGrid, affine_grid},
-    {OO_OP_GridSample, grid_sample},
-    {OO_OP_ImageDecoder, image_decoder},
-    {OO_OP_MaxRoiPool, max_roi_pool},
-    {OO_OP_NonMaxSuppression, non_max_suppression},
-    {OO_OP_Resize, resize},
-    {OO_OP_RoiAlign, roi_align},
-    {OO_OP_Upsample, resize},
-    {0},
+/* Before opset 20, GridSample spelled its modes bilinear and bicubic. */
+static bool has_old_mode_names(const oo_node *node)
+{
+    return node->schema->since < 20 && !oo_attr_is(node, "mode", "nearest");
+}
+
+/* Before opset 11, Resize had other inputs, and other coordinates. */
+static bool has_old_coordinates(const oo_node *node)
+{
+    return node->schema->since < 11;
+}
+
+/* RoiAlign gained it in opset 16. */
+static bool lacks_half_pixel_shift(const oo_node *node)
+{
+    return node->schema->since < 16;
+}
+
+const oo_operator oo_operator_AffineGrid = {OO_STANDARD(AffineGrid), .infer = affine_grid};
+
+const oo_operator oo_operator_GridSample = {
+    OO_STANDARD(GridSample),
+    .traits = OO_PASSES_PROBABILITIES,
+    .infer = grid_sample,
+    .history.has_old_meaning = has_old_mode_names,
+};
+
+const oo_operator oo_operator_ImageDecoder = {OO_STANDARD(ImageDecoder), .infer = image_decoder};
+
+const oo_operator oo_operator_MaxRoiPool = {OO_STANDARD(MaxRoiPool), .infer = max_roi_pool};
+
+const oo_operator oo_operator_NonMaxSuppression = {
+    OO_STANDARD(NonMaxSuppression),
+    .traits = OO_FILTERS,
+    .roles = {[3] = OO_OPERAND_SETTING, [4] = OO_OPERAND_SETTING},
+    .infer = non_max_suppression,
+};
+
+const oo_operator oo_operator_Resize = {
+    OO_STANDARD(Resize),
+    .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE,
+    .roles = {[1] = OO_OPERAND_SETTING, [2] = OO_OPERAND_SETTING},
+    .infer = resize,
+    OO_LATE_VALUES({"coordinate_transformation_mode", "half_pixel_symmetric", .since = 19}),
+    .history.has_old_meaning = has_old_coordinates,
+};
+
+const oo_operator oo_operator_RoiAlign = {
+    OO_STANDARD(RoiAlign),
+    .infer = roi_align,
+    .history.has_old_meaning = lacks_half_pixel_shift,
+};
+
+const oo_operator oo_operator_Upsample = {
+    OO_STANDARD(Upsample),    .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE, .roles = {[1] = OO_OPERAND_SETTING},
+    .infer = resize,          OO_MOVED_OPERANDS({1, "scales", .since = 9}),
 };

@@ -1,4 +1,5 @@
 /* Operators that pick, drop or add elements by position. */
+#include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
 /* No axis is this long, so such a bound means "to the end". */
@@ -242,20 +243,103 @@ static void unique(oo_site *site)
     oo_yield(site, 3, OO_DIMS(distinct));
 }
 
-const oo_shape_rule oo_shapes_indexing[] = {
-    {OO_OP_CenterCropPad, center_crop_pad},
-    {OO_OP_Compress, compress},
-    {OO_OP_Gather, gather},
-    {OO_OP_GatherElements, gather_elements},
-    {OO_OP_GatherND, gather_nd},
-    {OO_OP_NonZero, non_zero},
-    {OO_OP_Pad, pad},
-    {OO_OP_Scatter, oo_infer_same_shape},
-    {OO_OP_ScatterElements, oo_infer_same_shape},
-    {OO_OP_ScatterND, oo_infer_same_shape},
-    {OO_OP_Slice, slice},
-    {OO_OP_TensorScatter, oo_infer_same_shape},
-    {OO_OP_Trilu, oo_infer_same_shape},
-    {OO_OP_Unique, unique},
-    {0},
+const oo_operator oo_operator_CenterCropPad = {
+    OO_STANDARD(CenterCropPad),
+    .cost = OO_COST_CHEAP,
+    .infer = center_crop_pad,
+};
+
+const oo_operator oo_operator_Compress = {
+    OO_STANDARD(Compress),
+    .traits = OO_FILTERS | OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES,
+    .infer = compress,
+};
+
+const oo_operator oo_operator_Gather = {
+    OO_STANDARD(Gather),
+    .traits = OO_COPIES | OO_GATHERS | OO_GRADIENT_SELECTS,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = gather,
+    .kernel = oo_kernel_gather,
+};
+
+const oo_operator oo_operator_GatherElements = {
+    OO_STANDARD(GatherElements),       .traits = OO_COPIES | OO_GATHERS | OO_GRADIENT_SELECTS,
+    .roles = {[0] = OO_OPERAND_MOVED}, .infer = gather_elements,
+    .kernel = oo_kernel_gather_blocks,
+};
+
+const oo_operator oo_operator_GatherND = {
+    OO_STANDARD(GatherND),
+    .traits = OO_COPIES | OO_GATHERS | OO_GRADIENT_SELECTS,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = gather_nd,
+    .kernel = oo_kernel_gather_blocks,
+};
+
+const oo_operator oo_operator_NonZero = {
+    OO_STANDARD(NonZero),
+    .traits = OO_FILTERS,
+    .infer = non_zero,
+};
+
+const oo_operator oo_operator_Pad = {
+    OO_STANDARD(Pad),
+    .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_CHEAP,
+    .roles = {[0] = OO_OPERAND_MOVED, [2] = OO_OPERAND_SETTING},
+    .infer = pad,
+    .kernel = oo_kernel_pad,
+    OO_MOVED_OPERANDS({1, "pads", .since = 11}, {2, "value", .since = 11}),
+    OO_LATE_VALUES({"mode", "wrap", .since = 19}),
+};
+
+const oo_operator oo_operator_Scatter = {
+    OO_STANDARD(Scatter),
+    .traits = OO_SCATTERS | OO_GRADIENT_SELECTS,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_scatter,
+};
+
+const oo_operator oo_operator_ScatterElements = {
+    OO_STANDARD(ScatterElements),
+    .traits = OO_SCATTERS | OO_GRADIENT_SELECTS,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_scatter,
+    OO_LATE_VALUES({"reduction", "max", .since = 18}, {"reduction", "min", .since = 18}),
+};
+
+const oo_operator oo_operator_ScatterND = {
+    OO_STANDARD(ScatterND),
+    .traits = OO_SCATTERS | OO_GRADIENT_SELECTS,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_scatter,
+    OO_LATE_VALUES({"reduction", "max", .since = 18}, {"reduction", "min", .since = 18}),
+};
+
+const oo_operator oo_operator_Slice = {
+    OO_STANDARD(Slice),
+    .traits = OO_COPIES | OO_GRADIENT_SELECTS,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = slice,
+    .kernel = oo_kernel_slice,
+    OO_MOVED_OPERANDS({1, "starts", .since = 10}, {2, "ends", .since = 10},
+                      {3, "axes", .since = 10}),
+};
+
+const oo_operator oo_operator_TensorScatter = {
+    OO_STANDARD(TensorScatter),
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_Trilu = {
+    OO_STANDARD(Trilu),           .traits = OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_CHEAP,        .along = OO_ALONG_LAST_TWO,
+    .infer = oo_infer_same_shape, .kernel = oo_kernel_trilu,
+};
+
+const oo_operator oo_operator_Unique = {
+    OO_STANDARD(Unique),
+    .traits = OO_INDEPENDENT_OUTPUTS,
+    .infer = unique,
 };

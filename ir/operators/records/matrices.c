@@ -1,4 +1,5 @@
 /* Matrix products, and the layers that are made of them. */
+#include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
 #include <string.h>
@@ -148,17 +149,89 @@ static void attention(oo_site *site)
     oo_yield(site, 3, OO_DIMS(q.at[0], q.at[1], q.at[2], total));
 }
 
-const oo_shape_rule oo_shapes_matrices[] = {
-    {OO_OP_Attention, attention},
-    {OO_OP_Det, determinant},
-    {OO_OP_Einsum, einsum},
-    {OO_OP_GRU, recurrent},
-    {OO_OP_Gemm, gemm},
-    {OO_OP_LSTM, recurrent},
-    {OO_OP_MatMul, matmul},
-    {OO_OP_MatMulInteger, matmul},
-    {OO_OP_QLinearMatMul, matmul},
-    {OO_OP_RNN, recurrent},
-    {OO_OP_RotaryEmbedding, oo_infer_same_shape},
-    {0},
+const oo_operator oo_operator_Attention = {
+    OO_STANDARD(Attention),
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .roles = {[3] = OO_OPERAND_MASK},
+    .infer = attention,
+};
+
+const oo_operator oo_operator_Det = {OO_STANDARD(Det), .infer = determinant};
+
+const oo_operator oo_operator_Einsum = {
+    OO_STANDARD(Einsum),
+    .traits = OO_MULTIPLIES_MATRICES | OO_COMPOSITE,
+    .every_role = OO_OPERAND_WEIGHT,
+    .infer = einsum,
+};
+
+const oo_operator oo_operator_GRU = {
+    OO_STANDARD(GRU),
+    .traits = OO_INDEPENDENT_OUTPUTS | OO_COMPOSITE,
+    .along = OO_ALONG_TIME,
+    .roles = {[1] = OO_OPERAND_WEIGHT,
+              [2] = OO_OPERAND_WEIGHT,
+              [3] = OO_OPERAND_BIAS,
+              [5] = OO_OPERAND_STATE},
+    .infer = recurrent,
+};
+
+const oo_operator oo_operator_Gemm = {
+    OO_STANDARD(Gemm),
+    .traits = OO_MULTIPLIES_MATRICES | OO_MAY_UNDERFLOW | OO_COMPOSITE,
+    .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    .infer = gemm,
+    .kernel = oo_kernel_gemm,
+};
+
+const oo_operator oo_operator_LSTM = {
+    OO_STANDARD(LSTM),
+    .traits = OO_INDEPENDENT_OUTPUTS | OO_COMPOSITE,
+    .along = OO_ALONG_TIME,
+    .roles = {[1] = OO_OPERAND_WEIGHT,
+              [2] = OO_OPERAND_WEIGHT,
+              [3] = OO_OPERAND_BIAS,
+              [5] = OO_OPERAND_STATE,
+              [6] = OO_OPERAND_STATE,
+              [7] = OO_OPERAND_WEIGHT},
+    .infer = recurrent,
+};
+
+const oo_operator oo_operator_MatMul = {
+    OO_STANDARD(MatMul),
+    .traits = OO_MULTIPLIES_MATRICES | OO_MAY_UNDERFLOW,
+    .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT},
+    .infer = matmul,
+    .kernel = oo_kernel_mat_mul,
+};
+
+const oo_operator oo_operator_MatMulInteger = {
+    OO_STANDARD(MatMulInteger),
+    .zero_points = 1U << 2 | 1U << 3,
+    .infer = matmul,
+};
+
+const oo_operator oo_operator_QLinearMatMul = {
+    OO_STANDARD(QLinearMatMul),
+    .every_role = OO_OPERAND_SETTING,
+    .zero_points = 1U << 2 | 1U << 5 | 1U << 7,
+    .infer = matmul,
+};
+
+const oo_operator oo_operator_RNN = {
+    OO_STANDARD(RNN),
+    .traits = OO_INDEPENDENT_OUTPUTS | OO_COMPOSITE,
+    .along = OO_ALONG_TIME,
+    .roles = {[1] = OO_OPERAND_WEIGHT,
+              [2] = OO_OPERAND_WEIGHT,
+              [3] = OO_OPERAND_BIAS,
+              [5] = OO_OPERAND_STATE},
+    .infer = recurrent,
+};
+
+const oo_operator oo_operator_RotaryEmbedding = {
+    OO_STANDARD(RotaryEmbedding),
+    .cost = OO_COST_MODERATE,
+    .roles = {[1] = OO_OPERAND_ROTARY, [2] = OO_OPERAND_ROTARY},
+    .infer = oo_infer_same_shape,
 };

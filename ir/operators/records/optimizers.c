@@ -17,10 +17,10 @@ static void gradient(oo_site *site)
         oo_yield_type(site, i, oo_input_type(site, i));
 }
 
-const oo_shape_rule oo_shapes_training[] = {
-    {OO_OP_Adagrad, optimizer},
-    {OO_OP_Adam, optimizer},
-    {OO_OP_Gradient, gradient},
-    {OO_OP_Momentum, optimizer},
-    {0},
-};
+const oo_operator oo_operator_Adagrad = {OO_STANDARD(Adagrad), .infer = optimizer};
+
+const oo_operator oo_operator_Adam = {OO_STANDARD(Adam), .infer = optimizer};
+
+const oo_operator oo_operator_Gradient = {OO_STANDARD(Gradient), .infer = gradient};
+
+const oo_operator oo_operator_Momentum = {OO_STANDARD(Momentum), .infer = optimizer};

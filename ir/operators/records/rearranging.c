@@ -1,4 +1,5 @@
 /* Operators that keep every element and arrange them anew. */
+#include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
 /* What a formula in Reshape's target stands for: itself, unless it turns out to be 0 or -1. */
@@ -231,18 +232,82 @@ static void move_blocks(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
-const oo_shape_rule oo_shapes_layout[] = {
-    {OO_OP_Concat, concat},
-    {OO_OP_DepthToSpace, move_blocks},
-    {OO_OP_Expand, expand},
-    {OO_OP_Flatten, flatten},
-    {OO_OP_Reshape, reshape},
-    {OO_OP_ReverseSequence, oo_infer_same_shape},
-    {OO_OP_SpaceToDepth, move_blocks},
-    {OO_OP_Split, split},
-    {OO_OP_Squeeze, squeeze},
-    {OO_OP_Tile, tile},
-    {OO_OP_Transpose, transpose},
-    {OO_OP_Unsqueeze, unsqueeze},
-    {0},
+const oo_operator oo_operator_Concat = {
+    OO_STANDARD(Concat), .traits = OO_COPIES,        .every_role = OO_OPERAND_MOVED,
+    .infer = concat,     .kernel = oo_kernel_concat,
+};
+
+const oo_operator oo_operator_DepthToSpace = {
+    OO_STANDARD(DepthToSpace),         .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS,
+    .roles = {[0] = OO_OPERAND_MOVED}, .infer = move_blocks,
+    .kernel = oo_kernel_move_blocks,
+};
+
+const oo_operator oo_operator_Expand = {
+    OO_STANDARD(Expand), .traits = OO_COPIES,        .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = expand,     .kernel = oo_kernel_expand,
+};
+
+const oo_operator oo_operator_Flatten = {
+    OO_STANDARD(Flatten),
+    .traits = OO_VIEW,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = flatten,
+};
+
+const oo_operator oo_operator_Reshape = {
+    OO_STANDARD(Reshape),
+    .traits = OO_VIEW,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = reshape,
+};
+
+const oo_operator oo_operator_ReverseSequence = {
+    OO_STANDARD(ReverseSequence),
+    .cost = OO_COST_MODERATE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_SpaceToDepth = {
+    OO_STANDARD(SpaceToDepth),         .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS,
+    .roles = {[0] = OO_OPERAND_MOVED}, .infer = move_blocks,
+    .kernel = oo_kernel_move_blocks,
+};
+
+const oo_operator oo_operator_Split = {
+    OO_STANDARD(Split),
+    .traits = OO_COPIES | OO_GRADIENT_SELECTS,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = split,
+    .kernel = oo_kernel_split,
+    OO_MOVED_OPERANDS({1, "split", .since = 13}),
+};
+
+const oo_operator oo_operator_Squeeze = {
+    OO_STANDARD(Squeeze),
+    .traits = OO_VIEW,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = squeeze,
+    OO_MOVED_OPERANDS({1, "axes", .since = 13}),
+};
+
+const oo_operator oo_operator_Tile = {
+    OO_STANDARD(Tile), .traits = OO_COPIES,      .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = tile,     .kernel = oo_kernel_tile,
+};
+
+const oo_operator oo_operator_Transpose = {
+    OO_STANDARD(Transpose),
+    .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = transpose,
+    .kernel = oo_kernel_transpose,
+};
+
+const oo_operator oo_operator_Unsqueeze = {
+    OO_STANDARD(Unsqueeze),
+    .traits = OO_VIEW,
+    .roles = {[0] = OO_OPERAND_MOVED},
+    .infer = unsqueeze,
+    OO_MOVED_OPERANDS({1, "axes", .since = 13}),
 };

@@ -1,4 +1,5 @@
 /* Operators that work along axes: reductions, normalisations and losses. */
+#include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
 static oo_dims reduced(oo_ctx *ctx, const oo_dims *input, uint64_t mask, bool keep)
@@ -93,34 +94,228 @@ static void loss(oo_site *site)
     oo_yield(site, 1, &scores);
 }
 
-const oo_shape_rule oo_shapes_reductions[] = {
-    {OO_OP_ArgMax, arg_reduce},
-    {OO_OP_ArgMin, arg_reduce},
-    {OO_OP_BatchNormalization, batch_normalization},
-    {OO_OP_CumProd, oo_infer_same_shape},
-    {OO_OP_CumSum, oo_infer_same_shape},
-    {OO_OP_GroupNormalization, oo_infer_same_shape},
-    {OO_OP_Hardmax, oo_infer_same_shape},
-    {OO_OP_InstanceNormalization, oo_infer_same_shape},
-    {OO_OP_LRN, oo_infer_same_shape},
-    {OO_OP_LayerNormalization, layer_normalization},
-    {OO_OP_LogSoftmax, oo_infer_same_shape},
-    {OO_OP_LpNormalization, oo_infer_same_shape},
-    {OO_OP_MeanVarianceNormalization, oo_infer_same_shape},
-    {OO_OP_NegativeLogLikelihoodLoss, loss},
-    {OO_OP_RMSNormalization, oo_infer_same_shape},
-    {OO_OP_ReduceL1, reduce},
-    {OO_OP_ReduceL2, reduce},
-    {OO_OP_ReduceLogSum, reduce},
-    {OO_OP_ReduceLogSumExp, reduce},
-    {OO_OP_ReduceMax, reduce},
-    {OO_OP_ReduceMean, reduce},
-    {OO_OP_ReduceMin, reduce},
-    {OO_OP_ReduceProd, reduce},
-    {OO_OP_ReduceSum, reduce},
-    {OO_OP_ReduceSumSquare, reduce},
-    {OO_OP_Softmax, oo_infer_same_shape},
-    {OO_OP_SoftmaxCrossEntropyLoss, loss},
-    {OO_OP_TopK, top_k},
-    {0},
+/* Before opset 13 they worked on all axes from `axis` on. */
+static bool flattens_from_axis(const oo_node *node)
+{
+    if (node->schema->since >= 13)
+        return false;
+    int64_t axis = oo_get_int(node, "axis", 1);
+    return axis != -1 && (axis < 0 || axis != oo_rank(oo_input(node, 0)) - 1);
+}
+
+/* Before opset 14, BatchNormalization trained if it had several outputs. */
+static bool takes_mode_from_outputs(const oo_node *node)
+{
+    return node->schema->since < 14 &&
+           (node->output_count > 1 || oo_get_int(node, "spatial", 1) != 1);
+}
+
+/* Before opset 21, GroupNormalization had one scale and bias for each group. */
+static bool scales_whole_groups(const oo_node *node)
+{
+    return node->schema->since < 21;
+}
+
+const oo_operator oo_operator_ArgMax = {
+    OO_STANDARD(ArgMax),
+    .cost = OO_COST_MODERATE,
+    .infer = arg_reduce,
+    .kernel = oo_kernel_arg_extreme,
+};
+
+const oo_operator oo_operator_ArgMin = {
+    OO_STANDARD(ArgMin),
+    .cost = OO_COST_MODERATE,
+    .infer = arg_reduce,
+    .kernel = oo_kernel_arg_extreme,
+};
+
+const oo_operator oo_operator_BatchNormalization = {
+    OO_STANDARD(BatchNormalization),
+    .traits = OO_COMPOSITE,
+    .cost = OO_COST_MODERATE,
+    .roles = {[1] = OO_OPERAND_WEIGHT,
+              [2] = OO_OPERAND_BIAS,
+              [3] = OO_OPERAND_STATISTIC,
+              [4] = OO_OPERAND_STATISTIC},
+    .infer = batch_normalization,
+    .history.has_old_meaning = takes_mode_from_outputs,
+};
+
+const oo_operator oo_operator_CumProd = {
+    OO_STANDARD(CumProd),         .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS_OPERAND,
+    .infer = oo_infer_same_shape, .kernel = oo_kernel_running_total,
+};
+
+const oo_operator oo_operator_CumSum = {
+    OO_STANDARD(CumSum),          .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS_OPERAND,
+    .infer = oo_infer_same_shape, .kernel = oo_kernel_running_total,
+};
+
+const oo_operator oo_operator_GroupNormalization = {
+    OO_STANDARD(GroupNormalization), .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_ALL_BUT_BATCH, .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    .infer = oo_infer_same_shape,    .history.has_old_meaning = scales_whole_groups,
+};
+
+const oo_operator oo_operator_Hardmax = {
+    OO_STANDARD(Hardmax),         .traits = OO_STAIRCASE,
+    .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS,
+    .infer = oo_infer_same_shape, .history.has_old_meaning = flattens_from_axis,
+};
+
+const oo_operator oo_operator_InstanceNormalization = {
+    OO_STANDARD(InstanceNormalization),
+    .traits = OO_COMPOSITE,
+    .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_LRN = {
+    OO_STANDARD(LRN),
+    .traits = OO_COMPOSITE,
+    .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_LayerNormalization = {
+    OO_STANDARD(LayerNormalization),
+    .traits = OO_INDEPENDENT_OUTPUTS,
+    .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_AXES_FROM,
+    .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    .infer = layer_normalization,
+};
+
+const oo_operator oo_operator_LogSoftmax = {
+    OO_STANDARD(LogSoftmax),      .traits = OO_GIVES_PROBABILITIES | OO_CORE,
+    .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS,
+    .infer = oo_infer_same_shape, .history.has_old_meaning = flattens_from_axis,
+};
+
+const oo_operator oo_operator_LpNormalization = {
+    OO_STANDARD(LpNormalization), .traits = OO_PASSES_PROBABILITIES | OO_COMPOSITE,
+    .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_MeanVarianceNormalization = {
+    OO_STANDARD(MeanVarianceNormalization),
+    .cost = OO_COST_MODERATE,
+    .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_NegativeLogLikelihoodLoss = {
+    OO_STANDARD(NegativeLogLikelihoodLoss),
+    .traits = OO_GRADIENT_SELECTS,
+    .roles = {[2] = OO_OPERAND_SETTING},
+    .infer = loss,
+};
+
+const oo_operator oo_operator_RMSNormalization = {
+    OO_STANDARD(RMSNormalization),      .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXES_FROM,
+    .roles = {[1] = OO_OPERAND_WEIGHT}, .infer = oo_infer_same_shape,
+};
+
+const oo_operator oo_operator_ReduceL1 = {
+    OO_STANDARD(ReduceL1),
+    .traits = OO_REDUCES | OO_ADDS_UP | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceL2 = {
+    OO_STANDARD(ReduceL2),
+    .traits = OO_REDUCES | OO_ADDS_UP | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceLogSum = {
+    OO_STANDARD(ReduceLogSum),  .traits = OO_REDUCES | OO_HAS_POLES,         .infer = reduce,
+    .kernel = oo_kernel_reduce, OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceLogSumExp = {
+    OO_STANDARD(ReduceLogSumExp),
+    .traits = OO_REDUCES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceMax = {
+    OO_STANDARD(ReduceMax),
+    .traits = OO_REDUCES | OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceMean = {
+    OO_STANDARD(ReduceMean),
+    .traits = OO_REDUCES | OO_ADDS_UP | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceMin = {
+    OO_STANDARD(ReduceMin),
+    .traits = OO_REDUCES | OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceProd = {
+    OO_STANDARD(ReduceProd),
+    .traits = OO_REDUCES | OO_MAY_UNDERFLOW | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_ReduceSum = {
+    OO_STANDARD(ReduceSum),
+    .traits = OO_REDUCES | OO_ADDS_UP | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 13}),
+};
+
+const oo_operator oo_operator_ReduceSumSquare = {
+    OO_STANDARD(ReduceSumSquare),
+    .traits = OO_REDUCES | OO_ADDS_UP | OO_PASSES_PROBABILITIES,
+    .infer = reduce,
+    .kernel = oo_kernel_reduce,
+    OO_MOVED_OPERANDS({1, "axes", .since = 18}),
+};
+
+const oo_operator oo_operator_Softmax = {
+    OO_STANDARD(Softmax),         .traits = OO_GIVES_PROBABILITIES | OO_CORE,
+    .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS,
+    .infer = oo_infer_same_shape, .history.has_old_meaning = flattens_from_axis,
+};
+
+const oo_operator oo_operator_SoftmaxCrossEntropyLoss = {
+    OO_STANDARD(SoftmaxCrossEntropyLoss),
+    .traits = OO_INDEPENDENT_OUTPUTS,
+    .roles = {[2] = OO_OPERAND_SETTING},
+    .infer = loss,
+};
+
+const oo_operator oo_operator_TopK = {
+    OO_STANDARD(TopK),
+    .traits = OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES,
+    .along = OO_ALONG_AXIS,
+    .infer = top_k,
+    OO_MOVED_OPERANDS({1, "k", .since = 10}),
 };

@@ -61,12 +61,22 @@ static void mel_weights(oo_site *site)
              OO_DIMS(one_side(site->ctx, oo_operand_dim(site, 1)), oo_operand_dim(site, 0)));
 }
 
-const oo_shape_rule oo_shapes_signals[] = {
-    {OO_OP_BlackmanWindow, window},
-    {OO_OP_DFT, dft},
-    {OO_OP_HammingWindow, window},
-    {OO_OP_HannWindow, window},
-    {OO_OP_MelWeightMatrix, mel_weights},
-    {OO_OP_STFT, stft},
-    {0},
+const oo_operator oo_operator_BlackmanWindow = {OO_STANDARD(BlackmanWindow), .infer = window};
+
+const oo_operator oo_operator_DFT = {
+    OO_STANDARD(DFT),
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .infer = dft,
+    OO_MOVED_OPERANDS({2, "axis", .since = 20}),
 };
+
+const oo_operator oo_operator_HammingWindow = {OO_STANDARD(HammingWindow), .infer = window};
+
+const oo_operator oo_operator_HannWindow = {OO_STANDARD(HannWindow), .infer = window};
+
+const oo_operator oo_operator_MelWeightMatrix = {
+    OO_STANDARD(MelWeightMatrix),
+    .infer = mel_weights,
+};
+
+const oo_operator oo_operator_STFT = {OO_STANDARD(STFT), .infer = stft};

@@ -31,9 +31,11 @@ static void tf_idf(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
-const oo_shape_rule oo_shapes_strings[] = {
-    {OO_OP_StringNormalizer, normalizer},
-    {OO_OP_StringSplit, split},
-    {OO_OP_TfIdfVectorizer, tf_idf},
-    {0},
+const oo_operator oo_operator_StringNormalizer = {
+    OO_STANDARD(StringNormalizer),
+    .infer = normalizer,
 };
+
+const oo_operator oo_operator_StringSplit = {OO_STANDARD(StringSplit), .infer = split};
+
+const oo_operator oo_operator_TfIdfVectorizer = {OO_STANDARD(TfIdfVectorizer), .infer = tf_idf};

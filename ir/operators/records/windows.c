@@ -183,19 +183,82 @@ static void columns_to_image(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
-const oo_shape_rule oo_shapes_windows[] = {
-    {OO_OP_AveragePool, pool},
-    {OO_OP_Col2Im, columns_to_image},
-    {OO_OP_Conv, convolution},
-    {OO_OP_ConvInteger, convolution},
-    {OO_OP_ConvTranspose, transposed_convolution},
-    {OO_OP_DeformConv, convolution},
-    {OO_OP_GlobalAveragePool, global_pool},
-    {OO_OP_GlobalLpPool, global_pool},
-    {OO_OP_GlobalMaxPool, global_pool},
-    {OO_OP_LpPool, pool},
-    {OO_OP_MaxPool, pool},
-    {OO_OP_MaxUnpool, max_unpool},
-    {OO_OP_QLinearConv, convolution},
-    {0},
+const oo_operator oo_operator_AveragePool = {
+    OO_STANDARD(AveragePool),
+    .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .infer = pool,
+};
+
+const oo_operator oo_operator_Col2Im = {OO_STANDARD(Col2Im), .infer = columns_to_image};
+
+const oo_operator oo_operator_Conv = {
+    OO_STANDARD(Conv),
+    .traits = OO_CONVOLVES,
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    .infer = convolution,
+};
+
+const oo_operator oo_operator_ConvInteger = {
+    OO_STANDARD(ConvInteger),
+    .zero_points = 1U << 2 | 1U << 3,
+    .infer = convolution,
+};
+
+const oo_operator oo_operator_ConvTranspose = {
+    OO_STANDARD(ConvTranspose),      .traits = OO_CONVOLVES,
+    .along = OO_ALONG_ALL_BUT_BATCH, .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    .infer = transposed_convolution,
+};
+
+const oo_operator oo_operator_DeformConv = {
+    OO_STANDARD(DeformConv),
+    .roles = {[1] = OO_OPERAND_WEIGHT, [3] = OO_OPERAND_BIAS},
+    .infer = convolution,
+};
+
+const oo_operator oo_operator_GlobalAveragePool = {
+    OO_STANDARD(GlobalAveragePool),
+    .traits = OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE,
+    .infer = global_pool,
+};
+
+const oo_operator oo_operator_GlobalLpPool = {
+    OO_STANDARD(GlobalLpPool),
+    .cost = OO_COST_MODERATE,
+    .infer = global_pool,
+};
+
+const oo_operator oo_operator_GlobalMaxPool = {
+    OO_STANDARD(GlobalMaxPool),
+    .traits = OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES,
+    .cost = OO_COST_MODERATE,
+    .infer = global_pool,
+};
+
+const oo_operator oo_operator_LpPool = {
+    OO_STANDARD(LpPool),
+    .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .infer = pool,
+};
+
+const oo_operator oo_operator_MaxPool = {
+    OO_STANDARD(MaxPool),
+    .traits = OO_GRADIENT_SELECTS | OO_PASSES_PROBABILITIES | OO_INDEPENDENT_OUTPUTS,
+    .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_ALL_BUT_BATCH,
+    .infer = pool,
+};
+
+const oo_operator oo_operator_MaxUnpool = {OO_STANDARD(MaxUnpool), .infer = max_unpool};
+
+const oo_operator oo_operator_QLinearConv = {
+    OO_STANDARD(QLinearConv),
+    .every_role = OO_OPERAND_SETTING,
+    .zero_points = 1U << 2 | 1U << 5 | 1U << 7,
+    .infer = convolution,
 };

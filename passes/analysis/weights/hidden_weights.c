@@ -4,6 +4,7 @@
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/weights/absent_parameters.h"
@@ -172,8 +173,8 @@ static void find_unfolded(search *s, oo_value *value)
 
 static void find_dropped_bias(search *s, oo_node *node)
 {
-    bool adds_bias = node->op == OO_OP_Conv || node->op == OO_OP_ConvTranspose ||
-                     node->op == OO_OP_Gemm || node->op == OO_OP_MatMul;
+    bool adds_bias =
+        oo_has_trait(node, OO_CONVOLVES | OO_MULTIPLIES_MATRICES) && node->op != OO_OP_Einsum;
     if (!adds_bias || oo_input(node, 2) || !oo_lost_its_bias(node))
         return;
     const oo_module_tensor *origin = oo_bias_argument(&s->survey->module, node);

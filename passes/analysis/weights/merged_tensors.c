@@ -1,7 +1,7 @@
 #include "passes/analysis/weights/merged_tensors.h"
 
 #include "base/strings.h"
-#include "ir/operators/operand_roles.h"
+#include "ir/graph/traits.h"
 #include "passes/analysis/weights/masks_and_tables.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "passes/analysis/weights/module_names.h"
 
 #include "base/strings.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/analysis/weights/reached_operands.h"
 

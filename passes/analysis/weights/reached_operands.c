@@ -1,5 +1,6 @@
 #include "passes/analysis/weights/reached_operands.h"
 
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/weights/exporter_notes.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/graph/model.h"
-#include "ir/operators/operand_roles.h"
+#include "ir/graph/traits.h"
 
 /* A set of operand roles, and of these. */
 typedef uint32_t oo_reads;

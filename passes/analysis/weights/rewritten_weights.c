@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/strings.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/weights/module_names.h"

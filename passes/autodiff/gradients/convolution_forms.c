@@ -148,7 +148,7 @@ oo_value *oo_build_preferred_correlation(oo_builder *b, const oo_convolution *co
         return correlate_by_taps(b, conv, image, placed, (int)taps);
     /* Indices for dynamic sizes need Range. */
     bool has_indices =
-        oo_builder_opset(b) >= oo_op_describe(OO_OP_Range)->versions->since ||
+        oo_builder_opset(b) >= oo_operator_Range.versions->since ||
         (conv->kernel.count && oo_constant(conv->window.places) && conv->window.pads.count);
     if (conv->groups == 1 && has_indices &&
         oo_static_dim(conv->weights, 1) >=

@@ -5,6 +5,7 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/autodiff/cotangent.h"
@@ -221,7 +222,7 @@ static void define(oo_value *stand_in, oo_value *value)
 static bool only_shape_is_used(const oo_value *value)
 {
     OO_FOR_EACH_USE (use, value)
-        if (!use->node || !oo_op_ignores_elements(use->node->op, (int)(use - use->node->inputs)))
+        if (!use->node || !oo_ignores_elements(use->node, (int)(use - use->node->inputs)))
             return false;
     return true;
 }

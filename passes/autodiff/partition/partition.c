@@ -81,9 +81,9 @@ static handover plan_handover(const oo_run *run, oo_map *taken, oo_value *value)
 static handovers plan_handovers(oo_run *run)
 {
     const char *level = oo_option_text(run, "recompute", "cheap");
-    oo_work recomputed = oo_same_text(level, "none")   ? OO_WORK_NONE
-                         : oo_same_text(level, "more") ? OO_WORK_MODERATE
-                                                       : OO_WORK_CHEAP;
+    oo_cost recomputed = oo_same_text(level, "none")   ? OO_COST_NONE
+                         : oo_same_text(level, "more") ? OO_COST_MODERATE
+                                                       : OO_COST_CHEAP;
     int64_t nominal = oo_option_int(run, "nominal", DEFAULT_NOMINAL_SIZE);
     if (nominal < 1)
         oo_fail(run->ctx, OO_ERROR_USAGE, "partition: nominal= must be at least 1");

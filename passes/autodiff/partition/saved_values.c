@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     oo_arena *arena;
     oo_graph *graph;
-    oo_work recomputed;
+    oo_cost recomputed;
     int64_t nominal, most_capacity;
     oo_activity *forward;  /* what the original outputs need */
     oo_activity *backward; /* what the gradients need */
@@ -73,7 +73,7 @@ static bool is_late(const planner *p, const oo_node *node, oo_values operands)
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i] && oo_is_graph_output(node->outputs[i]))
             return true;
-    return oo_work_of(node) > OO_WORK_CHEAP;
+    return oo_cost_of_node(node) > OO_COST_CHEAP;
 }
 
 static void add_edge(planner *p, int from, int to, int64_t capacity)
@@ -130,7 +130,7 @@ static void add_node(planner *p, const oo_node *node)
     at->late = !is_forward && is_late(p, node, operands);
     if (at->late)
         at->vertex = OO_CUT_SINK;
-    else if (is_forward && oo_work_of(node) > p->recomputed)
+    else if (is_forward && oo_cost_of_node(node) > p->recomputed)
         at->vertex = OO_CUT_SOURCE;
     else
         at->vertex = p->vertex_count++;
@@ -169,7 +169,7 @@ static int64_t most_capacity(const oo_graph *graph)
     return OO_CUT_NEVER / 2 / values;
 }
 
-oo_values oo_choose_saved(oo_arena *arena, oo_model *model, oo_work recomputed, int64_t nominal)
+oo_values oo_choose_saved(oo_arena *arena, oo_model *model, oo_cost recomputed, int64_t nominal)
 {
     planner p = {.arena = arena,
                  .graph = model->graph,

@@ -1,9 +1,10 @@
 /* The steps of the operators whose indices may be negative from opset 11 on. */
+#include "ir/graph/traits.h"
 #include "passes/lower/convert_opset/steps.h"
 
 static bool is_never_negative(const oo_value *indices)
 {
-    while (indices->producer && oo_op_only_reshapes(indices->producer->op))
+    while (indices->producer && oo_has_trait(indices->producer, OO_ONLY_RESHAPES))
         indices = oo_input(indices->producer, 0);
     const oo_tensor *tensor = oo_small_constant(indices, INT64_MAX);
     for (int64_t i = 0; tensor && i < tensor->count; i++)

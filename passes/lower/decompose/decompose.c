@@ -1,6 +1,7 @@
 /* Lowers composite operators to the core set, for back ends that implement few. */
 #include "passes/lower/decompose/decompose.h"
 
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 #include "ir/infer/sizes.h"
@@ -15,33 +16,6 @@
 enum {
     FIRST_MODERN_OPSET = 7
 };
-
-bool oo_op_is_composite(oo_op op)
-{
-    switch (op) {
-    case OO_OP_Clip:
-    case OO_OP_GreaterOrEqual:
-    case OO_OP_LessOrEqual:
-    case OO_OP_LogSoftmax:
-    case OO_OP_Range:
-    case OO_OP_Relu:
-    case OO_OP_Softmax:
-    case OO_OP_Softplus:
-        return false;
-    case OO_OP_BatchNormalization:
-    case OO_OP_Einsum:
-    case OO_OP_Gemm:
-    case OO_OP_GRU:
-    case OO_OP_InstanceNormalization:
-    case OO_OP_LpNormalization:
-    case OO_OP_LRN:
-    case OO_OP_LSTM:
-    case OO_OP_RNN:
-        return true;
-    default:
-        return oo_op_describe(op)->has_function;
-    }
-}
 
 void oo_leave_legacy_opset(oo_run *run)
 {
@@ -156,7 +130,7 @@ static void decompose(oo_run *run)
     for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++) {
         const char *name = oo_op_name((oo_op)op);
         lower.lowered[op] = (lower.restricted ? oo_option_names(run, "ops", name)
-                                              : oo_op_is_composite((oo_op)op)) &&
+                                              : oo_is_composite(oo_standard_operators[op])) &&
                             !oo_option_names(run, "keep", name);
     }
     inline_unless_kept(run);

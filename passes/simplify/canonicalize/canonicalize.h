@@ -17,8 +17,6 @@ extern const char *const oo_sweep_names[OO_SWEEP_COUNT + 1];
 void oo_share_dimensions(oo_run *run);
 void oo_merge_sibling_slices(oo_run *run);
 
-/* Reshape, Squeeze, Unsqueeze or Flatten. Accepts NULL. */
-bool oo_is_view(const oo_node *node);
 bool oo_has_shape(const oo_value *x, const oo_dims *shape);
 /* The axes whose size is not the constant 1. */
 oo_ints oo_long_axes(oo_arena *arena, const oo_dims *shape);

@@ -3,6 +3,7 @@
  * it takes now is made that way. */
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
@@ -72,7 +73,7 @@ static oo_value *enter_holder(sharer *s, oo_value *value)
 static bool is_needed_anyway(const oo_value *value)
 {
     for (const oo_use *use = value->uses; use; use = use->next)
-        if (!use->node || !oo_op_ignores_elements(use->node->op, (int)(use - use->node->inputs)))
+        if (!use->node || !oo_ignores_elements(use->node, (int)(use - use->node->inputs)))
             return true;
     return value->input != NULL;
 }

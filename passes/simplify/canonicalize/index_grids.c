@@ -3,6 +3,7 @@
 #include "base/strings.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
@@ -168,7 +169,7 @@ static bool read_grid(oo_builder *b, const oo_value *x, int depth, grid *g)
     case OO_OP_Mul:
         return read_arithmetic(b, node, depth, g);
     default:
-        return oo_is_view(node) && read_view(b, node, depth, g);
+        return oo_has_trait(node, OO_ONLY_RESHAPES) && read_view(b, node, depth, g);
     }
 }
 
@@ -227,7 +228,7 @@ static bool replace_by_view(oo_rewrite *rewrite)
     oo_dims shape = oo_type_shape(rewrite->node->outputs[0]->type);
     oo_value *data = oo_input(rewrite->node, 0);
     oo_value *view = oo_build_view(rewrite->b, data, &shape, false);
-    if (!view && oo_is_view(data->producer))
+    if (!view && oo_has_trait(data->producer, OO_ONLY_RESHAPES))
         view = oo_build_view(rewrite->b, oo_input(data->producer, 0), &shape, false);
     rewrite->results[0] = view;
     return view != NULL;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
@@ -78,7 +79,7 @@ static bool matmul_of_rows(oo_rewrite *rewrite)
         return false;
     const oo_value *rows = oo_input(product, 0);
     oo_dims shape = oo_type_shape(rewrite->node->outputs[0]->type);
-    if (!oo_is_view(rows->producer) || shape.count < 3 ||
+    if (!oo_has_trait(rows->producer, OO_ONLY_RESHAPES) || shape.count < 3 ||
         !oo_dim_equal(shape.at[shape.count - 1], oo_dim_of(flat, 1)) || oo_static_dim(flat, 1) < 1)
         return false;
     shape.at[shape.count - 1] = oo_dim_of(rows, 1);

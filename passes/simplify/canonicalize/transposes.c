@@ -1,6 +1,7 @@
 /* Moves a Transpose up through elementwise operators, where it then meets others. */
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
@@ -35,7 +36,7 @@ static bool can_cross(const move *m, const oo_value *x, int depth)
     return node && depth < DEEPEST && node->graph == m->b->graph && oo_is_private(x) &&
            node->input_count <= MOST_OPERANDS && oo_rank(x) == m->perm.count &&
            (node->op == OO_OP_Concat ||
-            (oo_op_is_elementwise(node->op) && node->op != OO_OP_PRelu));
+            (node->op && oo_has_trait(node, OO_ELEMENTWISE) && node->op != OO_OP_PRelu));
 }
 
 static int cost_of(const move *m, const oo_value *x, int depth);

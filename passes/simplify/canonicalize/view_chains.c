@@ -4,6 +4,7 @@
  * of axes, and all that a chain does is to reorder those blocks: one Transpose between two
  * Reshapes, of which any may be needless. */
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
@@ -297,7 +298,8 @@ static oo_value *shorten(const chain *c)
 /* Nodes of an enclosing graph stay out, or their work would move into a loop. */
 static bool is_link(const oo_node *node, const oo_node *root)
 {
-    return node && node->graph == root->graph && (oo_is_view(node) || node->op == OO_OP_Transpose);
+    return node && node->graph == root->graph &&
+           (oo_has_trait(node, OO_ONLY_RESHAPES) || node->op == OO_OP_Transpose);
 }
 
 static bool merge_chain(oo_rewrite *rewrite, bool nonzero)

@@ -4,11 +4,6 @@
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
-bool oo_is_view(const oo_node *node)
-{
-    return node && oo_op_only_reshapes(node->op);
-}
-
 bool oo_is_private(const oo_value *value)
 {
     return value->use_count == 1 && !value->output_uses && !value->pinned;

@@ -4,6 +4,7 @@
  * one undoes, or a constant that the final type holds. On the way from a leaf to the root elements
  * are only moved, but for at most one operation whose second rounding cannot show. */
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "ir/target/target.h"
@@ -65,33 +66,6 @@ const oo_tensor *oo_convert_exactly(oo_arena *arena, const oo_tensor *tensor, oo
     return result;
 }
 
-/* Each element of the result is one of an input. */
-static bool only_moves_elements(oo_op op)
-{
-    switch (op) {
-    case OO_OP_Concat:
-    case OO_OP_Expand:
-    case OO_OP_Gather:
-    case OO_OP_GatherElements:
-    case OO_OP_GatherND:
-    case OO_OP_Identity:
-    case OO_OP_Slice:
-    case OO_OP_Tile:
-    case OO_OP_Transpose:
-    case OO_OP_Where:
-        return true;
-    default:
-        return oo_op_only_reshapes(op);
-    }
-}
-
-/* IEEE 754 has it give the exact result, rounded once. */
-static bool rounds_once(oo_op op)
-{
-    return op == OO_OP_Add || op == OO_OP_Sub || op == OO_OP_Mul || op == OO_OP_Div ||
-           op == OO_OP_Sqrt;
-}
-
 /* Those inputs have the result's type, and the others say where the elements go. */
 static bool gives_elements(const oo_node *node, int index)
 {
@@ -104,9 +78,9 @@ static bool can_retype(const tree *found, const oo_value *value, bool rounded)
     const oo_node *node = value->producer;
     if (!node || node->graph != found->cast->graph || value->use_count > 1 || value->pinned)
         return false;
-    bool harmless = rounds_once(node->op)
+    bool harmless = oo_has_trait(node, OO_ROUNDS_ONCE)
                         ? !rounded && oo_rounds_twice_harmlessly(found->via, found->to)
-                        : only_moves_elements(node->op);
+                        : oo_has_trait(node, OO_COPIES) && node->schema->max_outputs == 1;
     return harmless && (oo_schema_output(node->schema, 0)->tensors & (1U << found->to)) &&
            oo_target_supports(oo_node_ctx(node), node->op, found->to, oo_graph_opset(node->graph));
 }
@@ -115,7 +89,7 @@ static bool add_branch(tree *found, const oo_value *value, branch reader)
 {
     if (reader.depth == MAX_DEPTH || !can_retype(found, value, reader.rounded))
         return false;
-    bool rounds = rounds_once(value->producer->op);
+    bool rounds = oo_has_trait(value->producer, OO_ROUNDS_ONCE);
     OO_PUSH(found->arena, &found->branches,
             (branch){value->producer, reader.depth + 1, reader.rounded || rounds});
     found->rounds |= rounds;

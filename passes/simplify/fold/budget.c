@@ -4,6 +4,7 @@
  * Slices of one weight cost nothing together, though each alone would. Groups that do grow the
  * model fall into classes by how much, and a class folds only if its allowance pays for all of it.
  * Taking as many as fit would leave the rest to a second run, with a fresh allowance. */
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/fold/fold.h"
 
@@ -98,7 +99,7 @@ bool oo_folds_for_free(const oo_candidate *candidate)
         const oo_tensor *stored = oo_stored_constant(oo_input(node, i));
         if (stored && oo_input(node, i)->use_count == 1)
             add_bytes(&growth, -bytes_of(stored));
-        else if (stored && oo_is_matrix_weight(stored) && !oo_op_ignores_elements(node->op, i))
+        else if (stored && oo_is_matrix_weight(stored) && !oo_ignores_elements(node, i))
             return false;
     }
     for (int i = 0; i < node->output_count; i++)

@@ -3,6 +3,7 @@
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/fold/fold.h"
 
@@ -88,22 +89,7 @@ static bool is_regular(const oo_node *loop, const oo_graph *body)
 
 static bool is_foldable(const oo_node *node)
 {
-    switch (node->op) {
-    case OO_OP_ConcatFromSequence:
-    case OO_OP_Constant:
-    case OO_OP_If:
-    case OO_OP_SequenceAt:
-    case OO_OP_SequenceConstruct:
-    case OO_OP_SequenceEmpty:
-    case OO_OP_SequenceErase:
-    case OO_OP_SequenceInsert:
-    case OO_OP_SequenceLength:
-    case OO_OP_Shape:
-    case OO_OP_Size:
-        return true;
-    default:
-        return oo_can_evaluate(node->op);
-    }
+    return oo_has_trait(node, OO_FOLDS_WITHOUT_KERNEL) || oo_can_evaluate(oo_operator_of(node));
 }
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* Finds the tensors that nodes always produce, and puts initializers in their place. */
 #include "ir/eval/evaluate.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/simplify/fold/fold.h"
@@ -25,7 +26,7 @@ const oo_tensor *oo_foreseen_constant(const oo_folder *folder, const oo_value *v
 /* NULL where the node does not read the input's elements. */
 static oo_value *read_input(const oo_node *node, int index)
 {
-    return oo_op_ignores_elements(node->op, index) ? NULL : oo_input(node, index);
+    return oo_ignores_elements(node, index) ? NULL : oo_input(node, index);
 }
 
 static bool expands_narrow_weight(const oo_folder *folder, const oo_node *node)
@@ -61,7 +62,7 @@ static bool has_known_results(const oo_node *node)
 static const oo_tensor **find_results(oo_folder *folder, const oo_node *node)
 {
     bool known = has_known_results(node);
-    if (!known && !(reads_only_constants(folder, node) && oo_can_evaluate(node->op)))
+    if (!known && !(reads_only_constants(folder, node) && oo_can_evaluate(oo_operator_of(node))))
         return NULL;
     const oo_tensor **results = OO_NEW_ARRAY(folder->arena, const oo_tensor *, node->output_count);
     for (int i = 0; i < node->output_count; i++)

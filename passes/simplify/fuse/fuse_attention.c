@@ -1,6 +1,7 @@
 /* Finds Attention: MatMul(Softmax(MatMul(q, k') + mask), v), with scales in any of its places. */
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/target/target.h"
 #include "patterns/rule.h"
@@ -150,7 +151,7 @@ static bool may_hold_lowest(const oo_value *mask, int steps)
     if (node->op == OO_OP_Where)
         return may_hold_lowest(oo_input(node, 1), steps + 1) ||
                may_hold_lowest(oo_input(node, 2), steps + 1);
-    return !(node->op == OO_OP_Expand || oo_op_only_reshapes(node->op)) ||
+    return !(node->op == OO_OP_Expand || oo_has_trait(node, OO_ONLY_RESHAPES)) ||
            may_hold_lowest(oo_input(node, 0), steps + 1);
 }
 

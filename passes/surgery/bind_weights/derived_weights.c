@@ -1,6 +1,7 @@
 /* Binding over weights that an exporter or a pass has computed from others. */
 #include "base/json.h"
 #include "base/strings.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/analysis/weights/absent_parameters.h"
 #include "passes/analysis/weights/rewritten_weights.h"

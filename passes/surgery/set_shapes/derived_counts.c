@@ -1,5 +1,6 @@
 /* Finds the numbers that were computed from an old size, such as the divisor of a mean written as
  * a sum. Such a constant may also equal the size by chance, so it is refused and never followed. */
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 #include "passes/surgery/set_shapes/factors.h"
 #include "passes/training/batch_statistics.h"
@@ -184,12 +185,10 @@ static void check_single_term(oo_freer *f, const oo_node *sum, const oo_count *c
 /* The count lasts until the value is spread over other elements, or becomes another layer's. */
 static oo_count pass_count(oo_freer *f, const oo_node *node)
 {
-    bool moves = oo_op_only_reshapes(node->op) || node->op == OO_OP_Transpose ||
-                 node->op == OO_OP_Identity || node->op == OO_OP_Cast || node->op == OO_OP_CastLike;
-    if (moves)
+    if (oo_has_trait(node, OO_KEEPS_ALL_ELEMENTS | OO_CONVERTS))
         return oo_trace_of(f, oo_input(node, 0))->count;
     oo_count kept = {0};
-    for (int i = 0; oo_op_is_elementwise(node->op) && i < node->input_count; i++) {
+    for (int i = 0; oo_has_trait(node, OO_ELEMENTWISE) && i < node->input_count; i++) {
         const oo_count *count = &oo_trace_of(f, oo_input(node, i))->count;
         check_scaling(f, node, count);
         if (!kept.changed.count && oo_same_shape(oo_input(node, i), oo_result(node, 0)))
@@ -222,26 +221,17 @@ void oo_require_no_old_count(oo_freer *f, const oo_node *node)
     if (!oo_result(node, 0))
         return;
     oo_count *count = &oo_trace_of(f, oo_result(node, 0))->count;
-    switch (node->op) {
-    case OO_OP_ReduceL1:
-    case OO_OP_ReduceL2:
-    case OO_OP_ReduceMean:
-    case OO_OP_ReduceSum:
-    case OO_OP_ReduceSumSquare:
+    if (oo_has_trait(node, OO_ADDS_UP)) {
         *count = count_reduction(f, node);
         if (node->op == OO_OP_ReduceSum)
             check_single_term(f, node, count,
                               oo_trace_of(f, oo_input(node, 0))->count.changed.count);
         check_terms(f, node, count);
-        break;
-    case OO_OP_Einsum:
-    case OO_OP_Gemm:
-    case OO_OP_MatMul:
+    } else if (oo_has_trait(node, OO_MULTIPLIES_MATRICES)) {
         *count = count_product(f, node);
         check_single_term(f, node, count, 0);
         check_terms(f, node, count);
-        break;
-    default:
+    } else {
         *count = pass_count(f, node);
     }
 }

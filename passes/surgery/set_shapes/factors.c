@@ -1,6 +1,7 @@
 /* Follows the changed sizes from a node's inputs to its results. */
 #include "passes/surgery/set_shapes/factors.h"
 
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 
 oo_trace *oo_trace_of(oo_freer *f, const oo_value *value)
@@ -68,7 +69,7 @@ static const oo_factors *find_source(oo_freer *f, const oo_node *node, const oo_
     for (int i = 0; i < node->input_count; i++) {
         const oo_value *input = oo_input(node, i);
         if (oo_factors_on(f, input, back) &&
-            (oo_op_is_elementwise(node->op)
+            (oo_has_trait(node, OO_ELEMENTWISE)
                  ? oo_old_dim(f, input, back) == oo_old_dim(f, value, back)
                  : is_same_axis(f, input, back, value, axis)))
             return oo_factors_on(f, input, back);
@@ -118,36 +119,18 @@ static bool works_along(const oo_node *node, int axis, int rank)
     int64_t first = oo_get_int(node, "axis", -1);
     double along = 0;
     oo_normalize_axis(&first, rank);
-    switch (node->op) {
-    case OO_OP_Hardmax:
-    case OO_OP_LogSoftmax:
-    case OO_OP_Softmax:
-        return node->schema->since < 13 ? axis >= first : axis == first;
-    case OO_OP_LayerNormalization:
-    case OO_OP_RMSNormalization:
+    switch (oo_operator_of(node)->along) {
+    case OO_ALONG_AXIS:
+        return oo_has_old_meaning(node) ? axis >= first : axis == first;
+    case OO_ALONG_AXES_FROM:
         return axis >= first;
-    case OO_OP_LpNormalization:
-    case OO_OP_TopK:
-        return axis == first;
-    case OO_OP_CumProd:
-    case OO_OP_CumSum:
+    case OO_ALONG_AXIS_OPERAND:
         return !oo_operand_number(node, 1, &along) || along == axis || along == axis - rank;
-    case OO_OP_Trilu:
+    case OO_ALONG_LAST_TWO:
         return axis >= rank - 2;
-    case OO_OP_GRU:
-    case OO_OP_LSTM:
-    case OO_OP_RNN:
+    case OO_ALONG_TIME:
         return axis == oo_get_int(node, "layout", 0);
-    case OO_OP_Attention:
-    case OO_OP_AveragePool:
-    case OO_OP_Conv:
-    case OO_OP_ConvTranspose:
-    case OO_OP_DFT:
-    case OO_OP_GroupNormalization:
-    case OO_OP_InstanceNormalization:
-    case OO_OP_LpPool:
-    case OO_OP_LRN:
-    case OO_OP_MaxPool:
+    case OO_ALONG_ALL_BUT_BATCH:
         return axis > 0;
     default:
         return false;
@@ -177,7 +160,7 @@ static int count_heirs(oo_freer *f, const oo_node *node, const oo_factor *factor
 /* With a batch of 1, broadcasting works whichever axes of size 1 it lines up. */
 static bool pairs_samples(oo_freer *f, const oo_node *node, const oo_factor *factor)
 {
-    return oo_op_is_elementwise(node->op) && oo_dim_is(factor->size, 1) && factor->axis == 0 &&
+    return oo_has_trait(node, OO_ELEMENTWISE) && oo_dim_is(factor->size, 1) && factor->axis == 0 &&
            !factor->origin->producer && count_heirs(f, node, factor) > 1;
 }
 
@@ -187,7 +170,7 @@ void oo_require_samples_apart(oo_freer *f, const oo_node *node)
         return;
     for (int i = 0; i < node->input_count; i++) {
         const oo_value *input = oo_input(node, i);
-        for (int axis = 0; !oo_op_ignores_elements(node->op, i) && axis < oo_rank(input); axis++) {
+        for (int axis = 0; !oo_ignores_elements(node, i) && axis < oo_rank(input); axis++) {
             const oo_factors *factors = oo_factors_on(f, input, axis);
             for (int k = 0; factors && k < factors->count; k++) {
                 const oo_factor *factor = &factors->items[k];

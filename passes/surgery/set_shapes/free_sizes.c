@@ -1,6 +1,7 @@
 /* Walks the nodes in order, and compares what inference finds now with what it found before. */
 #include "passes/surgery/set_shapes/free_sizes.h"
 
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 #include "ir/infer/shape_conflict.h"
@@ -35,7 +36,7 @@ static void inherit_history(oo_freer *f, const oo_node *node, const oo_value *va
     oo_trace *trace = oo_trace_of(f, value);
     for (int i = 0; i < node->input_count; i++) {
         const oo_trace *source = oo_trace_of(f, oo_input(node, i));
-        if (oo_op_ignores_elements(node->op, i)) {
+        if (oo_ignores_elements(node, i)) {
             trace->follows |= source->axes != NULL;
             continue;
         }

@@ -1,6 +1,7 @@
 /* Adapts the operands that were made for the old sizes: masks, class tokens, states and bounds. */
 #include "ir/eval/evaluate.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "passes/surgery/set_shapes/factors.h"
 #include "passes/surgery/set_shapes/free_sizes.h"
 
@@ -27,7 +28,7 @@ static const oo_tensor *evaluate(oo_freer *f, oo_arena *arena, const oo_value *v
         return NULL;
     if (constant)
         return oo_tensor_available(f->ctx, constant) ? oo_tensor_load(arena, constant) : NULL;
-    if (!node || --*steps < 0 || !oo_can_evaluate(node->op))
+    if (!node || --*steps < 0 || !oo_can_evaluate(oo_operator_of(node)))
         return NULL;
     const oo_tensor **inputs = OO_NEW_ARRAY(arena, const oo_tensor *, node->input_count);
     const oo_tensor **outputs = OO_NEW_ARRAY(arena, const oo_tensor *, node->output_count);
@@ -74,7 +75,7 @@ static bool is_uniform(oo_freer *f, const oo_value *value, int back, int *steps)
     const oo_node *node = value->producer;
     if (node && node->op == OO_OP_Expand)
         return is_uniform(f, oo_input(node, 0), back, steps);
-    if (!node || !oo_op_is_elementwise(node->op))
+    if (!node || !oo_has_trait(node, OO_ELEMENTWISE))
         return has_period(f, value, back, 1);
     for (int i = 0; i < node->input_count; i++)
         if (oo_input(node, i) && !is_uniform(f, oo_input(node, i), back, steps))
@@ -464,7 +465,7 @@ void oo_free_operands(oo_freer *f, oo_node *node)
         require_axes_kept(f, node);
         break;
     default:
-        if (oo_op_is_elementwise(node->op))
+        if (oo_has_trait(node, OO_ELEMENTWISE))
             fit_all_inputs(f, node, fit_broadcast, -1, 0);
     }
 }

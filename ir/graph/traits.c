@@ -1,0 +1,59 @@
+#include "ir/graph/traits.h"
+
+const oo_operator *oo_named_operator(const oo_node *node)
+{
+    if (node->schema)
+        return oo_standard_operators[node->schema->op];
+    const oo_operator *record = oo_find_operator(oo_node_ctx(node), node->domain, node->op_type);
+    return record && !oo_callee(node) ? record : oo_standard_operators[OO_OP_UNKNOWN];
+}
+
+const oo_operator *oo_foreign_operator(const oo_node *node)
+{
+    const oo_operator *record = oo_named_operator(node);
+    return record->id ? oo_standard_operators[OO_OP_UNKNOWN] : record;
+}
+
+static bool takes_only_indices(const oo_node *node, int index)
+{
+    const uint32_t indices = 1U << OO_INT32 | 1U << OO_INT64 | 1U << OO_BOOL;
+    const oo_formal *formal = node->schema ? oo_schema_input(node->schema, index) : NULL;
+    return formal && formal->tensors && !(formal->tensors & ~indices);
+}
+
+static oo_operand_role recorded_role(const oo_operator *record, int index)
+{
+    return index < OO_MOST_ROLES && record->roles[index] ? record->roles[index]
+                                                         : record->every_role;
+}
+
+oo_operand_role oo_role_of_operand(const oo_node *node, int index)
+{
+    oo_operand_role role = recorded_role(oo_named_operator(node), index);
+    return role != OO_OPERAND_UNREAD && takes_only_indices(node, index) ? OO_OPERAND_INDEX : role;
+}
+
+oo_operand_role oo_role_of_use(const oo_use *use)
+{
+    return oo_role_of_operand(use->node, (int)(use - use->node->inputs));
+}
+
+bool oo_copies_first_operand(const oo_operator *record)
+{
+    return (record->traits & OO_COPIES) && recorded_role(record, 0) == OO_OPERAND_MOVED &&
+           recorded_role(record, 1) != OO_OPERAND_MOVED;
+}
+
+oo_cost oo_cost_of(const oo_operator *record)
+{
+    if (record->cost)
+        return record->cost;
+    if (record->traits & (OO_ELEMENTWISE | OO_COPIES))
+        return OO_COST_CHEAP;
+    return record->traits & OO_REDUCES ? OO_COST_MODERATE : OO_COST_EXPENSIVE;
+}
+
+bool oo_is_composite(const oo_operator *record)
+{
+    return record->has_function ? !(record->traits & OO_CORE) : record->traits & OO_COMPOSITE;
+}

@@ -1,0 +1,41 @@
+/* What the record of a node's operator says of the node. */
+#pragma once
+
+#include "ir/graph/model.h"
+
+/* The record of the operator that the node names, even if the node does not fit it. A call of a
+ * local function, and an operator that nobody knows, have an empty one. */
+const oo_operator *oo_named_operator(const oo_node *node);
+/* The same for a node that is not a standard one that passes can rely on. */
+const oo_operator *oo_foreign_operator(const oo_node *node);
+
+/* The record that holds for the node: empty also where it does not fit a standard operator. */
+static inline const oo_operator *oo_operator_of(const oo_node *node)
+{
+    return node->op ? oo_standard_operators[node->op] : oo_foreign_operator(node);
+}
+
+/* Any of those traits. Accepts NULL. */
+static inline bool oo_has_trait(const oo_node *node, oo_traits traits)
+{
+    return node && (oo_operator_of(node)->traits & traits);
+}
+
+/* Also for the forms from before opset 7. The operands of unknown operators are data. */
+oo_operand_role oo_role_of_operand(const oo_node *node, int index);
+/* The same of a use by a node. */
+oo_operand_role oo_role_of_use(const oo_use *use);
+
+/* The outputs depend on that input's shape and type, not on its elements. */
+static inline bool oo_ignores_elements(const oo_node *node, int index)
+{
+    return index < OO_MOST_ROLES && oo_operator_of(node)->roles[index] == OO_OPERAND_UNREAD;
+}
+
+/* Each element of its results is an element of its first operand. */
+bool oo_copies_first_operand(const oo_operator *record);
+/* Without a cost of its own, what is elementwise or copies is cheap, a reduction is moderate, and
+ * all else is expensive. */
+oo_cost oo_cost_of(const oo_operator *record);
+/* `decompose` lowers it unless told otherwise. */
+bool oo_is_composite(const oo_operator *record);

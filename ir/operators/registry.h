@@ -1,0 +1,32 @@
+/* The operators that a context knows, by domain and name. */
+#pragma once
+
+#include "ir/operators/generated/standard.h"
+
+/* What a user has declared, else a built-in record; NULL if there is none. */
+const oo_operator *oo_find_operator(const oo_ctx *ctx, const char *domain, const char *name);
+/* NULL, "" and "ai.onnx". */
+bool oo_is_default_domain(const char *domain);
+/* As rules spell it: "Relu" or "com.acme.Warp". */
+const char *oo_operator_label(oo_arena *arena, const oo_operator *record);
+
+/* Standard operators have ids, so that code can name them and index by them. */
+
+/* The record of OO_OP_UNKNOWN is empty. */
+extern const oo_operator *const oo_standard_operators[OO_OP_COUNT];
+/* OO_OP_UNKNOWN if the standard has none. */
+oo_op oo_op_named(const char *domain, const char *name);
+const char *oo_op_name(oo_op op);
+/* The version in force at `opset`; NULL if the operator is newer. */
+const oo_schema *oo_schema_at(oo_op op, int64_t opset);
+const oo_schema *oo_schema_newest(oo_op op);
+
+/* Other operators. */
+
+/* The context's own record of an operator outside the standard, to be filled in. At first it is a
+ * copy of the built-in one, or empty. The strings must last as long as the context. */
+oo_operator *oo_declare_operator(oo_ctx *ctx, const char *domain, const char *name);
+/* In the order of their first declaration; NULL past the end. */
+const oo_operator *oo_declared_operator(const oo_ctx *ctx, int index);
+/* It grows with every declaration, after which inference may find more. */
+int oo_declaration_count(const oo_ctx *ctx);
