@@ -16,6 +16,13 @@ const void *oo_api_lend(oo_ctx *ctx, oo_handle_kind kind, const void *object)
     return object;
 }
 
+void oo_api_take_back(oo_ctx *ctx, oo_handle_kind kind, const void *object)
+{
+    const uintptr_t key[] = {kind, (uintptr_t)object};
+    if (object)
+        *oo_map_slot(&ctx->api->handles, key, sizeof key) = NULL;
+}
+
 bool oo_api_is_lent(const oo_ctx *ctx, oo_handle_kind kind, const void *object)
 {
     const uintptr_t key[] = {kind, (uintptr_t)object};
@@ -39,8 +46,7 @@ const void *oo_api_try_lend(oo_ctx *ctx, oo_handle_kind kind, const void *object
     return oo_api_call(ctx, lend, &(loan){ctx, kind, object}) == ONNXOPT_OK ? object : NULL;
 }
 
-/* A NULL that came from running out of memory must not pass for an unknown, nor hide its cause. */
-static bool is_absent(oo_ctx *ctx, const void *handle)
+bool oo_api_is_absent(oo_ctx *ctx, const void *handle)
 {
     if (!handle && ctx->api->error.status == ONNXOPT_ERROR_MEMORY)
         oo_fail_memory(ctx);
@@ -53,14 +59,14 @@ const void *oo_api_take(oo_ctx *ctx, oo_handle_kind kind, const void *handle)
                                         [OO_HANDLE_SPARSE] = "sparse tensor",
                                         [OO_HANDLE_TYPE] = "type",
                                         [OO_HANDLE_DRAFT] = "subgraph"};
-    if (is_absent(ctx, handle) || !oo_api_is_lent(ctx, kind, handle))
+    if (oo_api_is_absent(ctx, handle) || !oo_api_is_lent(ctx, kind, handle))
         oo_fail(ctx, OO_ERROR_USAGE, "a %s is missing, or from another context", names[kind]);
     return handle;
 }
 
 const oo_type *oo_api_take_type(oo_ctx *ctx, const onnxopt_type *type)
 {
-    return is_absent(ctx, type) ? NULL : oo_api_take(ctx, OO_HANDLE_TYPE, type);
+    return oo_api_is_absent(ctx, type) ? NULL : oo_api_take(ctx, OO_HANDLE_TYPE, type);
 }
 
 /* Dimensions are interned, so any one of its leaves tells whose it is. */
@@ -78,7 +84,7 @@ static bool is_own_dim(oo_ctx *ctx, const oo_dim *dim)
 
 const oo_dim *oo_api_take_dim(oo_ctx *ctx, const onnxopt_dim *dim)
 {
-    oo_api_require(ctx, is_absent(ctx, dim) || is_own_dim(ctx, (const oo_dim *)dim),
+    oo_api_require(ctx, oo_api_is_absent(ctx, dim) || is_own_dim(ctx, (const oo_dim *)dim),
                    "a dimension is from another context");
     return (const oo_dim *)dim;
 }

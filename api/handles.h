@@ -19,9 +19,13 @@ typedef enum {
 /* Records that the user has the object, and those that it leads to. Both accept NULL. */
 const void *oo_api_lend(oo_ctx *ctx, oo_handle_kind kind, const void *object);
 bool oo_api_is_lent(const oo_ctx *ctx, oo_handle_kind kind, const void *object);
+/* For one that is about to be freed. */
+void oo_api_take_back(oo_ctx *ctx, oo_handle_kind kind, const void *object);
 /* Lends it from outside oo_api_call; NULL when out of memory. */
 const void *oo_api_try_lend(oo_ctx *ctx, oo_handle_kind kind, const void *object);
 
+/* Fails on a NULL that came from running out of memory, which must not pass for an unknown. */
+bool oo_api_is_absent(oo_ctx *ctx, const void *handle);
 /* The object behind a handle of this context, which may not be NULL. */
 const void *oo_api_take(oo_ctx *ctx, oo_handle_kind kind, const void *handle);
 /* These let NULL stand for unknown. */

@@ -2,34 +2,42 @@
 #include "api/results.h"
 #include "ir/eval/evaluate.h"
 #include "ir/graph/traits.h"
-#include "ir/infer/infer.h"
-#include "passes/lower/decompose/decompose.h"
 #include "passes/manager/rule_groups.h"
+#include "patterns/declared_operators.h"
 
 typedef struct {
     oo_session *session;
     const onnxopt_operator_info *const *result;
 } request;
 
+static const onnxopt_operator_info *describe(oo_run *run, const oo_operator *record)
+{
+    const oo_rule_group *decompositions = oo_rules_of(run, "decompose");
+    const oo_rule_group *gradients = oo_rules_of(run, "grad");
+    const oo_declaration *declared = record->declaration;
+    bool decomposes =
+        (declared ? declared->decompositions : decompositions->by_root[record->id]).count > 0;
+    return OO_PUBLISH(run->ctx, onnxopt_operator_info, .domain = record->domain,
+                      .name = record->name, .is_standard = !declared,
+                      .has_shapes = !declared || decomposes || declared->type_of ||
+                                    (record->traits & OO_ELEMENTWISE),
+                      .can_fold = oo_can_evaluate(record), .has_decomposition = decomposes,
+                      .decomposes_by_default = decomposes && (declared || oo_is_composite(record)),
+                      .has_gradient_rule = declared ? oo_group_names_operator(
+                                                          gradients, record->domain, record->name)
+                                                    : gradients->by_root[record->id].count > 0);
+}
+
 static void list_operators(void *argument)
 {
     request *r = argument;
     oo_ctx *ctx = r->session->ctx;
     oo_run run = {.ctx = ctx, .session = r->session};
-    const oo_rule_group *decompositions = oo_rules_of(&run, "decompose");
-    const oo_rule_group *gradients = oo_rules_of(&run, "grad");
     OO_VEC(const onnxopt_operator_info *) list = {0};
-    for (oo_op op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++) {
-        bool decomposes = decompositions->by_root[op].count > 0;
-        OO_PUSH(ctx->arena, &list,
-                OO_PUBLISH(ctx, onnxopt_operator_info, .domain = "", .name = oo_op_name(op),
-                           .has_shapes = oo_standard_operators[op]->infer != NULL,
-                           .can_fold = oo_can_evaluate(oo_standard_operators[op]),
-                           .has_decomposition = decomposes,
-                           .decomposes_by_default =
-                               decomposes && oo_is_composite(oo_standard_operators[op]),
-                           .has_gradient_rule = gradients->by_root[op].count > 0));
-    }
+    for (oo_op op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
+        OO_PUSH(ctx->arena, &list, describe(&run, oo_standard_operators[op]));
+    for (int i = 0; oo_declared_operator(ctx, i); i++)
+        OO_PUSH(ctx->arena, &list, describe(&run, oo_declared_operator(ctx, i)));
     OO_PUSH(ctx->arena, &list, NULL);
     r->result = list.items;
 }

@@ -79,7 +79,7 @@ static void add_file(void *argument)
     const request *r = argument;
     oo_ctx *ctx = r->context->ctx;
     oo_ruleset *set = rules_for(r);
-    oo_read_rule_file(ctx, set, oo_strdup(ctx->arena, r->name), OO_USER_REWRITES);
+    oo_ruleset_read_file(set, oo_strdup(ctx->arena, r->name), OO_USER_REWRITES);
 }
 
 onnxopt_status onnxopt_add_rule_file(onnxopt_context *context, const char *path)

@@ -94,7 +94,9 @@ static bool build_results(oo_attempt *attempt)
     if (declined(attempt, all))
         return false;
     for (int i = 0; i < root->output_count; i++) {
-        if (!is_needed(root->outputs[i]))
+        bool is_wanted =
+            rewrite->wants_unused_outputs && root->outputs[i] && covers_output(rule, i);
+        if (!is_needed(root->outputs[i]) && !is_wanted)
             continue;
         oo_term result = i < all.count ? all.items[i] : oo_term_value(NULL);
         if (!together)

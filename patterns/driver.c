@@ -127,7 +127,7 @@ static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
     const oo_rewriter *rewriter = d->rewriter;
     oo_builder_mark mark = oo_builder_now(&d->b);
     uint32_t first_built = node->graph->model->node_count;
-    oo_rewrite rewrite = {&d->b, node, d->results.items, rewriter->allowed};
+    oo_rewrite rewrite = {&d->b, node, d->results.items, .allowed = rewriter->allowed};
     const char *why = NULL;
     if (!oo_try_rewrite(rule, &rewrite, rewriter->missed ? &why : NULL)) {
         if (why && rewriter->missed)

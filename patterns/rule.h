@@ -14,8 +14,9 @@ enum {
 typedef struct {
     oo_builder *b; /* placed before the node */
     oo_node *node;
-    oo_value **results; /* to be filled, for each output that has uses */
-    unsigned allowed;   /* the OO_RULE_ flags that this run accepts */
+    oo_value **results;        /* to be filled, for each output that has uses */
+    unsigned allowed;          /* the OO_RULE_ flags that this run accepts */
+    bool wants_unused_outputs; /* as far as the rule covers them */
 } oo_rewrite;
 
 /* One node's step of the backward pass. Its operands are its inputs, and then the values that its
@@ -70,6 +71,10 @@ void oo_ruleset_add_helper(oo_ruleset *set, const oo_helper *helper);
 /* Adds the file's rewrites to `group`, and its decompositions and gradients to theirs. `text` ends
  * with a NUL. Errors give the line and column. */
 void oo_ruleset_parse(oo_ruleset *set, const char *file, const char *text, const char *group);
+/* The same from a file, which may import others. */
+void oo_ruleset_read_file(oo_ruleset *set, const char *path, const char *group);
+/* Declares an operator by what follows the word `operator`. */
+oo_operator *oo_ruleset_parse_operator(oo_ruleset *set, const char *file, const char *text);
 /* A pattern and its clauses, for oo_try_pattern. */
 const struct oo_rule_text *oo_ruleset_parse_pattern(oo_ruleset *set, const char *file,
                                                     const char *text);

@@ -25,7 +25,7 @@ oo_ruleset *oo_ruleset_new(oo_ctx *ctx)
 {
     oo_ruleset *set = OO_NEW(ctx->arena, oo_ruleset);
     set->ctx = ctx;
-    set->groups.arena = set->helpers.arena = ctx->arena;
+    set->groups.arena = set->helpers.arena = set->files.arena = ctx->arena;
     for (int i = 0; i < OO_COUNT(helper_tables); i++)
         for (const oo_helper *helper = helper_tables[i]; helper->name; helper++)
             oo_ruleset_add_helper(set, helper);

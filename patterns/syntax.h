@@ -136,7 +136,7 @@ struct oo_rule_text {
 
 struct oo_ruleset {
     oo_ctx *ctx;
-    oo_map groups, helpers;
+    oo_map groups, helpers, files;
     oo_rule_list all;
     OO_VEC(const char *) helper_names;
     bool reading_builtin;

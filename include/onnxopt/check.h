@@ -39,7 +39,7 @@ typedef struct {
     bool passed;
     const onnxopt_finding *const *findings;
     size_t finding_count;
-    const char *const *omissions; /* each set of inputs that was given up, and why */
+    const char *const *omissions; /* sets of inputs that were given up, and missing kernels */
     size_t omission_count;
     size_t input_sets;   /* how many were tried */
     size_t probed_nodes; /* whose gradients were checked one by one, and passed */

@@ -22,7 +22,7 @@ static bool only_reshapes(const oo_operator *record)
 
 bool oo_can_evaluate(const oo_operator *record)
 {
-    return record->kernel || only_reshapes(record);
+    return (record->kernel && !(record->traits & OO_RANDOM)) || only_reshapes(record);
 }
 
 const oo_tensor *oo_eval_input(const oo_eval *eval, int index)

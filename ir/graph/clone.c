@@ -147,3 +147,53 @@ static oo_graph *clone_graph(oo_cloner *cloner, const oo_graph *graph, oo_node *
     }
     return copy;
 }
+
+static void copy_graph(const oo_graph *graph, oo_graph *copy)
+{
+    oo_arena *scratch = oo_arena_open(oo_graph_ctx(copy));
+    oo_cloner cloner = oo_cloner_new(scratch);
+    copy->notes = graph->notes;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const oo_value *input = graph->inputs.items[i];
+        oo_value *twin = oo_add_input(copy, input->name, input->input->type);
+        *twin->input = *input->input;
+        if (input->initializer)
+            oo_set_initializer(twin, input->initializer);
+        if (input->sparse_initializer)
+            oo_set_sparse_initializer(twin, input->sparse_initializer);
+        oo_clone_bind(&cloner, input, twin);
+    }
+    oo_clone_body(&cloner, graph, copy, NULL);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const oo_output *output = graph->outputs.items[i];
+        oo_add_output(copy, oo_clone_lookup(&cloner, output->use.value), NULL)->info = output->info;
+    }
+    oo_arena_close(scratch);
+}
+
+static void copy_opsets(oo_ctx *ctx, oo_opsets opsets, oo_opsets *copy)
+{
+    for (int i = 0; i < opsets.count; i++)
+        oo_set_opset(ctx, copy, opsets.items[i].domain, opsets.items[i].version);
+}
+
+oo_model *oo_clone_model(const oo_model *model)
+{
+    oo_model *copy = oo_model_new(model->ctx);
+    copy->ir_version = model->ir_version;
+    copy->producer_name = model->producer_name;
+    copy->notes = model->notes;
+    copy_opsets(model->ctx, model->opsets, &copy->opsets);
+    for (int i = 0; i < model->functions.count; i++) {
+        const oo_function *function = model->functions.items[i];
+        oo_function *twin =
+            oo_add_function(copy, function->domain, function->name, function->overload);
+        twin->attr_names = function->attr_names;
+        twin->attr_defaults = function->attr_defaults;
+        twin->notes = function->notes;
+        copy_opsets(model->ctx, function->opsets, &twin->opsets);
+        copy_graph(function->body, twin->body);
+    }
+    copy_graph(model->graph, copy->graph);
+    return copy;
+}

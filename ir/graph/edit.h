@@ -22,6 +22,8 @@ void oo_prune_value(oo_value *value);
 /* The same inputs always give the same outputs, in its subgraphs too. Unknown operators and calls
  * of functions are not taken to be pure. */
 bool oo_node_is_pure(const oo_node *node);
+/* The node itself is known to draw random numbers. */
+bool oo_node_is_random(const oo_node *node);
 /* Appends bytes that are equal for nodes of the same operator, inputs and small attributes; and
  * confirms a match of those. Neither is for nodes with subgraphs. */
 void oo_node_key(oo_buffer *key, const oo_node *node);

@@ -1,25 +1,28 @@
 /* When two nodes compute the same. */
+#include "base/strings.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
+#include <string.h>
+
 enum {
     LARGEST_KEYED_PAYLOAD = 1024
 };
 
-static bool is_random(const oo_node *node)
+bool oo_node_is_random(const oo_node *node)
 {
     double training = 1;
     if (node->op != OO_OP_Dropout)
-        return oo_has_trait(node, OO_RANDOM);
+        return node->insight.is_random || oo_has_trait(node, OO_RANDOM);
     return oo_input(node, 2) &&
            !(oo_constant_number(oo_input(node, 2), &training) && training == 0);
 }
 
 bool oo_node_is_pure(const oo_node *node)
 {
-    if (node->op == OO_OP_UNKNOWN || is_random(node))
+    if (node->op ? oo_node_is_random(node) : !node->insight.is_pure)
         return false;
     OO_FOR_EACH_SUBGRAPH (subgraph, node)
         OO_FOR_EACH_NODE (inner, subgraph)
@@ -63,6 +66,8 @@ static bool swaps_inputs(const oo_node *node)
 void oo_node_key(oo_buffer *key, const oo_node *node)
 {
     oo_append(key, &node->op, sizeof node->op);
+    if (!node->op)
+        oo_append(key, node->op_type, strlen(node->op_type) + 1);
     int swap = swaps_inputs(node);
     for (int i = 0; i < node->input_count; i++) {
         uint32_t id = input_id(node, i ^ swap);
@@ -76,9 +81,23 @@ void oo_node_key(oo_buffer *key, const oo_node *node)
     }
 }
 
+/* Without a schema there are no defaults, so both must spell out the same attributes. */
+static bool same_declared_operation(const oo_node *a, const oo_node *b)
+{
+    if (!oo_operator_of(a)->declaration || oo_operator_of(a) != oo_operator_of(b) ||
+        !oo_same_text(a->overload, b->overload) || a->attr_count != b->attr_count)
+        return false;
+    for (int i = 0; i < a->attr_count; i++) {
+        const oo_attr *other = oo_find_attr(b, a->attrs[i].name);
+        if (!other || !oo_attr_equal(oo_node_ctx(a), &a->attrs[i], other))
+            return false;
+    }
+    return true;
+}
+
 bool oo_nodes_equivalent(const oo_node *a, const oo_node *b)
 {
-    if (!a->op || a->op != b->op || a->schema != b->schema || a->input_count != b->input_count ||
+    if (a->op != b->op || a->schema != b->schema || a->input_count != b->input_count ||
         a->output_count != b->output_count)
         return false;
     int swap = swaps_inputs(a) != swaps_inputs(b);
@@ -88,6 +107,8 @@ bool oo_nodes_equivalent(const oo_node *a, const oo_node *b)
     for (int i = 0; i < a->output_count; i++)
         if (!a->outputs[i] != !b->outputs[i])
             return false;
+    if (!a->op)
+        return same_declared_operation(a, b);
     for (int i = 0; i < a->schema->attr_count; i++) {
         const oo_attr *left = oo_get_attr(a, a->schema->attrs[i].value.name);
         const oo_attr *right = oo_get_attr(b, a->schema->attrs[i].value.name);

@@ -77,6 +77,12 @@ struct oo_value {
     const oo_dim *const *contents; /* each element of a small integer or bool tensor */
 };
 
+/* What inference has found out about a node of a declared operator. */
+typedef struct {
+    bool has_types : 1; /* its results' types are more than the model's word */
+    bool is_pure : 1, is_random : 1;
+} oo_insight;
+
 struct oo_node {
     /* What every walk reads comes first, to share a cache line. */
     oo_node *next;
@@ -85,6 +91,7 @@ struct oo_node {
     bool has_subgraphs;
     bool stale; /* inference has not seen it as it is now; set it with oo_make_stale */
     bool removed;
+    oo_insight insight;
     oo_use *inputs;
     oo_value **outputs; /* NULL for an omitted one */
     int input_count, output_count, attr_count;

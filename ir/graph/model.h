@@ -42,6 +42,8 @@ struct oo_model {
     struct oo_sizes *sizes; /* what holds of the inputs' sizes: see ir/infer/sizes.h */
     uint64_t edits;         /* grows with every change */
     uint64_t findings; /* grows whenever inference finds something else of a value than before */
+    int known_declarations; /* oo_declaration_count, as of the last inference */
+    int bodies_being_built; /* by inference, for declared operators */
     uint32_t value_count, node_count, sort_epoch;
     /* Kept apart from names and notes, so that a walk over a graph reads memory in order. */
     oo_arena *node_arena, *value_arena;

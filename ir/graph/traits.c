@@ -21,7 +21,7 @@ static bool takes_only_indices(const oo_node *node, int index)
     return formal && formal->tensors && !(formal->tensors & ~indices);
 }
 
-static oo_operand_role recorded_role(const oo_operator *record, int index)
+oo_operand_role oo_recorded_role(const oo_operator *record, int index)
 {
     return index < OO_MOST_ROLES && record->roles[index] ? record->roles[index]
                                                          : record->every_role;
@@ -29,7 +29,7 @@ static oo_operand_role recorded_role(const oo_operator *record, int index)
 
 oo_operand_role oo_role_of_operand(const oo_node *node, int index)
 {
-    oo_operand_role role = recorded_role(oo_named_operator(node), index);
+    oo_operand_role role = oo_recorded_role(oo_named_operator(node), index);
     return role != OO_OPERAND_UNREAD && takes_only_indices(node, index) ? OO_OPERAND_INDEX : role;
 }
 
@@ -40,8 +40,8 @@ oo_operand_role oo_role_of_use(const oo_use *use)
 
 bool oo_copies_first_operand(const oo_operator *record)
 {
-    return (record->traits & OO_COPIES) && recorded_role(record, 0) == OO_OPERAND_MOVED &&
-           recorded_role(record, 1) != OO_OPERAND_MOVED;
+    return (record->traits & OO_COPIES) && oo_recorded_role(record, 0) == OO_OPERAND_MOVED &&
+           oo_recorded_role(record, 1) != OO_OPERAND_MOVED;
 }
 
 oo_cost oo_cost_of(const oo_operator *record)

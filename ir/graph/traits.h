@@ -21,6 +21,7 @@ static inline bool oo_has_trait(const oo_node *node, oo_traits traits)
     return node && (oo_operator_of(node)->traits & traits);
 }
 
+oo_operand_role oo_recorded_role(const oo_operator *record, int index);
 /* Also for the forms from before opset 7. The operands of unknown operators are data. */
 oo_operand_role oo_role_of_operand(const oo_node *node, int index);
 /* The same of a use by a node. */

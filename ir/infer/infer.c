@@ -67,7 +67,7 @@ static void run_rule(oo_site *site)
     const oo_function *callee = node->op ? NULL : oo_callee(node);
     if (callee)
         oo_infer_call(site, callee);
-    else if (!node->op)
+    else if (!node->op) /* a declared operator's rule goes on from there */
         infer_unknown_operator(site);
     if (record->infer)
         record->infer(site);
@@ -95,6 +95,7 @@ static void infer_node(oo_inference *inference, oo_node *original)
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             oo_record_elements(node->outputs[i], &site.results[i]);
+    original->insight = inference->frame ? (oo_insight){0} : site.insight;
     original->stale = false;
 }
 
@@ -124,6 +125,9 @@ void oo_infer_graph(oo_inference *inference, oo_graph *graph)
 
 void oo_infer_model(oo_model *model)
 {
+    if (model->known_declarations != oo_declaration_count(model->ctx))
+        oo_invalidate_inference(model);
+    model->known_declarations = oo_declaration_count(model->ctx);
     oo_inference inference = {.ctx = model->ctx, .call_budget = CALL_BUDGET};
     for (int i = 0; i < model->graph->inputs.count; i++)
         oo_infer_source(model->graph->inputs.items[i]);

@@ -52,6 +52,9 @@ oo_finding oo_declared_finding(const oo_value *value);
 const oo_type *oo_common_type(oo_ctx *ctx, const oo_type *a, const oo_type *b);
 /* Yields what is known of a graph's output, less those sizes. */
 void oo_yield_graph_output(oo_site *site, int output, const oo_graph *graph, int index);
+/* The same of the elements alone, of any value that the graph can see. */
+void oo_yield_inner_elements(oo_site *site, int output, const oo_graph *graph,
+                             const oo_value *value);
 /* With `map` applied to every size, at any depth; the type itself if that changes nothing. */
 typedef const oo_dim *oo_dim_map(oo_ctx *ctx, const oo_dim *dim, const void *argument);
 const oo_type *oo_map_dims(oo_ctx *ctx, const oo_type *type, oo_dim_map *map, const void *argument);

@@ -30,6 +30,7 @@ typedef struct oo_site {
     const oo_node *node;
     oo_finding *results;
     oo_inference *inference;
+    oo_insight insight; /* for the rule of a declared operator to fill */
 } oo_site;
 
 /* Lists. An unranked one stays so, whatever is pushed. */

@@ -134,6 +134,12 @@ void oo_yield_graph_output(oo_site *site, int output, const oo_graph *graph, int
     if (!value || output >= site->node->output_count)
         return;
     oo_yield_type(site, output, oo_type_outside(site->ctx, value->type, graph));
+    oo_yield_inner_elements(site, output, graph, value);
+}
+
+void oo_yield_inner_elements(oo_site *site, int output, const oo_graph *graph,
+                             const oo_value *value)
+{
     site->results[output].known = value->known;
     if (!value->contents)
         return;

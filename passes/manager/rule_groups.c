@@ -1,6 +1,5 @@
 #include "passes/manager/rule_groups.h"
 
-#include "io/files/file_source.h"
 #include "passes/manager/explain.h"
 
 #include <string.h>
@@ -14,29 +13,6 @@ static const oo_rule *const native_tables[] = {
 #include "generated/oo_rule.list"
 #undef OO_REGISTERED
 };
-
-enum {
-    LARGEST_RULE_FILE = 16 << 20
-};
-
-void oo_read_rule_file(oo_ctx *ctx, oo_ruleset *set, const char *path, const char *group)
-{
-    uint64_t size = 0;
-    const oo_source *source = oo_file_source(ctx, path, &size);
-    if (size > LARGEST_RULE_FILE)
-        oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_LIMIT,
-                                      .file = path,
-                                      .message = "a rule file is larger than the limit of 16 MiB"});
-    char *text = oo_alloc_array(ctx->arena, size + 1, 1);
-    source->read(ctx, source, 0, size, text);
-    if (strlen(text) != size)
-        oo_raise(ctx,
-                 (oo_diagnostic){.status = OO_ERROR_MODEL,
-                                 .file = path,
-                                 .message = "this is not a rule file: it is binary, or UTF-16 text",
-                                 .hint = "save rules as UTF-8"});
-    oo_ruleset_parse(set, path, text, group);
-}
 
 oo_ruleset *oo_session_rules(oo_session *session)
 {

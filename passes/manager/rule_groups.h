@@ -18,5 +18,3 @@ oo_rule_names oo_skippable_rules(oo_run *run, const oo_pass *pass);
 oo_rewriter oo_rewriter_for(oo_run *run, const oo_rule_group *rules, unsigned allowed);
 /* Rewrites the main graph with a group, less the rules that the pass's `skip=` names. */
 void oo_apply_rules(oo_run *run, const char *group, unsigned allowed);
-/* Reads a rule file into a set, with its rewrites in `group`. */
-void oo_read_rule_file(oo_ctx *ctx, oo_ruleset *set, const char *path, const char *group);

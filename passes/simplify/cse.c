@@ -158,7 +158,7 @@ const oo_pass oo_pass_cse = {
     .name = "cse",
     .summary = "merge nodes that compute the same value, and equal small constants",
     .details = "A subgraph reuses what the graphs around it have computed. Parameters, random "
-               "operators, unknown operators and quantization nodes are never merged.",
+               "operators, undeclared operators and quantization nodes are never merged.",
     .options = options,
     .run = run_cse,
     .weights = OO_REWRITES_WEIGHTS,

@@ -61,7 +61,7 @@ static void declare_graph(oo_graph *graph, void *counts)
         declare(graph->model, graph->inputs.items[i]->input, graph->inputs.items[i]->type);
     OO_FOR_EACH_NODE (node, graph)
         for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] && (node->op != OO_OP_UNKNOWN || oo_callee(node)))
+            if (node->outputs[i] && (node->op || node->insight.has_types || oo_callee(node)))
                 declare_value(node->outputs[i], counts);
     for (int i = 0; i < graph->outputs.count; i++) {
         oo_output *output = graph->outputs.items[i];

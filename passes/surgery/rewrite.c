@@ -1,5 +1,6 @@
 /* Applies the user's rules, or only lists where they would apply. */
 #include "ir/graph/verify.h"
+#include "ir/infer/infer.h"
 #include "passes/manager/exact_option.h"
 #include "passes/manager/rule_groups.h"
 #include "passes/manager/session.h"
@@ -15,7 +16,7 @@ static const oo_rule_group *chosen_rules(oo_run *run)
     const char *group = oo_buffer_text(&name);
     void **loaded = oo_map_name_slot(&run->session->loaded_rule_groups, group);
     for (int i = 0; !*loaded && oo_argument_at(run, "rules", i); i++)
-        oo_read_rule_file(run->ctx, set, oo_argument_at(run, "rules", i)->text, group);
+        oo_ruleset_read_file(set, oo_argument_at(run, "rules", i)->text, group);
     return *loaded = oo_ruleset_group(set, group);
 }
 
@@ -58,6 +59,7 @@ static void rewrite(oo_run *run)
             (oo_diagnostic){.status = OO_ERROR_PASS,
                             .message = "rewrite: there is no rule to apply",
                             .hint = "name a file of `rule` items, as in rewrite(rules=my.rules)"});
+    oo_infer_model(run->model); /* the files may have declared operators */
     check_rule_names(run, rules, "skip");
     check_rule_names(run, rules, "only");
     oo_rewriter rewriter = oo_rewriter_for(run, rules, oo_allowed_rules(run));

@@ -219,7 +219,7 @@ static const oo_expr *parse_call(oo_parser *p)
     if (oo_rule_token_is(name, "d") || oo_rule_token_is(name, "has_d"))
         return parse_gradient(p, name);
     oo_expr *call = oo_new_expr(p, OO_EXPR_OUTPUTS);
-    call->function = oo_map_get(&p->functions, name.start, name.length);
+    call->function = oo_find_definition(p->visible, name)->function;
     call->helper = oo_map_get(&p->set->helpers, name.start, name.length);
     int arity = 2;
     if (call->function) {

@@ -1,5 +1,8 @@
 /* The items of a rule file: rewrites, decompositions, gradients and functions. */
+#include "patterns/declared_operators.h"
 #include "patterns/parse/parser.h"
+
+#include <string.h>
 
 static int declare(oo_parser *p, oo_token name)
 {
@@ -53,7 +56,7 @@ static void parse_conditions(oo_parser *p)
     } while (oo_lex_accept(&p->lexer, ","));
 }
 
-static bool parse_clause(oo_parser *p)
+bool oo_parse_clause(oo_parser *p)
 {
     if (oo_lex_accept(&p->lexer, "let"))
         parse_let(p);
@@ -86,10 +89,11 @@ static bool is_root(const oo_pattern *pattern)
            (pattern->kind == OO_PATTERN_NODE && !pattern->output && !pattern->sole_use);
 }
 
-static void parse_head(oo_parser *p)
+void oo_parse_root(oo_parser *p)
 {
     oo_token first = p->lexer.token;
-    if (first.kind == OO_TOKEN_NAME && !oo_names_operator(first) && *first.start != '$')
+    if (first.kind == OO_TOKEN_NAME && !oo_names_operator(first) && *first.start != '$' &&
+        !oo_starts_named_pattern(p))
         parse_outputs(p);
     else
         p->rule->output_count = 1;
@@ -97,11 +101,16 @@ static void parse_head(oo_parser *p)
     p->rule->pattern = oo_parse_pattern(p);
     if (!is_root(p->rule->pattern) || (p->in_gradient && p->rule->pattern->kind != OO_PATTERN_NODE))
         oo_lex_fail(&p->lexer, first, "a pattern starts with an operator, without [] or !");
-    while (parse_clause(p))
+}
+
+static void parse_head(oo_parser *p)
+{
+    oo_parse_root(p);
+    while (oo_parse_clause(p))
         continue;
 }
 
-static void parse_results(oo_parser *p)
+void oo_parse_results(oo_parser *p)
 {
     oo_token arrow = p->lexer.token;
     oo_lex_expect(&p->lexer, "=>");
@@ -161,10 +170,9 @@ static void parse_function(oo_parser *p)
     }
     oo_lex_expect(&p->lexer, "=");
     OO_PUSH(p->arena, &p->rule->results, oo_parse_expression(p));
-    void **slot = oo_map_slot(&p->functions, name.start, name.length);
-    if (*slot)
-        oo_lex_fail(&p->lexer, name, "%.*s is defined twice", name.length, name.start);
-    *slot = p->rule;
+    oo_definition definition = {.name = oo_token_text(&p->lexer, name), .function = p->rule};
+    oo_add_definition(&p->lexer, name, &p->visible,
+                      oo_memdup(p->arena, &definition, sizeof definition));
 }
 
 static const char *root_name(const oo_pattern *pattern)
@@ -173,49 +181,48 @@ static const char *root_name(const oo_pattern *pattern)
                                             : root_name(pattern->parts.items[0]);
 }
 
-static void parse_rule(oo_parser *p, const char *group)
+void oo_add_parsed_rule(oo_parser *p, const oo_rule *head)
 {
-    oo_rule *rule = OO_NEW(p->arena, oo_rule);
-    if (oo_lex_accept(&p->lexer, "rule")) {
-        rule->name = oo_token_text(&p->lexer, oo_parse_variable(p));
-        rule->group = group;
-        rule->flags = parse_flags(p);
-        oo_lex_expect(&p->lexer, "{");
-        parse_head(p);
-        parse_results(p);
-        oo_lex_expect(&p->lexer, "}");
-    } else if (oo_lex_accept(&p->lexer, "decompose")) {
-        rule->group = "decompose";
-        parse_head(p);
-        parse_results(p);
-    } else if (oo_lex_accept(&p->lexer, "grad")) {
-        rule->group = "grad";
-        p->in_gradient = true;
-        parse_head(p);
-        oo_lex_expect(&p->lexer, "{");
-        while (!oo_lex_accept(&p->lexer, "}"))
-            if (!parse_clause(p))
-                parse_gradient_line(p);
-    } else {
-        oo_lex_fail_expected(&p->lexer, "rule, decompose, grad or def");
-    }
+    oo_rule *rule = oo_memdup(p->arena, head, sizeof *head);
     if (!rule->name)
         rule->name = oo_format(p->arena, "%s %s", rule->group, root_name(p->rule->pattern));
     rule->text = p->rule;
     rule->from_user = !p->set->reading_builtin;
     oo_ruleset_add(p->set, rule);
+    if (strcmp(rule->group, "decompose") == 0)
+        oo_declare_decomposed(p->set->ctx, rule);
 }
 
-static oo_parser open_parser(oo_ruleset *set, const char *file, const char *text)
+static void parse_rule(oo_parser *p, const char *group)
 {
-    oo_arena *arena = set->ctx->arena;
-    return (oo_parser){.lexer = oo_lexer_new(set->ctx, oo_strdup(arena, file), text),
-                       .arena = arena,
-                       .set = set,
-                       .functions = {.arena = arena}};
+    oo_rule rule = {0};
+    if (oo_lex_accept(&p->lexer, "rule")) {
+        rule.name = oo_token_text(&p->lexer, oo_parse_variable(p));
+        rule.group = group;
+        rule.flags = parse_flags(p);
+        oo_lex_expect(&p->lexer, "{");
+        parse_head(p);
+        oo_parse_results(p);
+        oo_lex_expect(&p->lexer, "}");
+    } else if (oo_lex_accept(&p->lexer, "decompose")) {
+        rule.group = "decompose";
+        parse_head(p);
+        oo_parse_results(p);
+    } else if (oo_lex_accept(&p->lexer, "grad")) {
+        rule.group = "grad";
+        p->in_gradient = true;
+        parse_head(p);
+        oo_lex_expect(&p->lexer, "{");
+        while (!oo_lex_accept(&p->lexer, "}"))
+            if (!oo_parse_clause(p))
+                parse_gradient_line(p);
+    } else {
+        oo_lex_fail_expected(&p->lexer, "rule, decompose, grad, operator, pattern, def or import");
+    }
+    oo_add_parsed_rule(p, &rule);
 }
 
-static void start_item(oo_parser *p)
+void oo_start_item(oo_parser *p)
 {
     p->rule = OO_NEW(p->arena, oo_rule_text);
     p->rule->file = p->lexer.file;
@@ -224,24 +231,15 @@ static void start_item(oo_parser *p)
     p->pattern_size = 0;
 }
 
-void oo_ruleset_parse(oo_ruleset *set, const char *file, const char *text, const char *group)
+void oo_parse_item(oo_parser *p, const char *group)
 {
-    oo_parser p = open_parser(set, file, text);
-    while (p.lexer.token.kind != OO_TOKEN_END) {
-        start_item(&p);
-        if (oo_lex_accept(&p.lexer, "def"))
-            parse_function(&p);
-        else
-            parse_rule(&p, group);
-    }
-}
-
-const oo_rule_text *oo_ruleset_parse_pattern(oo_ruleset *set, const char *file, const char *text)
-{
-    oo_parser p = open_parser(set, file, text);
-    start_item(&p);
-    parse_head(&p);
-    if (p.lexer.token.kind != OO_TOKEN_END)
-        oo_lex_fail_expected(&p.lexer, "the end of the pattern");
-    return p.rule;
+    oo_start_item(p);
+    if (oo_lex_accept(&p->lexer, "def"))
+        parse_function(p);
+    else if (oo_lex_accept(&p->lexer, "pattern"))
+        oo_parse_pattern_definition(p);
+    else if (oo_lex_accept(&p->lexer, "operator"))
+        oo_parse_operator_item(p, false);
+    else
+        parse_rule(p, group);
 }

@@ -4,11 +4,35 @@ enum {
     LARGEST_PATTERN = 256
 };
 
-static oo_pattern *new_pattern(oo_parser *p, oo_pattern_kind kind)
+static void grow(oo_parser *p, int parts)
 {
-    if (++p->pattern_size > LARGEST_PATTERN)
+    p->pattern_size += parts;
+    if (p->pattern_size > LARGEST_PATTERN)
         oo_lex_fail(&p->lexer, p->lexer.token, "this pattern has more parts than the limit of %d",
                     LARGEST_PATTERN);
+}
+
+static int size_of(const oo_pattern *pattern)
+{
+    int size = 1;
+    for (int i = 0; i < pattern->parts.count; i++)
+        size += size_of(pattern->parts.items[i]);
+    return size;
+}
+
+bool oo_pattern_binds(const oo_pattern *pattern, int slot)
+{
+    bool binds = pattern->slot == slot || pattern->rest_slot == slot;
+    for (int i = 0; i < pattern->attrs.count; i++)
+        binds |= pattern->attrs.items[i].slot == slot;
+    for (int i = 0; i < pattern->parts.count; i++)
+        binds |= oo_pattern_binds(pattern->parts.items[i], slot);
+    return binds;
+}
+
+oo_pattern *oo_new_pattern(oo_parser *p, oo_pattern_kind kind)
+{
+    grow(p, 1);
     oo_pattern *pattern = OO_NEW(p->arena, oo_pattern);
     pattern->kind = kind;
     pattern->slot = pattern->rest_slot = OO_NO_SLOT;
@@ -24,6 +48,16 @@ static int parse_binding(oo_parser *p)
     if (slot != OO_NO_SLOT && p->rule->slots.items[slot].output >= 0)
         oo_lex_fail(&p->lexer, name, "this name is one of the root's outputs");
     return slot == OO_NO_SLOT ? oo_add_slot(p, name) : slot;
+}
+
+/* The same where a named pattern's parameter can only be given a name. */
+static int parse_plain_binding(oo_parser *p)
+{
+    const oo_pattern *argument = oo_argument_for(p, p->lexer.token);
+    if (argument && argument->kind != OO_PATTERN_ANY)
+        oo_lex_fail(&p->lexer, p->lexer.token, "a use of this pattern must give a name for %.*s",
+                    p->lexer.token.length, p->lexer.token.start);
+    return parse_binding(p);
 }
 
 static bool parse_constant(oo_parser *p, oo_term *constant)
@@ -49,14 +83,19 @@ static void parse_attrs(oo_parser *p, oo_pattern *node)
         if (oo_lex_accept(&p->lexer, "...")) {
             node->any_other_attrs = true;
             if (*p->lexer.token.start == '@')
-                node->rest_slot = parse_binding(p);
+                node->rest_slot = parse_plain_binding(p);
             continue;
         }
         oo_attr_pattern attr = {.name = oo_parse_attr_name(p, node->ops.items[0].op),
                                 .slot = OO_NO_SLOT};
         oo_lex_expect(&p->lexer, "=");
-        if (!parse_constant(p, &attr.required)) {
-            attr.slot = parse_binding(p);
+        const oo_pattern *argument = oo_argument_for(p, p->lexer.token);
+        if (argument && argument->kind == OO_PATTERN_LITERAL) {
+            attr.required = argument->literal;
+            OO_PUSH(p->arena, &node->attrs, attr);
+            attr.slot = parse_binding(p); /* for the pattern's clauses */
+        } else if (!parse_constant(p, &attr.required)) {
+            attr.slot = parse_plain_binding(p);
             if (attr.slot == OO_NO_SLOT)
                 attr.slot = oo_add_slot(p, (oo_token){0});
         }
@@ -67,7 +106,7 @@ static void parse_attrs(oo_parser *p, oo_pattern *node)
 
 static void parse_operator_class(oo_parser *p, oo_pattern *node)
 {
-    node->rest_slot = parse_binding(p);
+    node->rest_slot = parse_plain_binding(p);
     node->any_other_attrs = true;
     oo_lex_expect(&p->lexer, "{");
     do {
@@ -90,13 +129,15 @@ static void parse_inputs(oo_parser *p, oo_pattern *node)
             oo_lex_expect(&p->lexer, ",");
         }
         const oo_pattern *input = oo_parse_pattern(p);
+        if (p->stated_roles && p->nesting == 1 && oo_lex_accept(&p->lexer, ":"))
+            oo_parse_role(p, node->parts.count, input);
         OO_PUSH(p->arena, &node->parts, input);
     }
 }
 
 static oo_pattern *parse_node(oo_parser *p)
 {
-    oo_pattern *node = new_pattern(p, OO_PATTERN_NODE);
+    oo_pattern *node = oo_new_pattern(p, OO_PATTERN_NODE);
     if (*p->lexer.token.start == '$')
         parse_operator_class(p, node);
     else
@@ -114,24 +155,13 @@ static oo_pattern *parse_node(oo_parser *p)
     return node;
 }
 
-static const oo_pattern *parse_alternative(oo_parser *p)
+static oo_pattern *parse_alternative(oo_parser *p);
+
+static oo_pattern *parse_name(oo_parser *p)
 {
-    oo_term literal;
-    if (oo_lex_accept(&p->lexer, "(")) {
-        const oo_pattern *inner = oo_parse_pattern(p);
-        oo_lex_expect(&p->lexer, ")");
-        return inner;
-    }
-    if (oo_names_operator(p->lexer.token) || *p->lexer.token.start == '$')
-        return parse_node(p);
-    if (parse_constant(p, &literal)) {
-        oo_pattern *constant = new_pattern(p, OO_PATTERN_LITERAL);
-        constant->literal = literal;
-        return constant;
-    }
-    if (p->lexer.token.kind != OO_TOKEN_NAME)
-        oo_lex_fail_expected(&p->lexer, "a pattern");
-    oo_pattern *named = new_pattern(p, OO_PATTERN_ANY);
+    oo_token name = p->lexer.token;
+    const oo_pattern *argument = oo_argument_for(p, name);
+    oo_pattern *named = oo_new_pattern(p, OO_PATTERN_ANY);
     named->slot = parse_binding(p);
     if (oo_lex_accept(&p->lexer, "=")) { /* one alternative, so that any pattern can be named */
         named->kind = OO_PATTERN_EITHER;
@@ -143,15 +173,45 @@ static const oo_pattern *parse_alternative(oo_parser *p)
         named->optional = oo_lex_accept(&p->lexer, "?");
         named->variadic = !named->optional && oo_lex_accept(&p->lexer, "...");
     }
+    if (argument && argument->kind == OO_PATTERN_ANY) {
+        named->optional |= argument->optional && !named->variadic;
+    } else if (argument) {
+        if (named->kind == OO_PATTERN_EITHER || named->variadic)
+            oo_lex_fail(&p->lexer, name, "a use of this pattern must give a name for %.*s",
+                        name.length, name.start);
+        named->kind = OO_PATTERN_EITHER;
+        OO_PUSH(p->arena, &named->parts, argument);
+        grow(p, size_of(argument));
+    }
     return named;
 }
 
-const oo_pattern *oo_parse_pattern(oo_parser *p)
+static oo_pattern *parse_alternative(oo_parser *p)
+{
+    oo_term literal;
+    if (oo_lex_accept(&p->lexer, "(")) {
+        oo_pattern *inner = oo_parse_pattern(p);
+        oo_lex_expect(&p->lexer, ")");
+        return inner;
+    }
+    if (oo_names_operator(p->lexer.token) || *p->lexer.token.start == '$')
+        return parse_node(p);
+    if (parse_constant(p, &literal)) {
+        oo_pattern *constant = oo_new_pattern(p, OO_PATTERN_LITERAL);
+        constant->literal = literal;
+        return constant;
+    }
+    if (p->lexer.token.kind != OO_TOKEN_NAME)
+        oo_lex_fail_expected(&p->lexer, "a pattern");
+    return oo_starts_named_pattern(p) ? oo_parse_named_pattern(p) : parse_name(p);
+}
+
+oo_pattern *oo_parse_pattern(oo_parser *p)
 {
     oo_parser_descend(p);
-    const oo_pattern *pattern = parse_alternative(p);
+    oo_pattern *pattern = parse_alternative(p);
     if (oo_rule_token_is(p->lexer.token, "|")) {
-        oo_pattern *either = new_pattern(p, OO_PATTERN_EITHER);
+        oo_pattern *either = oo_new_pattern(p, OO_PATTERN_EITHER);
         OO_PUSH(p->arena, &either->parts, pattern);
         while (oo_lex_accept(&p->lexer, "|")) {
             pattern = parse_alternative(p);

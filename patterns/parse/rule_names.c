@@ -116,10 +116,11 @@ oo_token oo_parse_variable(oo_parser *p)
 
 int oo_find_slot(const oo_parser *p, oo_token name)
 {
-    for (int i = p->rule->slots.count - 1; i >= 0; i--)
+    for (int i = p->rule->slots.count - 1; i >= p->scope.first_slot; i--)
         if (p->rule->slots.items[i].name && oo_rule_token_is(name, p->rule->slots.items[i].name))
             return i;
-    return OO_NO_SLOT;
+    const oo_pattern *argument = oo_argument_for(p, name);
+    return argument ? argument->slot : OO_NO_SLOT;
 }
 
 int oo_add_slot(oo_parser *p, oo_token name)

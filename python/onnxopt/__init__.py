@@ -1,6 +1,6 @@
 """Graph rewrites and automatic differentiation for ONNX models.
 
-`onnxopt.torch` and `onnxopt.testing` are imported by name.
+`onnxopt.graph`, `onnxopt.torch` and `onnxopt.testing` are imported by name.
 """
 
 from typing import TYPE_CHECKING

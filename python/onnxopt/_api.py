@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
-from ._extensions import Extensions, FilePath, Paths
+from ._extensions import Extensions, FilePath, Operators, Paths
 from ._library import Context
 
 
@@ -46,8 +46,7 @@ def quoted(name: FilePath) -> str:
 @contextmanager
 def opened(model: Model, extensions: Extensions) -> Iterator[Context]:
     """A context that holds the model. The files of the block appear at its end, if it succeeds."""
-    with Context() as context:
-        extensions.add_to(context)
+    with Context() as context, extensions.added_to(context):
         context.load(source_of(model))
         with context.outputs_together():
             yield context
@@ -61,6 +60,7 @@ def run(
     rules: Paths = ...,
     *,
     plugins: Paths = ...,
+    operators: Operators = ...,
 ) -> bytes: ...
 @overload
 def run(
@@ -70,14 +70,27 @@ def run(
     rules: Paths = ...,
     *,
     plugins: Paths = ...,
+    operators: Operators = ...,
 ) -> _Proto: ...
 @overload
 def run(
-    model: Model, pipeline: str, output: FilePath, rules: Paths = ..., *, plugins: Paths = ...
+    model: Model,
+    pipeline: str,
+    output: FilePath,
+    rules: Paths = ...,
+    *,
+    plugins: Paths = ...,
+    operators: Operators = ...,
 ) -> Path: ...
 @overload
 def run(
-    model: Model, pipeline: str = ..., *, output: FilePath, rules: Paths = ..., plugins: Paths = ...
+    model: Model,
+    pipeline: str = ...,
+    *,
+    output: FilePath,
+    rules: Paths = ...,
+    plugins: Paths = ...,
+    operators: Operators = ...,
 ) -> Path: ...
 def run(
     model: Model,
@@ -86,15 +99,17 @@ def run(
     rules: Paths = None,
     *,
     plugins: Paths = None,
+    operators: Operators = None,
 ) -> Any:
     """Runs a pipeline, spelled as on the command line.
 
-    `rules` names rule files, and `plugins` shared libraries, whose code is run.
+    `rules` names rule files, and `plugins` shared libraries, whose code is run. `operators` has
+    declarations, as text or as `onnxopt.graph.Operator`.
 
     With `output` it writes that file and returns its path; from path to path the weights are
     streamed. Otherwise a ModelProto gives a new ModelProto, and anything else gives bytes.
     """
-    with opened(model, Extensions(rules, plugins)) as context:
+    with opened(model, Extensions(rules, plugins, operators)) as context:
         context.run(pipeline)
         if output is not None:
             context.save(output)
@@ -115,9 +130,10 @@ def summary(
     rules: Paths = None,
     *,
     plugins: Paths = None,
+    operators: Operators = None,
 ) -> dict[str, Any]:
     """As `run`, but returns what happened: "before", "after", "rules" and "notes"."""
-    with opened(model, Extensions(rules, plugins)) as context:
+    with opened(model, Extensions(rules, plugins, operators)) as context:
         facts = context.run_with_summary(pipeline)
         if output is not None:
             context.save(output)
@@ -137,6 +153,5 @@ def signature(model: Model) -> dict[str, Any] | None:
 
 def passes(*, plugins: Paths = None) -> dict[str, str]:
     """The name and summary of each pass."""
-    with Context() as context:
-        Extensions(plugins=plugins).add_to(context)
+    with Context() as context, Extensions(plugins=plugins).added_to(context):
         return context.passes()

@@ -10,7 +10,7 @@ from pathlib import Path
 from ._api import Model, opened
 from ._compare import Difference
 from ._errors import Error
-from ._extensions import Extensions, FilePath, Paths
+from ._extensions import Extensions, FilePath, Operators, Paths
 from ._library import _c, _c_string
 from ._structs import Size, read_struct
 
@@ -33,7 +33,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`omissions` has each set of inputs that the check gave up, and why."""
+    """`omissions` has each set of inputs that was given up, and each missing kernel."""
 
     passed: bool
     findings: tuple[Finding, ...]
@@ -73,6 +73,7 @@ def check(
     rules: Paths = None,
     *,
     plugins: Paths = None,
+    operators: Operators = None,
     inputs: FilePath | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -84,7 +85,7 @@ def check(
     """
     tolerances = _tolerance("rtol", rtol), _tolerance("atol", atol)
     _prefer_this_onnxruntime()
-    with opened(model, Extensions(rules, plugins)) as context:
+    with opened(model, Extensions(rules, plugins, operators)) as context:
         handle = context.new_pipeline(pipeline)
         _c.onnxopt_pipeline_check(handle, True)
         context._checked(_c.onnxopt_pipeline_check_tolerance(handle, *tolerances) == 0)

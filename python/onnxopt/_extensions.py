@@ -1,14 +1,19 @@
 """What a caller adds to the library. Every function hands it to a context through here."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ._library import Context
 
+if TYPE_CHECKING:
+    from .graph import Operator
+
 FilePath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = FilePath | Iterable[FilePath] | None
+Operators: TypeAlias = "Operator | str | Iterable[Operator | str] | None"
 
 
 def _each(paths: Paths) -> Iterable[FilePath]:
@@ -19,10 +24,21 @@ def _each(paths: Paths) -> Iterable[FilePath]:
 class Extensions:
     rules: Paths = None
     plugins: Paths = None
+    operators: Operators = None
 
-    def add_to(self, context: Context) -> None:
+    @contextmanager
+    def added_to(self, context: Context) -> Iterator[None]:
         """Plugins come first, because rules may call their helpers."""
         for path in _each(self.plugins):
             context.load_plugin(path)
         for path in _each(self.rules):
             context.add_rule_file(path)
+        if self.operators is None:
+            yield
+            return
+        from .graph import Operator  # which is large, and builds on this module
+
+        given = [self.operators] if isinstance(self.operators, Operator | str) else self.operators
+        listed = [Operator(item) if isinstance(item, str) else item for item in given]
+        with Operator._declared_in(context, listed):
+            yield

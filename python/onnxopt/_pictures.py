@@ -3,7 +3,7 @@
 import ctypes
 
 from ._api import Model, opened
-from ._extensions import Extensions, Paths
+from ._extensions import Extensions, Operators, Paths
 from ._library import Context, _c, _text, _Writer
 
 # Of onnxopt_format.
@@ -21,18 +21,30 @@ def _written(context: Context, form: int) -> str:
     return _text(b"".join(pieces))
 
 
-def dot(model: Model, pipeline: str = "none", rules: Paths = None, *, plugins: Paths = None) -> str:
+def dot(
+    model: Model,
+    pipeline: str = "none",
+    rules: Paths = None,
+    *,
+    plugins: Paths = None,
+    operators: Operators = None,
+) -> str:
     """The result of the pipeline, for Graphviz."""
-    with opened(model, Extensions(rules, plugins)) as context:
+    with opened(model, Extensions(rules, plugins, operators)) as context:
         context.run(pipeline)
         return _written(context, _DOT)
 
 
 def html(
-    model: Model, pipeline: str = "none", rules: Paths = None, *, plugins: Paths = None
+    model: Model,
+    pipeline: str = "none",
+    rules: Paths = None,
+    *,
+    plugins: Paths = None,
+    operators: Operators = None,
 ) -> str:
     """A page that works offline, with a column for the model and one for each pass."""
-    with opened(model, Extensions(rules, plugins)) as context:
+    with opened(model, Extensions(rules, plugins, operators)) as context:
         handle = context.new_pipeline(pipeline)
         _c.onnxopt_pipeline_record_stages(handle, True)
         context.run_pipeline(handle)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._api import Model, info, source_of
 from ._errors import Error
-from ._extensions import Extensions, FilePath, Paths
+from ._extensions import Extensions, FilePath, Operators, Paths
 from ._runtime import OrtValue, open_session
 from ._step import Arrays, Step
 
@@ -41,12 +41,13 @@ class Trainer:
         providers: Sequence[str | tuple[str, Mapping[str, Any]]] = ("CPUExecutionProvider",),
         rules: Paths = None,
         plugins: Paths = None,
+        operators: Operators = None,
     ) -> None:
         source = source_of(model)
         self._lock = threading.RLock()
         self._providers = list(providers)
         self._device = _device_of(self._providers[0])
-        step, weights = Step.make(source, pipeline, Extensions(rules, plugins))
+        step, weights = Step.make(source, pipeline, Extensions(rules, plugins, operators))
         self._read_roles(info(source), step.signature)
         self._adopt(step, weights)
 

@@ -92,6 +92,15 @@ static void check_pieces(oo_bench *bench, oo_model *result)
     } while (from < pipeline->steps.count);
 }
 
+static void note_missing_operators(oo_ctx *ctx, oo_check *check)
+{
+    const oo_missing_operators *missing = oo_runtime_missing(check->runtime);
+    for (int i = 0; i < missing->count; i++)
+        OO_PUSH(ctx->arena, &check->omissions,
+                oo_format(ctx->arena, "against a kernel: %s, which ran as its decomposition",
+                          oo_operator_label(ctx->arena, missing->items[i])));
+}
+
 /* The passes run again, and must not warn, count, report or write twice. */
 typedef struct {
     oo_session *session;
@@ -129,6 +138,7 @@ void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pi
         .ctx = ctx, .session = session, .pipeline = pipeline, .check = check, .result = result};
     bench.arena = oo_arena_open(ctx);
     check_pieces(&bench, result);
+    note_missing_operators(ctx, check);
     oo_arena_close(bench.arena);
     oo_cleanup_run(ctx, &cleanup);
 }

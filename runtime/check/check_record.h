@@ -13,7 +13,7 @@ typedef struct {
 
     /* Filled as the check goes on, so there are some after a failure too. */
     oo_check_findings findings;
-    OO_VEC(const char *) omissions; /* inputs that the check gave up, and why */
+    OO_VEC(const char *) omissions; /* what the check left out, and why */
     int trial_count;
     int probed_nodes; /* whose gradients were checked one by one */
 } oo_check;

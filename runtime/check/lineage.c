@@ -60,7 +60,7 @@ static oo_lineage of_graph(oo_map *functions, const oo_graph *graph)
 static oo_lineage of_node(oo_map *functions, const oo_node *node)
 {
     oo_lineage own = PLAIN;
-    own.random = node->op != OO_OP_UNKNOWN && !node->has_subgraphs && !oo_node_is_pure(node);
+    own.random = oo_node_is_random(node);
     own.stepped = has_steps(node);
     own.selects = oo_has_trait(node, OO_FILTERS);
     own.quantized = node->op == OO_OP_QuantizeLinear || node->op == OO_OP_DynamicQuantizeLinear;

@@ -23,6 +23,7 @@ enum {
 
 struct oo_runtime {
     oo_ctx *ctx;
+    oo_missing_operators *missing;
     const oo_ort_api *api;
     OrtEnv *environment;
     OrtAllocator *allocator;
@@ -153,6 +154,7 @@ const oo_runtime *oo_runtime_open(oo_ctx *ctx)
     memcpy((void *)&get_base, (void *)&address, sizeof address);
     oo_runtime *rt = OO_NEW(ctx->arena, oo_runtime);
     rt->ctx = ctx;
+    rt->missing = OO_NEW(ctx->arena, oo_missing_operators);
     const void *table = get_base ? get_base()->GetApi(OO_ORT_API_VERSION) : NULL;
     rt->api = table;
     if (!rt->api)
@@ -198,14 +200,12 @@ static void release_session(void *argument)
     RELEASE(program->runtime, Session, program->session);
 }
 
-oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
+static void load_program(void *argument)
 {
+    oo_program *program = argument;
+    const oo_runtime *runtime = program->runtime;
     oo_ctx *ctx = runtime->ctx;
-    oo_program *program = OO_NEW(ctx->arena, oo_program);
-    *program = (oo_program){.runtime = runtime, .model = model};
-    program->slowest = oo_memdup(ctx->arena, &(double){-1}, sizeof(double));
-    oo_defer(ctx, &program->cleanup, release_session, program);
-
+    oo_model *model = oo_without_missing_operators(program->model, runtime->missing);
     operation op;
     begin(&op, runtime);
     const char *root = getenv("TMPDIR");
@@ -221,7 +221,27 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
     create_session(&op, files.model, &program->session);
     oo_cleanup_run(ctx, &removal);
     finish(&op);
+}
+
+oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
+{
+    oo_ctx *ctx = runtime->ctx;
+    oo_program *program = OO_NEW(ctx->arena, oo_program);
+    *program = (oo_program){.runtime = runtime, .model = model};
+    program->slowest = oo_memdup(ctx->arena, &(double){-1}, sizeof(double));
+    oo_defer(ctx, &program->cleanup, release_session, program);
+    while (oo_protect(ctx, load_program, program) != OO_OK) {
+        oo_diagnostic error = ctx->error;
+        if (error.status != OO_ERROR_PASS ||
+            !oo_learn_missing_operator(ctx, runtime->missing, error.message))
+            oo_raise(ctx, error);
+    }
     return program;
+}
+
+const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime)
+{
+    return runtime->missing;
 }
 
 void oo_program_close(oo_program *program)

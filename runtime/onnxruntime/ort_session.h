@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph/model.h"
+#include "runtime/onnxruntime/missing_operators.h"
 
 /* A tensor; or the items of a sequence, a map's keys and values, or none for an empty optional. */
 typedef struct oo_datum {
@@ -28,6 +29,8 @@ typedef struct {
 
 /* Lives as long as the context. */
 const oo_runtime *oo_runtime_open(oo_ctx *ctx);
+/* The declared operators that have run as their decompositions so far. */
+const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime);
 
 /* The model goes through temporary files, so it can have any size. A failure closes the program;
  * otherwise the caller does. */

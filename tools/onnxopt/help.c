@@ -147,7 +147,8 @@ void print_operators(console *c)
     fprintf(c->out, row, "operator", "shapes", "folding", "decomposition", "gradient");
     for (; *list; list++) {
         const onnxopt_operator_info *op = *list;
-        const char *name = format_text(c, "%s%s%s", op->domain, *op->domain ? "." : "", op->name);
+        bool dotted = !op->is_standard && *op->domain;
+        const char *name = dotted ? format_text(c, "%s.%s", op->domain, op->name) : op->name;
         bool lowers = op->has_decomposition;
         fprintf(
             c->out, row, printable(c, name), yes_or_dash(op->has_shapes), yes_or_dash(op->can_fold),

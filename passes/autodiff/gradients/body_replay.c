@@ -17,6 +17,8 @@ static void search_node(random_search *search, const oo_node *node)
     oo_function *callee = node->op == OO_OP_UNKNOWN ? oo_callee(node) : NULL;
     if (callee) {
         oo_function_set_add(&search->callees, callee);
+    } else if (!search->found && oo_node_is_random(node)) {
+        search->found = node;
     } else if (node->schema && !node->has_subgraphs && !search->found) {
         oo_node resolved = *node; /* one that takes an attribute from its caller has no `op` */
         resolved.op = node->schema->op;

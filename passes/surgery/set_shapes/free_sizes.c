@@ -99,7 +99,7 @@ static void free_node(oo_freer *f, oo_node *node)
     bool is_placed = node->op == OO_OP_Reshape || node->op == OO_OP_Flatten;
     for (int i = 0; i < node->output_count; i++) {
         oo_value *value = node->outputs[i];
-        if (value && node->op == OO_OP_UNKNOWN)
+        if (value && !node->op && !node->insight.has_types)
             guess_type(f, node, value);
         if (value && !is_placed)
             oo_derive_factors(f, node, value);

@@ -5,6 +5,7 @@ from ._builder import Builder
 from ._dims import Dim
 from ._graph import Function, Graph, Node, Value
 from ._model import Model, Pattern, load
+from ._operator import Operator
 from ._tensors import SparseTensor, Tensor
 from ._types import ElementType, Type
 
@@ -18,6 +19,7 @@ __all__ = [
     "Graph",
     "Model",
     "Node",
+    "Operator",
     "Pattern",
     "Reference",
     "SparseTensor",

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from ctypes import c_char_p, c_void_p
 from typing import Any
 
-from .._api import FilePath, source_of
 from .._api import Model as Source
+from .._api import source_of
+from .._extensions import FilePath
 from . import _extensions
 from ._dims import Dim, DimLike
 from ._graph import Function, Graph, Node, Value
+from ._operator import Operator
 from ._owner import Handle, Owner, c_text, text_of
 from ._prototypes import c_array
 from ._tensors import SparseTensor, Tensor, TensorLike
@@ -98,6 +100,10 @@ class Model(Handle):
     def add_rule_file(self, path: FilePath) -> None:
         with self.owner as context:
             context.add_rule_file(path)
+
+    def declare_operator(self, operator: Operator | str) -> None:
+        """A string is a declaration without callbacks."""
+        (Operator(operator) if isinstance(operator, str) else operator)._declare(self.owner)
 
     def register_pass(
         self,

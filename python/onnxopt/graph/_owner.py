@@ -30,10 +30,11 @@ def text_of(data: bytes) -> str:
 class Owner:
     """A context that lasts until it is closed, or until nothing refers to it."""
 
-    def __init__(self) -> None:
-        self.context = Context().__enter__()
+    def __init__(self, borrowed: Context | None = None) -> None:
+        """A borrowed context is its lender's to free, after closing this."""
+        self.context = borrowed or Context().__enter__()
         self.handle: int | None = self.context._context
-        self._free = weakref.finalize(self, self.context.__exit__)
+        self._free = weakref.finalize(self, (lambda: None) if borrowed else self.context.__exit__)
         self._free.atexit = False  # another thread may still be inside the library
         self._lock = threading.RLock()
         self._depth = 0

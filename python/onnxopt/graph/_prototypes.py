@@ -28,6 +28,8 @@ class CAttribute(ctypes.Structure):
 
 CPass = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
 CHelper = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+CShapeRule = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_size_t, c_void_p)
+CKernel = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p)
 
 # P is a handle, an array or a place for a result; S is text; N is a size or an index.
 P, S, N = c_void_p, c_char_p, c_size_t
@@ -85,6 +87,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "register_pass register_pass_with_functions": (c_int, P, S, S, P, CPass, P),
     "option": (S, P, S, N),
     "register_helper": (c_int, P, S, S, CHelper, P),
+    "declare_operator": (c_int, P, S, CShapeRule, CKernel, P),
     "argument_int": (c_int64, P, N),
     "argument_number": (c_double, P, N),
     "argument_ints": (P, P, N, P),

@@ -1,0 +1,150 @@
+/* Whole texts and files of rules, and what they import. */
+#include "base/strings.h"
+#include "io/files/file_source.h"
+#include "io/files/path.h"
+#include "patterns/parse/parser.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    LARGEST_RULE_FILE = 16 << 20,
+    DEEPEST_IMPORT = 32
+};
+
+/* A file that is being read. */
+typedef struct reading {
+    const char *path, *identity, *group;
+    const struct reading *importer;
+} reading;
+
+/* A file that has been read. */
+typedef struct {
+    const oo_definitions *definitions;
+    bool was_imported;
+} known_file;
+
+static oo_parser open_parser(oo_ruleset *set, const char *file, const char *text)
+{
+    oo_arena *arena = set->ctx->arena;
+    oo_definitions *definitions = OO_NEW(arena, oo_definitions);
+    definitions->by_name.arena = arena;
+    return (oo_parser){.lexer = oo_lexer_new(set->ctx, oo_strdup(arena, file), text),
+                       .arena = arena,
+                       .set = set,
+                       .visible = {definitions, 0}};
+}
+
+static const char *read_text(oo_ctx *ctx, const char *path)
+{
+    uint64_t size = 0;
+    const oo_source *source = oo_file_source(ctx, path, &size);
+    if (size > LARGEST_RULE_FILE)
+        oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_LIMIT,
+                                      .file = path,
+                                      .message = "a rule file is larger than the limit of 16 MiB"});
+    char *text = oo_alloc_array(ctx->arena, size + 1, 1);
+    source->read(ctx, source, 0, size, text);
+    if (strlen(text) != size)
+        oo_raise(ctx,
+                 (oo_diagnostic){.status = OO_ERROR_MODEL,
+                                 .file = path,
+                                 .message = "this is not a rule file: it is binary, or UTF-16 text",
+                                 .hint = "save rules as UTF-8"});
+    return text;
+}
+
+static const known_file *read_file(oo_ruleset *set, const reading *file);
+
+static void check_chain(const oo_parser *p, oo_token at, const reading *file)
+{
+    int depth = 0;
+    for (const reading *open = file->importer; open; open = open->importer) {
+        if (strcmp(open->identity, file->identity) == 0)
+            oo_lex_fail(&p->lexer, at, "the imports go round in a circle: %s leads to this file",
+                        oo_quoted(p->arena, file->path));
+        if (++depth == DEEPEST_IMPORT)
+            oo_lex_fail(&p->lexer, at, "imports nest deeper than the limit of %d", DEEPEST_IMPORT);
+    }
+}
+
+static void parse_import(oo_parser *p, const reading *importer)
+{
+    oo_token at = p->lexer.token;
+    if (at.kind != OO_TOKEN_TEXT)
+        oo_lex_fail_expected(&p->lexer, "a file's name in quotes");
+    /* Text may be an upload, which must not make the library read files. */
+    if (!importer)
+        oo_lex_fail(&p->lexer, at, "only a rule file can import, and this is text from memory");
+    const char *name = oo_token_text(&p->lexer, oo_lex(&p->lexer));
+    const char *folder = oo_path_folder(p->arena, importer->path);
+    bool stands_alone = *name == '/' || strcmp(folder, ".") == 0;
+    reading file = {.path = stands_alone ? name : oo_format(p->arena, "%s/%s", folder, name),
+                    .group = importer->group,
+                    .importer = importer};
+    file.identity = oo_path_resolved(p->arena, file.path);
+    if (!file.identity) {
+        const char *cause = strerror(errno);
+        oo_lex_fail(&p->lexer, at, "cannot import %s: %s", oo_quoted(p->arena, file.path), cause);
+    }
+    check_chain(p, at, &file);
+    const oo_definitions *imported = read_file(p->set, &file)->definitions;
+    for (int i = 0; i < imported->in_order.count; i++)
+        oo_add_definition(&p->lexer, at, &p->visible, imported->in_order.items[i]);
+}
+
+static void parse_items(oo_parser *p, const char *group, const reading *file)
+{
+    while (p->lexer.token.kind != OO_TOKEN_END) {
+        if (oo_lex_accept(&p->lexer, "import"))
+            parse_import(p, file);
+        else
+            oo_parse_item(p, group);
+    }
+}
+
+/* A file's rules join a group once, however many imports lead to it. */
+static const known_file *read_file(oo_ruleset *set, const reading *file)
+{
+    oo_arena *arena = set->ctx->arena;
+    void **slot =
+        oo_map_name_slot(&set->files, oo_format(arena, "%s\n%s", file->group, file->identity));
+    const known_file *known = *slot;
+    if (known && (file->importer || known->was_imported))
+        return known;
+    oo_parser p = open_parser(set, file->path, read_text(set->ctx, file->path));
+    parse_items(&p, file->group, file);
+    known_file read = {p.visible.definitions, file->importer != NULL};
+    return *slot = oo_memdup(arena, &read, sizeof read);
+}
+
+void oo_ruleset_read_file(oo_ruleset *set, const char *path, const char *group)
+{
+    const char *identity = oo_path_resolved(set->ctx->arena, path);
+    read_file(set, &(reading){path, identity ? identity : path, group, NULL});
+}
+
+void oo_ruleset_parse(oo_ruleset *set, const char *file, const char *text, const char *group)
+{
+    oo_parser p = open_parser(set, file, text);
+    parse_items(&p, group, NULL);
+}
+
+const oo_rule_text *oo_ruleset_parse_pattern(oo_ruleset *set, const char *file, const char *text)
+{
+    oo_parser p = open_parser(set, file, text);
+    oo_start_item(&p);
+    oo_parse_root(&p);
+    while (oo_parse_clause(&p))
+        continue;
+    if (p.lexer.token.kind != OO_TOKEN_END)
+        oo_lex_fail_expected(&p.lexer, "the end of the pattern");
+    return p.rule;
+}
+
+oo_operator *oo_ruleset_parse_operator(oo_ruleset *set, const char *file, const char *text)
+{
+    oo_parser p = open_parser(set, file, text);
+    oo_start_item(&p);
+    return oo_parse_operator_item(&p, true);
+}

@@ -1,0 +1,13 @@
+/* Declared operators that the runtime lacks, which run as their decompositions. One that it has is
+ * left to its kernel, which then checks the decomposition. */
+#pragma once
+
+#include "ir/graph/model.h"
+
+/* Those found so far. */
+typedef OO_VEC(const oo_operator *) oo_missing_operators;
+
+/* Adds what the runtime's refusal of a model says it lacks. False if that is nothing new. */
+bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const char *refusal);
+/* The model itself if it has none of them; otherwise a copy in which they are decomposed. */
+oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing);
