@@ -3,7 +3,6 @@
 #include "base/strings.h"
 
 #include <limits.h>
-#include <string.h>
 
 typedef struct {
     oo_ctx *ctx;
@@ -23,14 +22,15 @@ static const char *answer(const onnxopt_context *context, void (*body)(void *), 
     return r.result;
 }
 
-/* A document is an object, so the string is cut out of one. */
+/* A document is an object, so the string is a member of one. */
 static const char *json_string(oo_ctx *ctx, const char *text)
 {
     oo_json json;
     oo_json_open(&json, ctx);
     oo_json_add_string(&json, json.root, "", text);
-    const char *value = strchr(oo_publish_json(&json), ':') + 1;
-    return oo_memdup(ctx->arena, value, strlen(value) - 1);
+    const char *string = oo_json_text(ctx->arena, oo_json_get(json.root, ""));
+    oo_json_close(&json);
+    return string;
 }
 
 static void escape(void *argument)

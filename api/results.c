@@ -40,7 +40,7 @@ const onnxopt_difference *oo_publish_difference(oo_ctx *ctx, const oo_difference
 
 const char *oo_publish_json(oo_json *json)
 {
-    const char *text = oo_json_text(json->ctx->arena, json, false);
+    const char *text = oo_json_text(json->ctx->arena, json->root);
     oo_json_close(json);
     return text;
 }

@@ -1,158 +1,221 @@
 #include "base/json.h"
 
 #include "base/buffer.h"
-#include "base/map.h"
+#include "base/number.h"
 #include "base/strings.h"
 
-#include <errno.h>
 #include <float.h>
-#include <json-c/json.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <yajl/yajl_gen.h>
+#include <yajl/yajl_parse.h>
 
 enum {
-    /* Freeing a tree recurses along its nesting, which must fit a small thread's stack. */
+    /* Writing a tree recurses along its nesting, which must fit a small thread's stack. */
     DEEPEST = 64
 };
 
-static void delete_tree(void *root)
-{
-    json_object_put(root);
-}
+typedef enum {
+    LITERAL, /* a number, true, false or null, as it is written */
+    STRING,
+    ARRAY,
+    OBJECT
+} value_kind;
 
-static oo_json_value *adopt(oo_json *json, oo_ctx *ctx, oo_json_value *root)
+struct oo_json_value {
+    value_kind kind;
+    const char *text;
+    oo_json_members members; /* those of an array have no names */
+};
+
+static oo_json_value *append(oo_json *json, oo_json_value *parent, const char *name,
+                             oo_json_value given)
 {
-    *json = (oo_json){.ctx = ctx, .root = root};
-    oo_defer(ctx, &json->cleanup, delete_tree, root);
-    return root;
+    oo_json_value *value = OO_NEW(json->arena, oo_json_value);
+    *value = given;
+    if (parent)
+        OO_PUSH(json->arena, &parent->members, (oo_json_member){name, value});
+    else
+        json->root = value;
+    return value;
 }
 
 oo_json_value *oo_json_open(oo_json *json, oo_ctx *ctx)
 {
-    return adopt(json, ctx, oo_require_memory(ctx, json_object_new_object()));
+    *json = (oo_json){.ctx = ctx, .arena = oo_arena_open(ctx)};
+    return append(json, NULL, NULL, (oo_json_value){.kind = OBJECT});
 }
 
 void oo_json_close(oo_json *json)
 {
-    oo_cleanup_run(json->ctx, &json->cleanup);
+    oo_arena_close(json->arena);
     json->root = NULL;
 }
 
-/* Parsing. */
+/* Memory. yajl does not check its allocations. Those from an arena need no check: a failure unwinds
+ * through yajl, which holds nothing else. */
 
-/* Just past the string that opens at `at`, or `end` if it never closes. */
-static const char *skip_string(const char *at, const char *end)
+/* Each block follows its size. */
+static void *reallocate(void *arena, void *old, size_t size)
 {
-    for (at++; at < end && *at != '"'; at++)
-        at += *at == '\\' && at + 1 < end;
-    return at < end ? at + 1 : end;
+    size_t *block = OO_NEW_ARRAY(arena, size_t, size / sizeof size + 2);
+    size_t old_size = old ? ((size_t *)old)[-1] : 0;
+    if (old)
+        memcpy(block + 1, old, old_size < size ? old_size : size);
+    *block = size;
+    return block + 1;
 }
 
-/* Just past the next string or closing brace. NULL at a single quote, which json-c would accept
- * around a name. */
-static const char *piece_end(const char *at, const char *end)
+static void *allocate(void *arena, size_t size)
 {
-    for (; at < end; at++) {
-        if (*at == '"')
-            return skip_string(at, end);
-        if (*at == '}')
-            return at + 1;
-        if (*at == '\'')
-            return NULL;
-    }
-    return end;
+    return reallocate(arena, NULL, size);
 }
 
-/* json-c 0.16 carries on after a failed allocation, with a string cut short or a member missing.
- * The only sign is errno, which the next number clears, so the text goes in piece by piece.
- * Returns where the value ends, or NULL. */
-static const char *parse_value(json_tokener *parser, const char *at, const char *end,
-                               oo_json_value **root)
+static void leave_to_arena(void *arena, void *block)
 {
-    for (const char *stop; (stop = piece_end(at, end)); at = stop) {
-        /* A NUL tells it that the text has ended. */
-        *root = at < end ? json_tokener_parse_ex(parser, at, (int)(stop - at))
-                         : json_tokener_parse_ex(parser, "", 1);
-        if (*root)
-            return at < end ? at + json_tokener_get_parse_end(parser) : end;
-        if (at == end || errno == ENOMEM || json_tokener_get_error(parser) != json_tokener_continue)
-            break;
-    }
-    return NULL;
+    (void)arena;
+    (void)block;
+}
+
+/* Parsing. A callback that returns false stops it. */
+
+typedef struct {
+    oo_json *json;
+    const char *name;                 /* of the next member */
+    oo_json_value *open[DEEPEST + 1]; /* by depth; nothing is open at 0 */
+    int depth;
+} parser;
+
+static int on_name(void *user, const unsigned char *text, size_t size)
+{
+    parser *p = user;
+    p->name = oo_memdup(p->json->arena, text, size);
+    return true;
+}
+
+static oo_json_value *take(parser *p, value_kind kind, const char *text)
+{
+    const char *name = p->name;
+    p->name = NULL;
+    return append(p->json, p->open[p->depth], name, (oo_json_value){.kind = kind, .text = text});
+}
+
+static int on_null(void *user)
+{
+    return take(user, LITERAL, "null") != NULL;
+}
+
+static int on_bool(void *user, int value)
+{
+    return take(user, LITERAL, value ? "true" : "false") != NULL;
+}
+
+static int on_number(void *user, const char *text, size_t size)
+{
+    parser *p = user;
+    return take(p, LITERAL, oo_memdup(p->json->arena, text, size)) != NULL;
+}
+
+static int on_string(void *user, const unsigned char *text, size_t size)
+{
+    parser *p = user;
+    return take(p, STRING, oo_memdup(p->json->arena, text, size)) != NULL;
+}
+
+static bool descend(parser *p, value_kind kind)
+{
+    if (p->depth == DEEPEST)
+        return false;
+    oo_json_value *value = take(p, kind, NULL);
+    p->open[++p->depth] = value;
+    return true;
+}
+
+static int on_object(void *user)
+{
+    return descend(user, OBJECT);
+}
+
+static int on_array(void *user)
+{
+    return descend(user, ARRAY);
+}
+
+static int on_end(void *user)
+{
+    ((parser *)user)->depth--;
+    return true;
 }
 
 const oo_json_value *oo_json_parse(oo_json *json, oo_ctx *ctx, const char *text, size_t size)
 {
-    if (size > INT_MAX)
-        return NULL;
-    json_tokener *parser = oo_require_memory(ctx, json_tokener_new_ex(DEEPEST + 1));
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    oo_json_value *root = NULL;
-    errno = 0;
-    size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; /* of UTF-8 */
-    const char *rest = parse_value(parser, text + mark, text + size, &root);
-    bool out_of_memory = errno == ENOMEM;
-    json_tokener_free(parser);
-    adopt(json, ctx, root);
-    if (out_of_memory)
-        oo_fail_memory(ctx);
-    while (rest && rest < text + size && *rest && strchr(" \t\r\n", *rest))
-        rest++;
-    if (rest != text + size)
+    static const yajl_callbacks callbacks = {
+        .yajl_null = on_null,
+        .yajl_boolean = on_bool,
+        .yajl_number = on_number,
+        .yajl_string = on_string,
+        .yajl_start_map = on_object,
+        .yajl_map_key = on_name,
+        .yajl_end_map = on_end,
+        .yajl_start_array = on_array,
+        .yajl_end_array = on_end,
+    };
+    *json = (oo_json){.ctx = ctx, .arena = oo_arena_open(ctx)};
+    parser p = {.json = json};
+    yajl_alloc_funcs memory = {allocate, reallocate, leave_to_arena, json->arena};
+    yajl_handle handle = yajl_alloc(&callbacks, &memory, &p);
+    yajl_config(handle, yajl_dont_validate_strings, 1); /* a name need not be UTF-8 */
+    size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    /* Without the newline, yajl would overlook an unclosed string after the value. */
+    if (yajl_parse(handle, (const unsigned char *)text + mark, size - mark) != yajl_status_ok ||
+        yajl_parse(handle, (const unsigned char *)"\n", 1) != yajl_status_ok ||
+        yajl_complete_parse(handle) != yajl_status_ok)
         oo_json_close(json);
     return json->root;
 }
 
-static const char *read_name(oo_arena *arena, const char *quoted, const char *end)
-{
-    size_t size = (size_t)(skip_string(quoted, end) - quoted);
-    if (!memchr(quoted, '\\', size))
-        return oo_memdup(arena, quoted + 1, size - 2);
-    oo_json json;
-    const oo_json_value *string = oo_json_parse(&json, oo_arena_ctx(arena), quoted, size);
-    if (!string)
-        return "";
-    const char *name = oo_strdup(arena, oo_json_string(string));
-    oo_json_close(&json);
-    return name;
-}
-
-/* json-c's tree keeps no trace of a repeated name. */
-const char *oo_json_repeated_name(oo_arena *arena, const char *text, size_t size, int depth)
-{
-    oo_map seen = {.arena = arena};
-    const char *last_string = text, *end = text + size;
-    int level = 0;
-    for (const char *at = text; at < end; at = *at == '"' ? skip_string(at, end) : at + 1) {
-        level += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-        if (*at == '"') {
-            last_string = at;
-        } else if (*at == '{' && level == depth) {
-            seen = (oo_map){.arena = arena};
-        } else if (*at == ':' && level == depth) {
-            const char *name = read_name(arena, last_string, end);
-            void **slot = oo_map_name_slot(&seen, name);
-            if (*slot)
-                return name;
-            *slot = &seen;
-        }
-    }
-    return NULL;
-}
-
 /* Writing. */
 
-const char *oo_json_text(oo_arena *arena, const oo_json *json, bool indented)
+static void print(void *user, const char *piece, size_t size)
 {
-    int style = JSON_C_TO_STRING_NOSLASHESCAPE | (indented ? JSON_C_TO_STRING_PRETTY : 0);
-    errno = 0; /* the only sign that a piece was left out for want of memory */
-    const char *text = json_object_to_json_string_ext(json->root, style);
-    if (!text || errno == ENOMEM)
-        oo_fail_memory(json->ctx);
-    return oo_strdup(arena, text);
+    oo_buffer *text = user;
+    oo_append(text, piece, size);
+    /* Stored files spell \u001b in lower case. yajl gives each escape as a piece of its own. */
+    if (size == 6 && piece[0] == '\\')
+        text->data[text->size - 1] |= 0x20;
+}
+
+/* yajl refuses only what no tree can hold, and nesting past YAJL_MAX_DEPTH. */
+_Static_assert(DEEPEST < YAJL_MAX_DEPTH, "whatever parses can be written");
+
+static void generate(yajl_gen generator, const char *name, const oo_json_value *value)
+{
+    if (name)
+        yajl_gen_string(generator, (const unsigned char *)name, strlen(name));
+    if (value->kind == LITERAL) {
+        yajl_gen_number(generator, value->text, strlen(value->text));
+    } else if (value->kind == STRING) {
+        yajl_gen_string(generator, (const unsigned char *)value->text, strlen(value->text));
+    } else {
+        (value->kind == OBJECT ? yajl_gen_map_open : yajl_gen_array_open)(generator);
+        for (int i = 0; i < value->members.count; i++)
+            generate(generator, value->members.items[i].name, value->members.items[i].value);
+        (value->kind == OBJECT ? yajl_gen_map_close : yajl_gen_array_close)(generator);
+    }
+}
+
+const char *oo_json_text(oo_arena *arena, const oo_json_value *value)
+{
+    oo_buffer text = {.arena = oo_arena_open(oo_arena_ctx(arena))};
+    yajl_alloc_funcs memory = {allocate, reallocate, leave_to_arena, text.arena};
+    yajl_gen generator = yajl_gen_alloc(&memory);
+    yajl_gen_config(generator, yajl_gen_print_callback, print, &text);
+    generate(generator, NULL, value);
+    const char *result = oo_memdup(arena, text.data, text.size);
+    oo_arena_close(text.arena);
+    return result;
 }
 
 const char *oo_json_spelling(oo_arena *arena, const char *name)
@@ -176,98 +239,82 @@ const char *oo_json_spelling(oo_arena *arena, const char *name)
     return oo_buffer_text(&spelled);
 }
 
-static oo_json_value *attach(oo_json *json, oo_json_value *parent, const char *key,
-                             oo_json_value *item)
+/* Building a tree. */
+
+static const char *spelled_copy(oo_json *json, const char *text)
 {
-    oo_cleanup cleanup;
-    oo_defer(json->ctx, &cleanup, delete_tree, item);
-    /* Two names can have one spelling, and neither may replace the other. */
-    int failed = key ? json_object_object_add_ex(parent, oo_json_spelling(json->ctx->arena, key),
-                                                 item, JSON_C_OBJECT_ADD_KEY_IS_NEW)
-                     : json_object_array_add(parent, item);
-    if (failed)
-        oo_fail_memory(json->ctx);
-    oo_cleanup_cancel(json->ctx, &cleanup);
-    return item;
+    return text ? oo_strdup(json->arena, oo_json_spelling(json->arena, text)) : NULL;
 }
 
-static oo_json_value *attach_new(oo_json *json, oo_json_value *parent, const char *key,
-                                 oo_json_value *item)
+static oo_json_value *add(oo_json *json, oo_json_value *parent, const char *key, value_kind kind,
+                          const char *text)
 {
-    return attach(json, parent, key, oo_require_memory(json->ctx, item));
+    return append(json, parent, spelled_copy(json, key),
+                  (oo_json_value){.kind = kind, .text = text});
 }
 
 oo_json_value *oo_json_add_object(oo_json *json, oo_json_value *parent, const char *key)
 {
-    return attach_new(json, parent, key, json_object_new_object());
+    return add(json, parent, key, OBJECT, NULL);
 }
 
 oo_json_value *oo_json_add_array(oo_json *json, oo_json_value *parent, const char *key)
 {
-    return attach_new(json, parent, key, json_object_new_array());
+    return add(json, parent, key, ARRAY, NULL);
 }
 
 void oo_json_add_string(oo_json *json, oo_json_value *parent, const char *key, const char *value)
 {
-    if (value)
-        attach_new(json, parent, key,
-                   json_object_new_string(oo_json_spelling(json->ctx->arena, value)));
-    else
-        attach(json, parent, key, NULL);
+    add(json, parent, key, value ? STRING : LITERAL, value ? spelled_copy(json, value) : "null");
 }
 
 void oo_json_add_int(oo_json *json, oo_json_value *parent, const char *key, int64_t value)
 {
-    attach_new(json, parent, key, json_object_new_int64(value));
+    add(json, parent, key, LITERAL, oo_format(json->arena, "%" PRId64, value));
 }
 
-/* json-c would write 0.1 with 17 digits, and a count of bytes as 8.0. */
-static oo_json_value *new_number(double value)
+/* yajl would write 0.1 with 20 digits and the locale's point, and a count of bytes as 8.0. */
+static const char *number_text(oo_arena *arena, double value)
 {
-    char text[48];
-    (void)snprintf(text, sizeof text, "%.15g", value);
+    char *text = oo_format(arena, "%.15g", value);
     if (!(fabs(strtod(text, NULL) - value) <= fabs(value) * DBL_EPSILON))
-        (void)snprintf(text, sizeof text, "%.17g", value);
+        text = oo_format(arena, "%.17g", value);
     char *point = text + strspn(text, "-0123456789"); /* the locale's, of any length */
     const char *fraction = point + strcspn(point, "e0123456789");
     if (fraction > point) {
         *point = '.';
         memmove(point + 1, fraction, strlen(fraction) + 1);
     }
-    return json_object_new_double_s(value, text);
+    return text;
 }
 
 void oo_json_add_number(oo_json *json, oo_json_value *parent, const char *key, double value)
 {
-    if (isfinite(value))
-        attach_new(json, parent, key, new_number(value));
-    else
-        attach(json, parent, key, NULL);
+    add(json, parent, key, LITERAL, isfinite(value) ? number_text(json->arena, value) : "null");
 }
 
 void oo_json_add_bool(oo_json *json, oo_json_value *parent, const char *key, bool value)
 {
-    attach_new(json, parent, key, json_object_new_boolean(value));
+    add(json, parent, key, LITERAL, value ? "true" : "false");
 }
 
 /* Reading a tree. */
 
 bool oo_json_is_object(const oo_json_value *item)
 {
-    return json_object_is_type(item, json_type_object);
+    return item && item->kind == OBJECT;
 }
 
 bool oo_json_is_array(const oo_json_value *item)
 {
-    return json_object_is_type(item, json_type_array);
+    return item && item->kind == ARRAY;
 }
 
 bool oo_json_is_int(const oo_json_value *item, int64_t *value)
 {
-    if (!json_object_is_type(item, json_type_int) && !json_object_is_type(item, json_type_double))
-        return false;
-    double number = json_object_get_double(item);
-    if (!(fabs(number) < 0x1p53) || number != floor(number))
+    double number = 0;
+    if (!item || item->kind != LITERAL || !oo_parse_double(item->text, NULL, &number) ||
+        !(fabs(number) < 0x1p53) || number != floor(number))
         return false;
     *value = (int64_t)number;
     return true;
@@ -275,41 +322,34 @@ bool oo_json_is_int(const oo_json_value *item, int64_t *value)
 
 const char *oo_json_string(const oo_json_value *item)
 {
-    /* json-c changes only values of other types, which it would print. */
-    return json_object_is_type(item, json_type_string)
-               ? json_object_get_string((oo_json_value *)item)
-               : NULL;
+    return item && item->kind == STRING ? item->text : NULL;
 }
 
 int oo_json_count(const oo_json_value *array)
 {
-    return oo_json_is_array(array) ? (int)json_object_array_length(array) : 0;
+    return oo_json_is_array(array) ? array->members.count : 0;
 }
 
 const oo_json_value *oo_json_item(const oo_json_value *array, int index)
 {
-    return oo_json_is_array(array) ? json_object_array_get_idx(array, (size_t)index) : NULL;
+    return index >= 0 && index < oo_json_count(array) ? array->members.items[index].value : NULL;
+}
+
+oo_json_members oo_json_members_of(const oo_json_value *object)
+{
+    return oo_json_is_object(object) ? object->members : (oo_json_members){0};
 }
 
 const oo_json_value *oo_json_get(const oo_json_value *object, const char *key)
 {
-    return json_object_object_get(object, key);
+    oo_json_members members = oo_json_members_of(object);
+    for (int i = 0; i < members.count; i++)
+        if (strcmp(members.items[i].name, key) == 0)
+            return members.items[i].value;
+    return NULL;
 }
 
 const char *oo_json_get_string(const oo_json_value *object, const char *key)
 {
     return oo_json_string(oo_json_get(object, key));
-}
-
-oo_json_members oo_json_members_of(oo_arena *arena, const oo_json_value *object)
-{
-    oo_json_members members = {0};
-    if (!oo_json_is_object(object))
-        return members;
-    json_object_iter member;
-    json_object_object_foreachC(object, member)
-    {
-        OO_PUSH(arena, &members, (oo_json_member){member.key, member.val});
-    }
-    return members;
 }

@@ -1,29 +1,25 @@
-/* JSON documents: json-c, tied to the context. */
+/* JSON documents: trees in an arena, which yajl reads and writes. */
 #pragma once
 
 #include "base/arena.h"
 
-/* NULL is null. */
-typedef struct json_object oo_json_value;
+typedef struct oo_json_value oo_json_value;
 
-/* It must stay in place until it is closed. A failure closes it; otherwise the caller does. */
+/* A failure closes it; otherwise the caller does. */
 typedef struct {
     oo_ctx *ctx;
+    oo_arena *arena;
     oo_json_value *root;
-    oo_cleanup cleanup;
 } oo_json;
 
 /* Starts a document and returns its root, an empty object. */
 oo_json_value *oo_json_open(oo_json *json, oo_ctx *ctx);
-/* NULL, with nothing to close, unless the text is white space and one JSON value, which is not null
- * and nests at most 64 deep. Of two members with one name the last counts. */
+/* NULL, with nothing to close, unless the text is white space and one JSON value, which nests at
+ * most 64 deep. Members with one name are all kept, and oo_json_get finds the first. */
 const oo_json_value *oo_json_parse(oo_json *json, oo_ctx *ctx, const char *text, size_t size);
-/* In a text that parses, the first name that an object has twice, or NULL. Only objects that lie
- * `depth` deep count, where the root is 1. */
-const char *oo_json_repeated_name(oo_arena *arena, const char *text, size_t size, int depth);
 void oo_json_close(oo_json *json);
 /* Without a final newline. */
-const char *oo_json_text(oo_arena *arena, const oo_json *json, bool indented);
+const char *oo_json_text(oo_arena *arena, const oo_json_value *value);
 
 /* These append to an object, or with `key` NULL to an array, and copy their strings. */
 oo_json_value *oo_json_add_object(oo_json *json, oo_json_value *parent, const char *key);
@@ -52,7 +48,7 @@ typedef struct {
 } oo_json_member;
 typedef OO_VEC(oo_json_member) oo_json_members;
 /* In the document's order. */
-oo_json_members oo_json_members_of(oo_arena *arena, const oo_json_value *object);
+oo_json_members oo_json_members_of(const oo_json_value *object);
 
 /* A name as documents hold it: JSON is UTF-8, so each byte that is not becomes the text \xNN. */
 const char *oo_json_spelling(oo_arena *arena, const char *name);

@@ -9,11 +9,11 @@ endfunction()
 
 # Sets NAME_LIBRARY, or NAME_ARCHIVE for a static link, which is how a wheel comes to stand alone.
 # Debian's archives are compiled for executables. They link into the shared library all the same,
-# because api/exports.map makes their symbols local.
+# because api/exports.map makes their symbols local. yajl's archive is called yajl_s.
 function(onnxopt_use_library name library header)
   onnxopt_use_header(${name} "${header}")
   if(SKBUILD OR ARGN)
-    find_library(${name}_ARCHIVE "lib${library}.a" REQUIRED)
+    find_library(${name}_ARCHIVE NAMES "lib${library}.a" "lib${library}_s.a" REQUIRED)
     target_link_libraries(onnxopt_objects PUBLIC "${${name}_ARCHIVE}")
   else()
     find_library(${name}_LIBRARY "${library}" REQUIRED)
@@ -23,7 +23,7 @@ endfunction()
 
 onnxopt_use_header(UTHASH uthash.h)
 onnxopt_use_library(PROTOBUF_C protobuf-c protobuf-c/protobuf-c.h ${ONNXOPT_STATIC_PROTOBUF})
-onnxopt_use_library(JSON_C json-c json-c/json.h)
+onnxopt_use_library(YAJL yajl yajl/yajl_parse.h)
 onnxopt_use_library(MINIZIP minizip minizip/unzip.h)
 onnxopt_use_library(ZLIB z zlib.h)
 target_link_libraries(onnxopt_objects PUBLIC m ${CMAKE_DL_LIBS})

@@ -25,6 +25,6 @@ function(onnxopt_bundle_licence library debian_package)
 endfunction()
 
 onnxopt_bundle_licence(protobuf-c libprotobuf-c-dev)
-onnxopt_bundle_licence(json-c libjson-c-dev)
+onnxopt_bundle_licence(yajl libyajl-dev)
 onnxopt_bundle_licence(minizip libminizip-dev)
 onnxopt_bundle_licence(zlib zlib1g-dev)

@@ -23,7 +23,7 @@ need_packages() {
 
 need_build_tools() {
     need_packages gcc libc6-dev make cmake libprotobuf-c-dev protobuf-c-compiler uthash-dev \
-        libjson-c-dev libminizip-dev zlib1g-dev "$@"
+        libyajl-dev libminizip-dev zlib1g-dev "$@"
 }
 
 # need_requirements ENVIRONMENT FILE: installs the file's packages, unless it did so before.

@@ -37,8 +37,7 @@ typedef struct {
 /* Takes a tree that holds one member, and closes it. */
 static const char *member_text(oo_arena *arena, oo_json *json)
 {
-    oo_json member = {.ctx = json->ctx, .root = (oo_json_value *)oo_json_get(json->root, "")};
-    const char *text = oo_json_text(arena, &member, false);
+    const char *text = oo_json_text(arena, oo_json_get(json->root, ""));
     oo_json_close(json);
     return text;
 }

@@ -162,9 +162,6 @@ static const oo_json_value *parse_header(oo_arena *arena, reader *file, oo_json 
     const oo_json_value *root = oo_json_parse(json, file->ctx, text, length);
     if (!root)
         refuse(file, OO_ERROR_MODEL, "the safetensors header is not JSON");
-    const char *repeated = oo_json_repeated_name(arena, text, length, 1);
-    if (repeated)
-        refuse_entry(file, (oo_json_member){.name = repeated}, "it is listed twice");
     return root;
 }
 
@@ -200,13 +197,18 @@ static oo_named_tensors read_tensors(reader file)
     oo_ctx *ctx = file.ctx;
     oo_arena *arena = oo_arena_open(ctx);
     oo_json json;
-    oo_json_members entries = oo_json_members_of(arena, parse_header(arena, &file, &json));
+    oo_json_members entries = oo_json_members_of(parse_header(arena, &file, &json));
     oo_named_tensors tensors = {0};
+    oo_map seen = {.arena = arena, .expected = entries.count};
     for (int i = 0; i < entries.count; i++) {
         oo_json_member entry = entries.items[i];
         if (strcmp(entry.name, metadata_key) == 0)
             continue;
-        const char *name = oo_strdup(ctx->arena, entry.name);
+        void **slot = oo_map_name_slot(&seen, entry.name);
+        if (*slot)
+            refuse_entry(&file, entry, "it is listed twice");
+        char *name = oo_strdup(ctx->arena, entry.name);
+        *slot = name;
         OO_PUSH(ctx->arena, &tensors, (oo_named_tensor){name, read_entry(arena, &file, entry)});
     }
     require_tiling(arena, &file, tensors);
@@ -335,7 +337,7 @@ static const char *header_text(oo_arena *arena, oo_named_tensors tensors, oo_pro
             oo_fail(json.ctx, OO_ERROR_LIMIT, "the weights pass the limit of a file's size");
         oo_json_add_int(&json, range, NULL, offset);
     }
-    const char *text = oo_json_text(arena, &json, false);
+    const char *text = oo_json_text(arena, root);
     oo_json_close(&json);
     return text;
 }

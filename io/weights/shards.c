@@ -1,6 +1,7 @@
 #include "io/weights/shards.h"
 
 #include "base/json.h"
+#include "base/map.h"
 #include "base/strings.h"
 #include "io/detect.h"
 
@@ -45,19 +46,18 @@ oo_shard_index oo_read_shard_index(oo_ctx *ctx, const char *path, const oo_sourc
     const oo_json_value *map = oo_json_get(root, "weight_map");
     if (!oo_json_is_object(map))
         refuse(ctx, path, "it has no object called \"weight_map\"");
-    const char *repeated = oo_json_repeated_name(arena, text, size, 2);
-    if (repeated)
-        refuse(ctx, path,
-               oo_format(arena, "%s%s is listed twice", oo_json_get(map, repeated) ? "tensor " : "",
-                         oo_quoted(arena, repeated)));
 
     oo_shard_index index = {0};
-    oo_json_members members = oo_json_members_of(arena, map);
+    oo_json_members members = oo_json_members_of(map);
+    oo_map seen = {.arena = arena, .expected = members.count};
     for (int i = 0; i < members.count; i++) {
         const char *tensor = members.items[i].name, *shard = oo_json_string(members.items[i].value);
-        if (!shard)
+        void **slot = oo_map_name_slot(&seen, tensor);
+        if (*slot || !shard)
             refuse(ctx, path,
-                   oo_format(arena, "tensor %s has no file name", oo_quoted(arena, tensor)));
+                   oo_format(arena, "tensor %s %s", oo_quoted(arena, tensor),
+                             *slot ? "is listed twice" : "has no file name"));
+        *slot = &seen;
         oo_shard_entry entry = {oo_strdup(ctx->arena, tensor), oo_strdup(ctx->arena, shard)};
         OO_PUSH(ctx->arena, &index, entry);
     }

@@ -230,7 +230,7 @@ void oo_signature_write(oo_model *model)
     oo_json_value *root = oo_json_open(&json, ctx);
     oo_signature_to_json(&json, root, model);
     if (!says_the_same(ctx, oo_notes_get(model->notes, OO_SIGNATURE_KEY), root))
-        model->notes = oo_notes_with(ctx, model->notes, OO_SIGNATURE_KEY,
-                                     oo_json_text(ctx->arena, &json, false));
+        model->notes =
+            oo_notes_with(ctx, model->notes, OO_SIGNATURE_KEY, oo_json_text(ctx->arena, root));
     oo_json_close(&json);
 }

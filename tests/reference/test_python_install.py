@@ -16,7 +16,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-build-isolation"]
 # The C library's parts.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread)\.so\.\d+|ld-linux.*")
-BUNDLED = {"protobuf-c": "Benson", "json-c": "Haszlakiewicz", "minizip": "Vollant", "zlib": "Adler"}
+BUNDLED = {"protobuf-c": "Benson", "yajl": "Hilaiel", "minizip": "Vollant", "zlib": "Adler"}
 
 
 def call(*command, cwd=None, **variables):

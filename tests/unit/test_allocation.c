@@ -1,5 +1,5 @@
 /* Fails each allocation of whole jobs in turn. The linker sends the library's calls of malloc here
- * (tests/tests.cmake), so those of json-c, uthash and protobuf-c count too. */
+ * (tests/tests.cmake), so those of yajl, uthash and protobuf-c count too. */
 #include "include/onnxopt.h"
 #include "tests/unit/support.h"
 
@@ -10,28 +10,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* What json-c's parser loses is judged by the count below, and is hidden from LeakSanitizer. */
-#if OO_FENCE
-#include <sanitizer/lsan_interface.h>
-#else
-#define __lsan_disable() ((void)0)
-#define __lsan_enable() ((void)0)
-#endif
-
 void *__real_malloc(size_t size);
 void *__real_realloc(void *block, size_t size);
 int __real_posix_memalign(void **block, size_t alignment, size_t size);
 void __real_free(void *block);
-void *__real_json_tokener_parse_ex(void *parser, const char *text, int size);
 
-static bool counting, parsing_json, failed_in_json_parser;
+static bool counting;
 static long until_failure, live;
 
 static bool fails_now(void)
 {
     if (!counting || until_failure-- != 0)
         return false;
-    failed_in_json_parser = parsing_json;
     errno = ENOMEM;
     return true;
 }
@@ -42,19 +32,6 @@ void *__wrap_malloc(size_t size)
         return NULL;
     live += counting;
     return __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    void *block = __wrap_malloc(count * size);
-    return block ? memset(block, 0, count * size) : NULL;
-}
-
-char *__wrap_strdup(const char *text)
-{
-    size_t size = strlen(text) + 1;
-    char *copy = __wrap_malloc(size);
-    return copy ? memcpy(copy, text, size) : NULL;
 }
 
 void *__wrap_realloc(void *block, size_t size)
@@ -77,16 +54,6 @@ void __wrap_free(void *block)
 {
     live -= counting && block;
     __real_free(block);
-}
-
-void *__wrap_json_tokener_parse_ex(void *parser, const char *text, int size)
-{
-    parsing_json = true;
-    __lsan_disable();
-    void *value = __real_json_tokener_parse_ex(parser, text, size);
-    __lsan_enable();
-    parsing_json = false;
-    return value;
 }
 
 static const char model_text[] =
@@ -234,8 +201,6 @@ static int count_entries(const char *folder)
 static bool finishes_before(int row, long failing)
 {
     until_failure = failing;
-    failed_in_json_parser = false;
-    live = 0;
     counting = true;
     onnxopt_context *context = onnxopt_context_new();
     bool done = context && prepare(context) && run_job(context, row);
@@ -248,9 +213,7 @@ static bool finishes_before(int row, long failing)
                   status);
     ck_assert_msg(done || !context || status == ONNXOPT_ERROR_MEMORY, "allocation %ld: status %d",
                   failing, status);
-    /* json-c 0.16 loses a value that it has parsed and then cannot attach. */
-    ck_assert_msg(live == 0 || failed_in_json_parser, "allocation %ld leaks %ld blocks", failing,
-                  live);
+    ck_assert_msg(live == 0, "allocation %ld leaks %ld blocks", failing, live);
     ck_assert_int_eq(unlink(jobs[row].output) == 0, done);
     (void)unlink("weights");
     return finished;

@@ -25,7 +25,7 @@ PROTECTED_TEST(values_have_one_spelling)
     oo_json_add_int(&json, list, NULL, INT64_MAX);
     oo_json_add_string(&json, root, "\xff", "a/\"\\\n\x1b\xc3\xa9");
     oo_json_add_string(&json, root, "\\xff", NULL);
-    ck_assert_str_eq(oo_json_text(test_ctx->arena, &json, false),
+    ck_assert_str_eq(oo_json_text(test_ctx->arena, root),
                      "{\"n\":[8,0.1,1e-05,1e+15,-0,0.33333333333333331,null,null,"
                      "9223372036854775807],"
                      "\"\\\\xff\":\"a/\\\"\\\\\\n\\u001b\xc3\xa9\",\"\\\\xff\":null}");
@@ -34,9 +34,11 @@ PROTECTED_TEST(values_have_one_spelling)
 
 PROTECTED_TEST(only_one_whole_value_parses)
 {
-    static const char *const good[] = {"{}", " {\"a\":[1,{}]} \n", "12", "\"it's }\\\"\""};
-    static const char *const bad[] = {"",        "{",         "{} {}", "{}x",       "[1,]",
-                                      "{'a':1}", "{\"a\":\"", "\"a\\", "[1] /* */", "{\"a\"}"};
+    static const char *const good[] = {"{}", " {\"a\":[1,{}]} \n", "12", "\xEF\xBB\xBF{}",
+                                       "\"it's }\\\"\""};
+    static const char *const bad[] = {"",          "{",       "{} {}",     "{}x",
+                                      "[1,]",      "{'a':1}", "{\"a\":\"", "\"a\\",
+                                      "[1] /* */", "{\"a\"}", "{} \"a",    "{} tru"};
     for (int i = 0; i < OO_COUNT(good); i++)
         ck_assert_msg(parses(good[i]), "%s", good[i]);
     for (int i = 0; i < OO_COUNT(bad); i++)
@@ -45,7 +47,8 @@ PROTECTED_TEST(only_one_whole_value_parses)
 
 PROTECTED_TEST(integers_are_exact_or_refused)
 {
-    static const char text[] = "[9007199254740991, 2.0, 9007199254740993, 1e30, 0.5, \"1\", true]";
+    static const char text[] =
+        "[9007199254740991, 2.0, 9007199254740993, 1e30, 0.5, \"1\", true, null]";
     oo_json json;
     const oo_json_value *list = oo_json_parse(&json, test_ctx, text, sizeof text - 1);
     int64_t value = 0;
@@ -56,16 +59,29 @@ PROTECTED_TEST(integers_are_exact_or_refused)
     oo_json_close(&json);
 }
 
-static const char *repeated(const char *text, int depth)
+PROTECTED_TEST(members_with_one_name_are_all_kept)
 {
-    return oo_json_repeated_name(test_ctx->arena, text, strlen(text), depth);
+    static const char text[] = "{\"a\":\"first\",\"b\":[null,true,{}],\"\\u0061\":\"\xff\"}";
+    oo_json json;
+    const oo_json_value *root = oo_json_parse(&json, test_ctx, text, sizeof text - 1);
+    ck_assert_pstr_eq(oo_json_get_string(root, "a"), "first");
+    ck_assert_str_eq(oo_json_text(test_ctx->arena, root),
+                     "{\"a\":\"first\",\"b\":[null,true,{}],\"a\":\"\xff\"}");
+    oo_json_close(&json);
 }
 
-PROTECTED_TEST(a_repeated_name_is_found_in_any_spelling)
+/* It outgrows the parser's buffer several times. */
+PROTECTED_TEST(a_long_string_with_escapes_comes_back)
 {
-    static const char text[] = "{\"a\":{\"x\":\"y\",\"y\":1},\"b:\":{\"x\":1},\"\\u0061\":2}";
-    ck_assert_pstr_eq(repeated(text, 1), "a");
-    ck_assert_pstr_eq(repeated(text, 2), NULL);
+    oo_buffer text = {.arena = test_ctx->arena};
+    oo_append_text(&text, "\"");
+    for (int i = 0; i < 5000; i++)
+        oo_appendf(&text, "%05dA\\u001f\\\\u001F\\n", i);
+    oo_append_text(&text, "\"");
+    oo_json json;
+    const oo_json_value *root = oo_json_parse(&json, test_ctx, text.data, text.size);
+    ck_assert(root && !strcmp(oo_json_text(test_ctx->arena, root), oo_buffer_text(&text)));
+    oo_json_close(&json);
 }
 
 static bool nesting_parses(int depth)
@@ -103,6 +119,7 @@ END_TEST
 Suite *test_suite(void)
 {
     return SUITE_OF("json", values_have_one_spelling, only_one_whole_value_parses,
-                    integers_are_exact_or_refused, a_repeated_name_is_found_in_any_spelling,
+                    integers_are_exact_or_refused, members_with_one_name_are_all_kept,
+                    a_long_string_with_escapes_comes_back,
                     deep_nesting_is_refused_on_a_small_stack);
 }

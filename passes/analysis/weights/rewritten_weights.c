@@ -32,7 +32,7 @@ oo_rewritten oo_parse_rewritten(oo_arena *arena, const char *text, const char *f
     oo_json json;
     const oo_json_value *root = oo_json_parse(&json, oo_arena_ctx(arena), text, strlen(text));
     bool valid = oo_json_is_object(root);
-    oo_json_members members = oo_json_members_of(arena, root);
+    oo_json_members members = oo_json_members_of(root);
     for (int i = 0; i < members.count && valid; i++)
         valid = oo_json_is_int(members.items[i].value,
                                &entry_for(&record, members.items[i].name)->times);
@@ -67,7 +67,7 @@ static void add_to_record(oo_arena *arena, oo_model *model, oo_names names)
     for (int i = 0; i < record.list.count; i++)
         oo_json_add_int(&json, root, record.list.items[i]->name, record.list.items[i]->times);
     model->notes = oo_notes_with(model->ctx, model->notes, OO_REWRITTEN_KEY,
-                                 oo_json_text(model->ctx->arena, &json, false));
+                                 oo_json_text(model->ctx->arena, root));
     oo_json_close(&json);
 }
 
