@@ -1,5 +1,6 @@
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "base/buffer.h"
 #include "base/json.h"
@@ -70,18 +71,55 @@ PROTECTED_TEST(members_with_one_name_are_all_kept)
     oo_json_close(&json);
 }
 
-/* It outgrows the parser's buffer several times. */
-PROTECTED_TEST(a_long_string_with_escapes_comes_back)
+typedef struct {
+    oo_ctx *ctx;
+    const char *text;
+    int until_failure, live;
+} trial;
+
+static void *allocate_or_fail(void *user, size_t size)
+{
+    trial *t = user;
+    if (t->until_failure-- == 0)
+        return NULL;
+    t->live++;
+    return malloc(size);
+}
+
+static void release(void *user, void *block)
+{
+    ((trial *)user)->live--;
+    free(block);
+}
+
+static void read_and_write(void *argument)
+{
+    trial *t = argument;
+    oo_json json;
+    const oo_json_value *root = oo_json_parse(&json, t->ctx, t->text, strlen(t->text));
+    ck_assert(root && !strcmp(oo_json_text(t->ctx->arena, root), t->text));
+    oo_json_close(&json);
+}
+
+/* The string outgrows yajl's buffer several times, so that some failures unwind through yajl. */
+PROTECTED_TEST(a_long_string_comes_back_or_memory_runs_out)
 {
     oo_buffer text = {.arena = test_ctx->arena};
     oo_append_text(&text, "\"");
     for (int i = 0; i < 5000; i++)
         oo_appendf(&text, "%05dA\\u001f\\\\u001F\\n", i);
     oo_append_text(&text, "\"");
-    oo_json json;
-    const oo_json_value *root = oo_json_parse(&json, test_ctx, text.data, text.size);
-    ck_assert(root && !strcmp(oo_json_text(test_ctx->arena, root), oo_buffer_text(&text)));
-    oo_json_close(&json);
+    oo_status status = OO_ERROR_MEMORY;
+    for (int failing = 0; status == OO_ERROR_MEMORY; failing++) {
+        trial t = {.text = oo_buffer_text(&text), .until_failure = failing};
+        t.ctx = oo_ctx_new(&(oo_allocator){allocate_or_fail, release, &t});
+        if (!t.ctx)
+            continue;
+        status = oo_protect(t.ctx, read_and_write, &t);
+        oo_ctx_free(t.ctx);
+        ck_assert_int_eq(status, t.until_failure < 0 ? OO_ERROR_MEMORY : OO_OK);
+        ck_assert_int_eq(t.live, 0);
+    }
 }
 
 static bool nesting_parses(int depth)
@@ -120,6 +158,6 @@ Suite *test_suite(void)
 {
     return SUITE_OF("json", values_have_one_spelling, only_one_whole_value_parses,
                     integers_are_exact_or_refused, members_with_one_name_are_all_kept,
-                    a_long_string_with_escapes_comes_back,
+                    a_long_string_comes_back_or_memory_runs_out,
                     deep_nesting_is_refused_on_a_small_stack);
 }
