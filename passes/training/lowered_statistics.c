@@ -6,6 +6,7 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/verify.h"
+#include "passes/analysis/activity.h"
 #include "passes/training/graph_ports.h"
 #include "passes/training/normalization_layer.h"
 
@@ -121,6 +122,18 @@ static const oo_value *shared_batch_variance(const oo_value *value, int depth)
     return found ? found : shared_batch_variance(oo_input(node, 1), depth - 1);
 }
 
+/* A variance that only buffers depend on is merely being recorded. */
+static bool affects_predictions(const oo_run *run, const oo_value *variance)
+{
+    const oo_graph *graph = run->model->graph;
+    oo_values predictions = {0};
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i]->info.role != OO_ROLE_BUFFER_MUTATION)
+            OO_PUSH(run->scratch, &predictions, graph->outputs.items[i]->use.value);
+    return oo_activity_origin(
+        oo_activity_behind(run->scratch, &oo_by_elements, graph, predictions, NULL), variance);
+}
+
 void oo_refuse_unswitched_layers(const oo_run *run)
 {
     const oo_graph *graph = run->model->graph;
@@ -129,28 +142,35 @@ void oo_refuse_unswitched_layers(const oo_run *run)
         const oo_value *variance = output->info.role == OO_ROLE_BUFFER_MUTATION
                                        ? shared_batch_variance(output->use.value, LONGEST_UPDATE)
                                        : NULL;
-        if (variance)
+        if (variance && affects_predictions(run, variance))
             refuse_switch(run, variance);
     }
 }
 
 /* The name of the running mean that the node's layer should update; NULL if there is none. */
-static const char *expected_update(const oo_node *node)
+static const char *expected_update(const oo_node *node, oo_activity *returned)
 {
+    if (!oo_activity_has_result(returned, node))
+        return NULL;
     if (node->op != OO_OP_BatchNormalization)
         return oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY);
-    const oo_value *fresh = oo_result(node, OO_BN_NEW_MEAN);
-    if (!oo_uses_batch_statistics(node) || (fresh && fresh->use_count))
+    if (!oo_uses_batch_statistics(node) ||
+        oo_activity_origin(returned, oo_result(node, OO_BN_NEW_MEAN)))
         return NULL;
     return oo_notes_get(oo_with_statistics_named(node, node->notes), OO_RUNNING_MEAN_KEY);
 }
 
 void oo_refuse_stale_statistics(const oo_run *run)
 {
-    oo_map updated = oo_mutated_names(run->scratch, run->model->graph);
+    const oo_graph *graph = run->model->graph;
     oo_nodes marked = find_marked(run);
+    if (!marked.count)
+        return;
+    oo_map updated = oo_mutated_names(run->scratch, graph);
+    oo_activity *returned = oo_activity_behind(run->scratch, &oo_by_elements, graph,
+                                               oo_output_values(run->scratch, graph), NULL);
     for (int i = 0; i < marked.count; i++) {
-        const char *mean = expected_update(marked.items[i]);
+        const char *mean = expected_update(marked.items[i], returned);
         if (mean && !oo_map_get_name(&updated, mean))
             oo_refuse_training(
                 run,

@@ -1,6 +1,8 @@
 #include "passes/training/normalization_layer.h"
 
 #include "ir/graph/operand.h"
+#include "ir/operators/operand_roles.h"
+#include "passes/analysis/activity.h"
 
 bool oo_uses_batch_statistics(const oo_node *layer)
 {
@@ -8,12 +10,28 @@ bool oo_uses_batch_statistics(const oo_node *layer)
            oo_result(layer, OO_BN_NEW_VARIANCE);
 }
 
-/* Exporters write a layer that keeps no running statistics so. */
-static bool comes_from_batch(const oo_value *statistic)
+/* What the value's elements were moved here from; or NULL. */
+static const oo_value *moved_from(const oo_value *value)
 {
-    while (statistic && statistic->producer && statistic->producer->op != OO_OP_ReduceMean)
-        statistic = oo_input(statistic->producer, 0);
-    return statistic && statistic->producer;
+    const oo_node *node = value->producer;
+    return node && oo_role_of_operand(node, 0) == OO_OPERAND_MOVED ? oo_input(node, 0) : NULL;
+}
+
+/* Exporters give a layer that keeps no running statistics those of its own data, perhaps taken
+ * before the data got its present shape. */
+static bool has_mean_of_batch(const oo_node *layer)
+{
+    oo_value *mean = oo_input(layer, OO_BN_MEAN);
+    if (!mean->producer)
+        return false;
+    oo_arena *arena = oo_arena_open(oo_node_ctx(layer));
+    oo_activity *behind = oo_activity_behind(arena, &oo_by_elements, layer->graph->model->graph,
+                                             (oo_values){&mean, 1, 1}, NULL);
+    const oo_value *data = oo_input(layer, 0);
+    while (data && !oo_activity_origin(behind, data))
+        data = moved_from(data);
+    oo_arena_close(arena);
+    return data != NULL;
 }
 
 static const char *stored_name(const oo_value *statistic)
@@ -23,7 +41,7 @@ static const char *stored_name(const oo_value *statistic)
 
 const oo_notes *oo_with_statistics_named(const oo_node *layer, const oo_notes *notes)
 {
-    if (oo_notes_get(notes, OO_RUNNING_MEAN_KEY) || comes_from_batch(oo_input(layer, OO_BN_MEAN)))
+    if (oo_notes_get(notes, OO_RUNNING_MEAN_KEY) || has_mean_of_batch(layer))
         return notes;
     oo_ctx *ctx = oo_node_ctx(layer);
     notes =

@@ -8,6 +8,7 @@ from onnx import numpy_helper
 
 from support import (
     as_model,
+    assert_close,
     assert_same_results,
     onnxopt,
     op_counts,
@@ -335,6 +336,53 @@ def test_evaluation_undoes_decomposed_training(text, between):
     for node in training.graph.node:
         node.ClearField("metadata_props")
     assert "cannot be switched" in refusal(training, "mode(train=false)")
+
+
+def in_training(before, mean="m", after=""):
+    layer = f"y, p, q = BatchNormalization <training_mode = 1> (x, s, b, {mean}, v)"
+    weights = f"{STATISTICS}, float fifth = {{0.2}}, float[2,2] means = {{4, 5, 6, 7}}"
+    return model(f"{before} {layer} {after}", f"{weights}, int64[1] rows = {{0}}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        in_training("", after="unread = Neg (p)"),
+        in_training("mean = ReduceMean <keepdims = 0> (means, rows)", "mean"),
+    ],
+    ids=["the new mean reaches no output", "the mean is computed from weights"],
+)
+def test_statistics_that_only_seem_to_be_fresh_are_refused(text):
+    assert "nothing updates the running ones" in refusal(text, STEP)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "mean = ReduceMean <keepdims = 0> (x, rows)",
+        "total = ReduceSum <keepdims = 0> (x, rows) mean = Mul (fifth, total)",
+    ],
+)
+def test_a_layer_without_running_statistics_trains(nodes):
+    results = run(optimize(in_training(nodes, "mean"), STEP), BATCH)
+    np.testing.assert_allclose(results["y"].mean(0), [3, 4], rtol=1e-6)
+    np.testing.assert_allclose(results["b.new"], np.array([3, 4]) * (1 - 0.0005) - 0.05, rtol=1e-5)
+
+
+def test_a_layer_that_no_output_depends_on_may_have_stale_statistics():
+    dead = "d, p, q = BatchNormalization <training_mode = 1> (x, s, b, m, v)"
+    text = model(f"{dead} y = Mul (x, s)", STATISTICS)
+    assert_close(run(optimize(text, STEP), BATCH)["y"], X * np.float32([1, 2]))
+
+
+def test_a_variance_that_is_only_recorded_does_not_stop_evaluation():
+    body = """mean = ReduceMean (x) d = Sub (x, mean) squares = Mul (d, d)
+        var = ReduceMean (squares) total = Add (sum, var) most = Max (peak, var) y = Neg (x)"""
+    outputs = "float[N,2] y, float[1,1] total, float[1,1] most"
+    text = model(body, "float[1,1] sum = {1}, float[1,1] peak = {0}", outputs)
+    pipeline = "mutate(output=total, target=sum, output=most, target=peak),mode(train=false)"
+    results = run(optimize(text, pipeline), {"x": X})
+    np.testing.assert_allclose(results["total"], [[1 + X.var()]], rtol=1e-6)
 
 
 def test_decomposed_layers_that_were_merged_are_refused():
