@@ -56,21 +56,14 @@ bool oo_has_known_bodies(const oo_node *node)
            (node->op == OO_OP_Scan && !oo_has_old_meaning(node));
 }
 
-typedef struct {
-    /* Input i of the node feeds input i of the body, from this one on. A Loop's counter and
-     * condition come first, and are the same whatever the operands are. */
-    int first_input;
-    int first_output; /* the one behind the node's first result; a Loop's condition precedes it */
-    int64_t carried;  /* how many outputs, from the first, are the next iteration's first inputs */
-} wiring;
-
-static wiring wiring_of(const oo_graph *subgraph)
+oo_wiring oo_wiring_of(const oo_graph *subgraph)
 {
     const oo_node *owner = subgraph->owner;
     if (owner->op == OO_OP_Loop)
-        return (wiring){.first_input = 2, .first_output = 1, .carried = subgraph->inputs.count - 2};
+        return (oo_wiring){
+            .first_input = 2, .first_output = 1, .carried = subgraph->inputs.count - 2};
     int64_t scanned = owner->op == OO_OP_Scan ? oo_get_int(owner, "num_scan_inputs", 0) : 0;
-    return (wiring){.carried = scanned > 0 ? subgraph->inputs.count - scanned : 0};
+    return (oo_wiring){.carried = scanned > 0 ? subgraph->inputs.count - scanned : 0};
 }
 
 /* What both directions keep. */
@@ -223,7 +216,7 @@ static void mark_body_result(oo_activity *activity, const oo_node *node, int ind
 static void enter_body(oo_activity *activity, const oo_graph *body, int index,
                        const oo_value *source)
 {
-    wiring wires = wiring_of(body);
+    oo_wiring wires = oo_wiring_of(body);
     if (index < wires.first_input || index >= body->inputs.count)
         return;
     mark_dependent(activity, body->inputs.items[index], source);
@@ -248,7 +241,7 @@ static void leave_subgraph(oo_activity *activity, const oo_output *output, const
 {
     const oo_graph *subgraph = output->graph;
     const oo_node *owner = subgraph->owner;
-    wiring wires = wiring_of(subgraph);
+    oo_wiring wires = oo_wiring_of(subgraph);
     int index = output_position(activity, output) - wires.first_output;
     if (!oo_has_known_bodies(owner) || index < 0) {
         arrive_at_node(activity, owner, OO_PASSAGE_OPEN, source);
@@ -335,7 +328,7 @@ static void mark_operands(oo_activity *activity, const oo_node *node, bool only_
 /* Marks the outputs that every result of its node depends on. */
 static void open_subgraph(oo_activity *activity, const oo_graph *subgraph, const oo_value *sink)
 {
-    int count = oo_has_known_bodies(subgraph->owner) ? wiring_of(subgraph).first_output
+    int count = oo_has_known_bodies(subgraph->owner) ? oo_wiring_of(subgraph).first_output
                                                      : subgraph->outputs.count;
     for (int i = 0; i < count; i++)
         mark_output(activity, subgraph, i, sink);
@@ -354,7 +347,7 @@ static void follow_result(oo_activity *activity, const oo_value *result, const o
         mark_operands(activity, node, true, sink);
     bool is_first = fill(&sinks->of_subgraphs, sink);
     OO_FOR_EACH_SUBGRAPH (subgraph, node) {
-        wiring wires = wiring_of(subgraph);
+        oo_wiring wires = oo_wiring_of(subgraph);
         if (is_first)
             open_subgraph(activity, subgraph, sink);
         mark_output(activity, subgraph, wires.first_output + result->index, sink);
@@ -368,7 +361,7 @@ static void follow_body_input(oo_activity *activity, const oo_value *input, cons
 {
     const oo_graph *body = input->graph;
     int index = input_position(activity, input);
-    wiring wires = wiring_of(body);
+    oo_wiring wires = oo_wiring_of(body);
     if (index < wires.first_input)
         return;
     if (body != activity->scope)

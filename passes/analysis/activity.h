@@ -17,6 +17,17 @@ bool oo_carries_gradient(const oo_value *value);
  */
 bool oo_has_known_bodies(const oo_node *node);
 
+/* How a subgraph of such a node is joined to it. */
+typedef struct {
+    /* Input i of the node feeds input i of the body, from this one on. A Loop's counter and
+     * condition come first, and are the same whatever the operands are. */
+    int first_input;
+    int first_output; /* the one behind the node's first result; a Loop's condition precedes it */
+    int64_t carried;  /* how many outputs, from the first, are the next iteration's first inputs */
+} oo_wiring;
+
+oo_wiring oo_wiring_of(const oo_graph *subgraph);
+
 /* Kinds of dependence. */
 
 /* How dependence enters a node through an operand, or leaves it through a result. */

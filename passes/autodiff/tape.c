@@ -69,6 +69,11 @@ void oo_tape_watch(oo_tape *tape, oo_value *value)
     oo_activity_add_source(tape->records.varying, value);
 }
 
+void oo_tape_stand_in(oo_tape *tape, const oo_value *value, const oo_value *original)
+{
+    oo_record_stand_in(&tape->records, value, original);
+}
+
 static void accumulate(oo_tape *tape, const oo_value *value, oo_value *gradient, oo_mask mask,
                        const oo_value *sink)
 {

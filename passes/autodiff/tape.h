@@ -15,6 +15,9 @@ oo_tape *oo_tape_inside(oo_tape *outer, oo_builder *b);
 oo_run *oo_tape_owner(const oo_tape *tape);
 /* Asks for the gradient of an input, an initializer or a value from an enclosing graph. */
 void oo_tape_watch(oo_tape *tape, oo_value *value);
+/* Says that a value without a producer will hold elements of `original`, from the forward pass, so
+ * that it gets the same guards. */
+void oo_tape_stand_in(oo_tape *tape, const oo_value *value, const oo_value *original);
 /* Adds to the gradient arriving at a value. */
 void oo_tape_seed(oo_tape *tape, oo_value *value, oo_value *gradient);
 /* Builds the backward pass. Nodes without a rule are replaced by their decompositions first, so

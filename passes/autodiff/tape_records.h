@@ -30,4 +30,7 @@ oo_records oo_records_for_rule(const oo_records *caller, const oo_graph *graph);
 oo_record *oo_record_of(oo_records *records, const oo_value *value);
 /* Records a node of the graph, which was made that many decompositions deep. */
 void oo_step_forward(oo_records *records, oo_node *node, int lowerings);
+/* `value` has no producer, and will hold elements of `original`, which an outer tape has recorded.
+ */
+void oo_record_stand_in(oo_records *records, const oo_value *value, const oo_value *original);
 oo_hazard oo_hazard_of(oo_records *records, const oo_value *value);

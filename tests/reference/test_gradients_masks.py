@@ -186,6 +186,59 @@ def test_padding_that_a_branch_captures() -> None:
     assert_padding_has_no_effect(text, "", [[1, 0, 0], [1, 1, 0]])
 
 
+def attention_in_a_loop(passing: str, hiding: str) -> str:
+    """Two layers as two iterations. What `hiding` reads gets into the body as `passing` says."""
+    name = next(word for word in ["hide", "bias", "keep"] if word in hiding)
+    kind = "bool" if name == "hide" else "float"
+    layer = f"""q = MatMul (x, w) k = Transpose <perm = [0, 2, 1]> (x) s = MatMul (q, k)
+      {hiding.replace(name, "mask").replace("#", "")} p = Softmax (h) a = MatMul (p, x)
+      r = Add (a, x) n = LayerNormalization (r, g) m = MatMul (n, w) next = Tanh (m)"""
+    x, mask, after = "float[2,3,3] x", f"{kind}[2,3,3] mask", "float[2,3,3] next"
+    both = f"one = Unsqueeze ({name}, first) both = Concat <axis = 0> (one, one)"
+    loop = "body = b (int64 i, bool go, {}) => (bool on, {}) {{ on = Identity (go) {} }}"
+    handed_on = f"{layer} same = Transpose <perm = [0, 1, 2]> (mask)"
+    same = f"{kind}[2,3,3] same"
+    carrying = loop.format(f"{x}, {mask}", f"{after}, {same}", handed_on)
+    gathering = loop.format(x, after, f"mask = Gather (both, i) {layer}")
+    nodes = {
+        "scanned": f"""{both} z = Scan <num_scan_inputs = 1,
+          body = b ({x}, {mask}) => ({after}) {{ {layer} }}> (x0, both)""",
+        "state": f"""z, unused = Scan <num_scan_inputs = 1,
+          body = b ({x}, {mask}, int64 i) => ({after}, {same}) {{ {handed_on} }}>
+          (x0, {name}, steps)""",
+        "carried": f'z, unused = Loop <{carrying}> (count, "", x0, {name})',
+        "gathered": f'{both} z = Loop <{gathering}> (count, "", x0)',
+    }[passing]
+    text = attention_layers("", IGNORING, 0).replace("o = MatMul (x0", f"{nodes} o = MatMul (z")
+    constants = "int64 count = {2}, int64[1] first = {0}, int64[2] steps = {0, 1}, float low"
+    return text.replace("float low", constants)
+
+
+@pytest.mark.parametrize("hiding", HIDINGS)
+@pytest.mark.parametrize("passing", ["scanned", "state", "carried", "gathered"])
+def test_padding_that_enters_a_loop(passing: str, hiding: str) -> None:
+    assert_padding_has_no_effect(attention_in_a_loop(passing, hiding), "", [[1, 1, 1], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("passing", ["scanned", "state", "carried", "gathered"])
+def test_a_loop_with_a_finite_mask_gets_no_guards(passing: str) -> None:
+    text = attention_in_a_loop(passing, "b# = Where (hide, two, zero) h# = Sub (s#, b#)")
+    assert b"IsNaN" not in optimize(text, "joint(wrt=g)").SerializeToString()
+
+
+def test_a_pole_that_passes_along_a_chain_of_carried_values() -> None:
+    links = range(8)
+    inputs, outputs = (", ".join(f"float[2] {c}{i}" for i in links) for c in "ab")
+    shifts = " ".join(f"b{i} = Identity (a{i - 1})" for i in links[1:])
+    body = f"""{", ".join(f"r{i}" for i in links)} = Loop <body = b (int64 i, bool go, {inputs})
+        => (bool on, {outputs}) {{ on = Identity (go) b0 = Log (x) {shifts} }}>
+        (count, "", {", ".join("ones" for _ in links)})
+      v = Mul (r7, w) keep = Greater (x, zero) y = Where (keep, v, zero)"""
+    text = model("float[2] x, float[2] w", body, ", int64 count = {8}, float[2] ones = {1, 1}")
+    results = run(optimize(text, "joint(wrt=w)"), floats(x=[0, 4], w=[1, 1]))
+    assert_close(results["w.grad"], np.float32([0, np.log(4)]))
+
+
 def test_a_branch_that_reads_only_the_size_of_an_input_gets_no_guards() -> None:
     text = hidden_by_a_branch("size = Size (hide) f = Cast <to = 1> (size) u = Less (f, ones)")
     assert not op_counts(optimize(text, "joint(wrt=g)"))["IsNaN"]

@@ -114,6 +114,10 @@ static void copy_body(reversal *r)
     r->reads = oo_cut_reads(&r->replay, &r->watched);
     if (r->it.is_loop)
         oo_cut_nested_reads(&r->replay, &r->watched, r->inputs[0], &r->reads);
+    for (int i = 0; i < r->replay.stand_ins.count; i++) {
+        oo_stand_in stand_in = r->replay.stand_ins.items[i];
+        oo_tape_stand_in(r->replay.tape, stand_in.value, stand_in.original);
+    }
 }
 
 static const oo_type *type_of_gradient(const reversal *r, const oo_value *value)

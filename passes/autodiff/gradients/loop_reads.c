@@ -25,6 +25,7 @@ static oo_value *cut_result(oo_replay *replay, oo_value *original, oo_value *cop
     OO_FOR_EACH_USE (use, copy)
         oo_redirect_use(use, result);
     oo_clone_bind(&replay->cloner, original, result);
+    oo_tape_stand_in(replay->tape, result, original);
     return result;
 }
 
@@ -83,6 +84,7 @@ static void hoist_reads(oo_graph *graph, void *argument)
         oo_replace_value(node->outputs[0], result);
         oo_node_insert(body, node, search->holder);
         oo_tape_watch(search->replay->tape, result);
+        oo_tape_stand_in(search->replay->tape, result, oo_input(node, 0));
         OO_PUSH(search->replay->b->scratch, search->reads, (oo_read){node, result, true, 0});
     }
 }
