@@ -97,8 +97,10 @@ static OO_HELPER(coefficients)
 /* What rounding two or three constants to that type can do to their product. */
 static double tolerance(oo_dtype dtype)
 {
-    const double half_epsilon = 0x1p-10;
-    return 2 * (dtype == OO_FLOAT16 ? half_epsilon : dtype == OO_FLOAT ? FLT_EPSILON : DBL_EPSILON);
+    const double float16_epsilon = 0x1p-10, bfloat16_epsilon = 0x1p-7;
+    if (dtype == OO_FLOAT16 || dtype == OO_BFLOAT16)
+        return 2 * (dtype == OO_FLOAT16 ? float16_epsilon : bfloat16_epsilon);
+    return 2 * (dtype == OO_FLOAT ? FLT_EPSILON : DBL_EPSILON);
 }
 
 static OO_HELPER(near_all)

@@ -122,3 +122,20 @@ def test_a_local_function_takes_a_rules_gradient(rules, pipeline):
     joint = optimize(model, pipeline, "--rules", rules("grad y = local.Snap(x) { x: d(y) * 2 }"))
     feeds = make_inputs(joint)
     assert_close(run(joint, feeds)["x.grad"], 2 * feeds["y.grad"])
+
+
+@pytest.mark.parametrize(
+    ("element", "near", "far"),
+    [
+        ("bfloat16", 0.1669921875, 0.171875),
+        ("float16", 0.1666259765625, 0.1669921875 + 2**-13),
+        ("float", 0.1666666716, 0.1666259765625),
+    ],
+)
+def test_near_all_allows_for_the_rounding_of_each_type(rules, element, near, far):
+    text = f"""<ir_version: 10, opset_import: ["" : 18]> g ({element}[2] x) => ({element}[2] y)
+      {{ h = LeakyRelu <alpha = {near}> (x) y = LeakyRelu <alpha = {far}> (h) }}"""
+    rule = """rule sixth exact { LeakyRelu<alpha = @alpha>(x)
+      where near_all([@alpha], [1 / 6], x) => Relu(x) }"""
+    result = optimize(text, "rewrite", "--rules", rules(rule))
+    assert [node.op_type for node in result.graph.node] == ["Relu", "LeakyRelu"]
