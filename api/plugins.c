@@ -18,6 +18,19 @@ static _Noreturn void fail_plugin(oo_ctx *ctx, const char *path, const char *mes
              (oo_diagnostic){.status = OO_ERROR_IO, .file = path, .message = message, .why = why});
 }
 
+/* The host's handlers stay: it may need them to report warnings, and to stop on a signal. */
+static onnxopt_status initialize(onnxopt_context *context,
+                                 onnxopt_status (*init)(onnxopt_context *))
+{
+    const onnxopt_context host = *context;
+    onnxopt_status status = init(context);
+    if (host.on_warning)
+        onnxopt_on_warning(context, host.on_warning, host.warning_user);
+    if (host.on_progress)
+        onnxopt_on_progress(context, host.on_progress, host.progress_user);
+    return status;
+}
+
 typedef struct {
     onnxopt_context *context;
     const char *path;
@@ -46,7 +59,7 @@ static void load_plugin(void *argument)
         fail_plugin(ctx, path, "this is not a plugin: it does not define onnxopt_plugin_init",
                     NULL);
     context->error.status = ONNXOPT_OK;
-    if (init(context) != ONNXOPT_OK)
+    if (initialize(context, init) != ONNXOPT_OK)
         oo_api_raise_latest(context,
                             (oo_diagnostic){.status = OO_ERROR_IO,
                                             .file = path,

@@ -26,7 +26,8 @@ ONNXOPT_API const char *onnxopt_pass_summary(const onnxopt_context *context, siz
 
 /* A plugin defines this, to register its passes, helpers and rules. */
 ONNXOPT_API onnxopt_status onnxopt_plugin_init(onnxopt_context *context);
-/* As --plugin does. It runs the file's code. */
+/* As --plugin does. It runs the file's code, and keeps any warning or progress handler that the
+ * context already has. */
 ONNXOPT_API onnxopt_status onnxopt_load_plugin(onnxopt_context *context, const char *path);
 
 #ifdef __cplusplus

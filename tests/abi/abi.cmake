@@ -30,3 +30,10 @@ target_link_libraries(abi_program PRIVATE abi_today onnxopt_shared)
 add_test(NAME abi_program COMMAND abi_program $<TARGET_FILE:abi_plugin> "${abi}/model.onnxtxt")
 add_test(NAME abi_plugin COMMAND onnxopt --plugin $<TARGET_FILE:abi_plugin>
          -p "probe(label=old),rewrite" "${abi}/model.onnxtxt" -o abi_plugin.onnx)
+
+add_library(abi_handlers MODULE "${abi}/handlers.c")
+target_include_directories(abi_handlers PRIVATE "${abi}/released")
+add_test(NAME abi_handlers COMMAND onnxopt --plugin $<TARGET_FILE:abi_handlers>
+         -p "mode(train=true)" "${abi}/model.onnxtxt" -o abi_handlers.onnx)
+set_tests_properties(abi_handlers PROPERTIES PASS_REGULAR_EXPRESSION "warning: mode found no Dropout"
+                     FAIL_REGULAR_EXPRESSION "error")
