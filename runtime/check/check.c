@@ -16,9 +16,10 @@ oo_check *oo_check_begin(oo_model *model, const char *path, const char *inputs,
                          oo_tolerance tolerance)
 {
     oo_ctx *ctx = model->ctx;
+    bool has_file = path && strcmp(path, "-") != 0;
     oo_check *check = OO_NEW(ctx->arena, oo_check);
     *check = (oo_check){.tolerance = tolerance,
-                        .path = path ? path : ctx->file,
+                        .path = has_file ? path : ctx->file,
                         .findings.index.arena = ctx->arena};
     check->runtime = oo_runtime_open(ctx);
     if (inputs)
@@ -29,7 +30,7 @@ oo_check *oo_check_begin(oo_model *model, const char *path, const char *inputs,
                                       .file = inputs,
                                       .message = "it holds no arrays"});
     struct stat status;
-    if (!path || strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (!has_file || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         check->copy = oo_save_memory(ctx->arena, model);
     return check;
 }

@@ -487,3 +487,10 @@ def test_a_blessed_golden_with_a_wrong_rule_fails_the_check(write):
 
 def test_the_examples_pass_the_check():
     onnxopt("test", "--check", ROOT / "examples" / "rules", ROOT / "tests" / "golden" / "partition")
+
+
+def test_messages_call_standard_input_by_one_name(tmp_path):
+    np.savez(tmp_path / "inputs.npz", unknown=[1])
+    options = ["--check", "--check-inputs", tmp_path / "inputs.npz", "-p", "none", "-"]
+    result = onnxopt(*options, stdin=HEAD + LAYERS, status=1)
+    assert result.stderr.startswith('<stdin>: error: --check-inputs gives "unknown"')
