@@ -5,8 +5,8 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
-#include "passes/analysis/weights/exporter_notes.h"
 #include "passes/autodiff/gradient_flow.h"
+#include "patterns/helpers/embedding_calls.h"
 
 /* Marks the last of the added nodes, also in the copies that control flow makes of it. */
 #define SETTINGS_KEY "onnxopt.embedding_settings"
@@ -52,13 +52,12 @@ static void apply_settings(oo_run *run, oo_node *gather, oo_embedding_call call)
 static void apply_in_graph(oo_graph *graph, void *run)
 {
     OO_FOR_EACH_NODE (node, graph) {
-        if (node->op != OO_OP_Gather || oo_get_int(node, "axis", 0) != 0 || !oo_result(node, 0))
+        if (!oo_has_embedding_settings(node) || oo_get_int(node, "axis", 0) != 0 ||
+            !oo_result(node, 0))
             continue;
         const oo_value *table = oo_input(node, 0);
-        oo_embedding_call call = oo_embedding_call_of(node);
-        if ((call.padding_row >= 0 || call.scales_by_frequency) && oo_rank(table) == 2 &&
-            oo_carries_gradient(table) && !oo_constant(table))
-            apply_settings(run, node, call);
+        if (oo_rank(table) == 2 && oo_carries_gradient(table) && !oo_constant(table))
+            apply_settings(run, node, oo_embedding_call_of(node));
     }
 }
 

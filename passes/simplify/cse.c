@@ -3,6 +3,7 @@
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/parameters.h"
 #include "passes/manager/pass.h"
+#include "patterns/helpers/embedding_calls.h"
 
 enum {
     LARGEST_MERGED_CONSTANT = 1024, /* bytes; larger ones are weights, and are not read */
@@ -93,6 +94,14 @@ static bool gains_from_merging(const oo_node *node, const oo_node *first)
     return true;
 }
 
+/* Equal lookups have different gradients if their embeddings' settings differ. */
+static bool have_same_settings(const oo_node *a, const oo_node *b)
+{
+    oo_embedding_call left = oo_embedding_call_of(a), right = oo_embedding_call_of(b);
+    return left.padding_row == right.padding_row &&
+           left.scales_by_frequency == right.scales_by_frequency;
+}
+
 static void merge_node(merger *state, oo_node *node)
 {
     state->key.size = 0;
@@ -107,7 +116,7 @@ static void merge_node(merger *state, oo_node *node)
     for (int i = 0; other && i < MAX_COMPARISONS; i++, other = other->older) {
         const oo_node *first = other->node;
         if (!first->removed && oo_nodes_equivalent(node, first) &&
-            gains_from_merging(node, first)) {
+            have_same_settings(node, first) && gains_from_merging(node, first)) {
             oo_replace_node(node, first->outputs, first->output_count);
             oo_count_rule(state->run, rule_names[COMMON_NODE]);
             return;

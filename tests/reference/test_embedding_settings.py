@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from support import all_nodes, as_model, optimize, run
+from support import all_nodes, as_model, op_counts, optimize, run
 
 RANDOM = np.random.default_rng(0)
 TABLE = RANDOM.standard_normal((5, 3)).astype(np.float32)
@@ -86,3 +86,62 @@ def test_without_a_recorded_index_every_row_has_a_gradient(settings):
     joint = optimize(embedding(BODIES["output"], settings), "joint")
     results = run(joint, {"ids": IDS, "y.grad": SEED})
     np.testing.assert_allclose(results["table.grad"], gradient(SEED), atol=1e-6)
+
+
+def lookups(body, calls, table=TABLE):
+    """`calls` gives the settings of each Gather, in order."""
+    model = as_model(
+        f"""<ir_version: 10, opset_import: ["" : 18]>
+        g (float[2,4,3] x, int64[1,4] row, int64[2,4] ids) => (float[2,4,3] y)
+        <int64[2] size = {{2, 4}}, int64 one = {{1}}, int64[1] first = {{0}},
+         int64[{len(table)}] each = {{{str(list(range(len(table))))[1:-1]}}},
+         int64[4] some = {{1, 1, 0, 3}}> {{ {body} }}"""
+    )
+    model.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    gathers = [node for node in model.graph.node if node.op_type == "Gather"]
+    for node, settings in zip(gathers, calls, strict=True):
+        node.metadata_props.add(key="pkg.torch.onnx.fx_node", value=CALL.format(settings))
+    return model
+
+
+def table_gradient(model, pipeline):
+    feeds = {"x": SEED, "row": IDS[:1], "ids": IDS, "y.grad": SEED}
+    return run(optimize(model, pipeline), feeds)["table.grad"]
+
+
+@pytest.mark.parametrize("table", ["stored", "overridable"])
+@pytest.mark.parametrize("settings", [", 1", ", 1, True"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "all = Expand (row, size) e = Gather (table, all) y = Add (x, e)",
+        "e = Gather (table, one) u = Unsqueeze (e, first) y = Add (x, u)",
+        "e = Gather (table, each) s = ReduceSum (e, first) y = Add (x, s)",
+        "e = Gather (table, some) y = Add (x, e)",
+    ],
+    ids=["broadcast", "one row", "every row", "constant indices"],
+)
+def test_simplify_keeps_the_settings(body, settings, table):
+    rows = np.tile(TABLE, (20, 1))  # too many for shape inference to evaluate
+    model = lookups(body, [settings], rows)
+    if table == "overridable":  # which nothing folds
+        model.graph.input.append(onnx.helper.make_tensor_value_info("table", 1, rows.shape))
+    actual = table_gradient(model, "simplify,joint(wrt=table)")
+    assert not actual[1].any()
+    np.testing.assert_allclose(actual, table_gradient(model, "joint(wrt=table)"), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected", "left"),
+    [
+        ([", 1", ""], gradient(SEED, 1) + gradient(SEED), 2),
+        (["", ", 1"], gradient(SEED, 1) + gradient(SEED), 2),
+        ([", 1", ", 4"], gradient(SEED, 1) + gradient(SEED, 4), 2),
+        ([", 1", ", 1, True"], gradient(SEED, 1) + gradient(SEED, 1, True), 2),
+        ([", 1", ", 1"], 2 * gradient(SEED, 1), 1),
+    ],
+)
+def test_only_lookups_with_the_same_settings_are_merged(calls, expected, left):
+    model = lookups("a = Gather (table, ids) b = Gather (table, ids) y = Add (a, b)", calls)
+    assert op_counts(optimize(model, "cse"))["Gather"] == left
+    np.testing.assert_allclose(table_gradient(model, "cse,joint"), expected, atol=1e-5)

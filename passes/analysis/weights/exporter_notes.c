@@ -3,14 +3,13 @@
 #include "base/buffer.h"
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
+#include "patterns/helpers/embedding_calls.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
 #define FOLDED_KEY "pkg.onnxscript.optimizer.folded_from"
 #define RULE_KEY "pkg.onnxscript.rewriter.rule_name"
-#define CALL_KEY "pkg.torch.onnx.fx_node"
 #define SCOPES_KEY "pkg.torch.onnx.name_scopes"
 
 static bool starts_with(const char *text, const char *start)
@@ -109,7 +108,7 @@ static size_t next_in_call(const char **at)
 oo_call oo_call_of(oo_arena *arena, const oo_node *node)
 {
     oo_call call = {0};
-    const char *at = oo_notes_get(node->notes, CALL_KEY);
+    const char *at = oo_notes_get(node->notes, OO_CALL_KEY);
     for (size_t length = next_in_call(&at); at; length = next_in_call(&at)) {
         const char *name = oo_memdup(arena, at, length);
         if (call.name)
@@ -123,7 +122,7 @@ oo_call oo_call_of(oo_arena *arena, const oo_node *node)
 oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node)
 {
     oo_module_tensors arguments = {0};
-    const char *at = oo_notes_get(node->notes, CALL_KEY);
+    const char *at = oo_notes_get(node->notes, OO_CALL_KEY);
     for (size_t length = next_in_call(&at); at; length = next_in_call(&at)) {
         const oo_module_tensor *tensor = oo_map_get(&module->by_placeholder, at, length);
         if (tensor)
@@ -135,27 +134,10 @@ oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node)
 bool oo_is_call_of(const oo_node *node, const char *function)
 {
     static const char lead[] = "target=torch.ops.aten.";
-    const char *call = oo_notes_get(node->notes, CALL_KEY);
+    const char *call = oo_notes_get(node->notes, OO_CALL_KEY);
     const char *target = call ? strstr(call, lead) : NULL;
     return target && starts_with(target + strlen(lead), function) &&
            target[strlen(lead) + strlen(function)] == '.';
-}
-
-/* The call ends: (args = (%p_weight, %ids, 0, True), kwargs = {}) */
-oo_embedding_call oo_embedding_call_of(const oo_node *node)
-{
-    oo_embedding_call settings = {.padding_row = -1};
-    if (!oo_is_call_of(node, "embedding"))
-        return settings;
-    const char *at = strstr(oo_notes_get(node->notes, CALL_KEY), "(args = (");
-    next_in_call(&at);
-    size_t length = next_in_call(&at);
-    if (!at || !starts_with(at + length, ", "))
-        return settings;
-    const char *number = at + length + strlen(", ");
-    char *end = NULL;
-    int64_t row = strtoll(number, &end, 10);
-    return end == number ? settings : (oo_embedding_call){row, starts_with(end, ", True")};
 }
 
 bool oo_lost_its_bias(const oo_node *node)

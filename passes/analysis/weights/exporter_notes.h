@@ -41,14 +41,6 @@ oo_call oo_call_of(oo_arena *arena, const oo_node *node);
 oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node);
 /* The node came from a call of that function, such as "linear". */
 bool oo_is_call_of(const oo_node *node, const char *function);
-
-typedef struct {
-    int64_t padding_row; /* negative for none */
-    bool scales_by_frequency;
-} oo_embedding_call;
-
-/* The settings that a call of `embedding` was given; for any other node, the defaults. */
-oo_embedding_call oo_embedding_call_of(const oo_node *node);
 /* The optimiser took a bias of zeros from the node. */
 bool oo_lost_its_bias(const oo_node *node);
 

@@ -6,6 +6,7 @@
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
+#include "patterns/helpers/embedding_calls.h"
 
 enum {
     DEEPEST = 8,
@@ -240,7 +241,7 @@ static bool gather_grid(oo_rewrite *rewrite)
     const oo_value *indices = oo_input(node, 1);
     const oo_dim *size = oo_dim_of(oo_input(node, 0), oo_get_int(node, "axis", 0));
     grid g;
-    return read_grid(rewrite->b, indices, 0, &g) &&
+    return !oo_has_embedding_settings(node) && read_grid(rewrite->b, indices, 0, &g) &&
            counts_up_to(rewrite->b->ctx, &g, indices, g.rank, size) && replace_by_view(rewrite);
 }
 

@@ -5,6 +5,7 @@
 #include "ir/graph/value_queries.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/simplify/fold/fold.h"
+#include "patterns/helpers/embedding_calls.h"
 
 static oo_candidate *noted(const oo_folder *folder, const oo_node *node)
 {
@@ -167,7 +168,7 @@ static bool can_be_replaced(const oo_node *node)
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i] && node->outputs[i]->pinned)
             return false;
-    return node->op != OO_OP_Constant && node->output_count > 0;
+    return node->op != OO_OP_Constant && node->output_count > 0 && !oo_has_embedding_settings(node);
 }
 
 static void note(oo_folder *folder, oo_candidate candidate)
