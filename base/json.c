@@ -149,6 +149,26 @@ static int on_end(void *user)
     return true;
 }
 
+/* The X of \uDXxx, in lower case: 8 to b for the first half of a pair, c to f for the second. */
+static int surrogate_digit(const char *at)
+{
+    return at[0] == '\\' && at[1] == 'u' && (at[2] | 0x20) == 'd' ? at[3] | 0x20 : 0;
+}
+
+/* In a text that yajl has accepted. It turns half a pair into some other character. */
+static bool has_half_a_pair(const char *at, const char *end)
+{
+    for (; (at = memchr(at, '\\', (size_t)(end - at))); at += 2) {
+        int digit = surrogate_digit(at);
+        if (digit < '8')
+            continue;
+        at += 6;
+        if (digit >= 'c' || surrogate_digit(at) < 'c')
+            return true;
+    }
+    return false;
+}
+
 const oo_json_value *oo_json_parse(oo_json *json, oo_ctx *ctx, const char *text, size_t size)
 {
     static const yajl_callbacks callbacks = {
@@ -171,7 +191,7 @@ const oo_json_value *oo_json_parse(oo_json *json, oo_ctx *ctx, const char *text,
     /* Without the newline, yajl would overlook an unclosed string after the value. */
     if (yajl_parse(handle, (const unsigned char *)text + mark, size - mark) != yajl_status_ok ||
         yajl_parse(handle, (const unsigned char *)"\n", 1) != yajl_status_ok ||
-        yajl_complete_parse(handle) != yajl_status_ok)
+        yajl_complete_parse(handle) != yajl_status_ok || has_half_a_pair(text, text + size))
         oo_json_close(json);
     return json->root;
 }

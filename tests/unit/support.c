@@ -2,6 +2,8 @@
 #include "io/io.h"
 #include "ir/infer/infer.h"
 
+#include <stdlib.h>
+
 oo_ctx *test_ctx;
 
 static void open_context(void)
@@ -66,4 +68,19 @@ oo_model *inferred(const char *graph)
     oo_model *model = oo_load_memory(test_ctx, text, strlen(text), "test", NULL);
     oo_infer_model(model);
     return model;
+}
+
+void *allocate_within(void *user, size_t size)
+{
+    budget *left = user;
+    if (left->until_failure-- == 0)
+        return NULL;
+    left->live++;
+    return malloc(size);
+}
+
+void release_within(void *user, void *block)
+{
+    ((budget *)user)->live--;
+    free(block);
 }

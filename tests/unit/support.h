@@ -33,6 +33,13 @@ void expect_failure(void (*body)(void *), void *argument, oo_status status, cons
     END_TEST                                                                                       \
     static void name##_body(void *unused __attribute__((unused)))
 
+/* The user data and functions of an oo_allocator that fails once, after `until_failure` blocks. */
+typedef struct {
+    int until_failure, live;
+} budget;
+void *allocate_within(void *user, size_t size);
+void release_within(void *user, void *block);
+
 /* The model of a graph in ONNX text, after inference. It imports opset 21 and the domain acme. */
 oo_model *inferred(const char *graph);
 

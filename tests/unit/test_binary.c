@@ -176,25 +176,6 @@ PROTECTED_TEST(any_damaged_byte_loads_or_is_refused)
     ck_assert_int_gt(refused, 100);
 }
 
-typedef struct {
-    int until_failure, live;
-} budget;
-
-static void *allocate_within(void *user, size_t size)
-{
-    budget *left = user;
-    if (left->until_failure-- == 0)
-        return NULL;
-    left->live++;
-    return malloc(size);
-}
-
-static void release_within(void *user, void *block)
-{
-    ((budget *)user)->live--;
-    free(block);
-}
-
 static void copy_in_place(void *argument)
 {
     job *work = argument;

@@ -1,6 +1,5 @@
 #include <math.h>
 #include <pthread.h>
-#include <stdlib.h>
 
 #include "base/buffer.h"
 #include "base/json.h"
@@ -35,11 +34,27 @@ PROTECTED_TEST(values_have_one_spelling)
 
 PROTECTED_TEST(only_one_whole_value_parses)
 {
-    static const char *const good[] = {"{}", " {\"a\":[1,{}]} \n", "12", "\xEF\xBB\xBF{}",
+    static const char *const good[] = {"{}",
+                                       " {\"a\":[1,{}]} \n",
+                                       "12",
+                                       "\"\\uD83d\\uDE00\\ud7ff\\\\ud800\"",
+                                       "\xEF\xBB\xBF{}",
                                        "\"it's }\\\"\""};
-    static const char *const bad[] = {"",          "{",       "{} {}",     "{}x",
-                                      "[1,]",      "{'a':1}", "{\"a\":\"", "\"a\\",
-                                      "[1] /* */", "{\"a\"}", "{} \"a",    "{} tru"};
+    static const char *const bad[] = {"",
+                                      "{",
+                                      "{} {}",
+                                      "{}x",
+                                      "[1,]",
+                                      "{'a':1}",
+                                      "{\"a\":\"",
+                                      "\"a\\",
+                                      "[1] /* */",
+                                      "{\"a\"}",
+                                      "{} \"a",
+                                      "{} tru",
+                                      "\"\\ud800\"",
+                                      "\"\\uDC00\\uDC00\"",
+                                      "\"\\udbff\\u0041\""};
     for (int i = 0; i < OO_COUNT(good); i++)
         ck_assert_msg(parses(good[i]), "%s", good[i]);
     for (int i = 0; i < OO_COUNT(bad); i++)
@@ -74,23 +89,7 @@ PROTECTED_TEST(members_with_one_name_are_all_kept)
 typedef struct {
     oo_ctx *ctx;
     const char *text;
-    int until_failure, live;
 } trial;
-
-static void *allocate_or_fail(void *user, size_t size)
-{
-    trial *t = user;
-    if (t->until_failure-- == 0)
-        return NULL;
-    t->live++;
-    return malloc(size);
-}
-
-static void release(void *user, void *block)
-{
-    ((trial *)user)->live--;
-    free(block);
-}
 
 static void read_and_write(void *argument)
 {
@@ -111,14 +110,15 @@ PROTECTED_TEST(a_long_string_comes_back_or_memory_runs_out)
     oo_append_text(&text, "\"");
     oo_status status = OO_ERROR_MEMORY;
     for (int failing = 0; status == OO_ERROR_MEMORY; failing++) {
-        trial t = {.text = oo_buffer_text(&text), .until_failure = failing};
-        t.ctx = oo_ctx_new(&(oo_allocator){allocate_or_fail, release, &t});
+        budget left = {.until_failure = failing};
+        trial t = {oo_ctx_new(&(oo_allocator){allocate_within, release_within, &left}),
+                   oo_buffer_text(&text)};
         if (!t.ctx)
             continue;
         status = oo_protect(t.ctx, read_and_write, &t);
         oo_ctx_free(t.ctx);
-        ck_assert_int_eq(status, t.until_failure < 0 ? OO_ERROR_MEMORY : OO_OK);
-        ck_assert_int_eq(t.live, 0);
+        ck_assert_int_eq(status, left.until_failure < 0 ? OO_ERROR_MEMORY : OO_OK);
+        ck_assert_int_eq(left.live, 0);
     }
 }
 
