@@ -3,7 +3,6 @@
 #include "ir/eval/kernel.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
-#include "ir/infer/shape_rule.h"
 #include "passes/manager/rule_groups.h"
 #include "patterns/declared_operators.h"
 
@@ -29,21 +28,14 @@ static const oo_type *run_shape_rule(const oo_node *node, int output)
     return oo_api_take_type(own->context->ctx, type);
 }
 
-static const char *type_text(oo_arena *arena, const oo_tensor *tensor)
-{
-    oo_ctx *ctx = oo_arena_ctx(arena);
-    oo_dims shape = oo_dims_of_ints(ctx, oo_tensor_dims(tensor));
-    return oo_type_text(arena, oo_tensor_type(ctx, tensor->dtype, shape.count, shape.at));
-}
-
 static void store_result(oo_eval *eval, int output, const oo_tensor *result)
 {
     const oo_tensor *wanted = eval->outputs[output];
     if (result->dtype != wanted->dtype ||
         !oo_ints_equal(oo_tensor_dims(result), oo_tensor_dims(wanted)))
         oo_fail_at(eval->node, OO_ERROR_PASS, "its kernel gives %s for output %d, which is %s",
-                   type_text(eval->scratch, result), output,
-                   oo_type_text(eval->scratch, eval->node->outputs[output]->type));
+                   oo_type_text(eval->scratch, oo_type_of_tensor(oo_node_ctx(eval->node), result)),
+                   output, oo_type_text(eval->scratch, eval->node->outputs[output]->type));
     if (result->count)
         oo_copy_elements(result->dtype, eval->payloads[output], 0,
                          oo_tensor_load(eval->scratch, result)->data, 0, result->count);

@@ -3,6 +3,7 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 #include "patterns/implied_roles.h"
 

@@ -1,4 +1,4 @@
-#include "ir/graph/model.h"
+#include "ir/graph/graph.h"
 
 #include <string.h>
 

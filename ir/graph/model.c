@@ -203,3 +203,15 @@ oo_values oo_captures(oo_arena *arena, const oo_node *node)
         oo_visit_graphs(subgraph, find_captures, &search);
     return search.found;
 }
+
+static void mark_stale(oo_graph *graph, void *unused)
+{
+    (void)unused;
+    for (oo_node *node = graph->first; node; node = node->next)
+        oo_make_stale(node);
+}
+
+void oo_invalidate_inference(oo_model *model)
+{
+    oo_visit_model(model, mark_stale, NULL);
+}

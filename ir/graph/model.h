@@ -1,62 +1,7 @@
 /* A model and its local functions. */
 #pragma once
 
-#include "base/map.h"
 #include "ir/graph/graph.h"
-
-/* Subgraphs, and types, nest at most this deep, so recursion along nesting is safe. */
-enum {
-    OO_MAX_NESTING = 64
-};
-
-typedef struct {
-    const char *domain;
-    int64_t version;
-} oo_opset;
-typedef OO_VEC(oo_opset) oo_opsets;
-
-struct oo_function {
-    const char *domain, *name, *overload;
-    oo_graph *body;
-    OO_VEC(const char *) attr_names; /* those without a default */
-    OO_VEC(oo_attr) attr_defaults;
-    oo_opsets opsets;
-    const oo_notes *notes;
-};
-
-/* Strings are NULL where the file had no such field. */
-struct oo_model {
-    oo_ctx *ctx;
-    int64_t ir_version;
-    oo_opsets opsets;
-    const char *producer_name, *producer_version, *domain;
-    int64_t model_version;
-    bool has_model_version;
-    oo_graph *graph;
-    OO_VEC(oo_function *) functions;
-    const oo_notes *notes;
-
-    bool has_signature; /* the roles of the inputs and outputs are written to the metadata */
-    /* The builder needed this default-domain opset; the pass manager raises the model to it. */
-    int64_t needed_opset;
-    struct oo_sizes *sizes; /* what holds of the inputs' sizes: see ir/infer/sizes.h */
-    uint64_t edits;         /* grows with every change */
-    uint64_t findings; /* grows whenever inference finds something else of a value than before */
-    int known_declarations; /* oo_declaration_count, as of the last inference */
-    int bodies_being_built; /* by inference, for declared operators */
-    uint32_t value_count, node_count, sort_epoch;
-    /* Kept apart from names and notes, so that a walk over a graph reads memory in order. */
-    oo_arena *node_arena, *value_arena;
-    oo_map function_index;
-    struct oo_page *page;      /* the stages recorded for an HTML report */
-    oo_values unsaved_weights; /* stripped, and written to no file */
-
-    /* For the public API: the file it came from, its edit count when it was last found valid, and
-     * the failure that left it half-edited. */
-    const char *file;
-    uint64_t settled_edits;
-    oo_diagnostic spoiled_by;
-};
 
 /* With an empty main graph. */
 oo_model *oo_model_new(oo_ctx *ctx);
@@ -86,6 +31,9 @@ oo_function *oo_callee(const oo_node *node);
 void oo_node_resolve(oo_node *node);
 /* Why the node does not fit the schema, in `arena`; NULL if it does. */
 const char *oo_schema_mismatch(oo_arena *arena, const oo_node *node, const oo_schema *schema);
+
+/* Makes every node stale. */
+void oo_invalidate_inference(oo_model *model);
 
 /* The inputs, then the other initializers. */
 oo_values oo_graph_sources(oo_arena *arena, const oo_graph *graph);

@@ -4,7 +4,7 @@
  * here by their input position in the newest opset, and found wherever the node keeps them. */
 #pragma once
 
-#include "ir/graph/model.h"
+#include "ir/graph/value_queries.h"
 
 /* The node's attribute, else its version's default, else the newest version's; or NULL. */
 const oo_attr *oo_get_attr(const oo_node *node, const char *name);
@@ -30,12 +30,3 @@ bool oo_has_old_meaning(const oo_node *node);
 
 /* A reduction's axes, ascending and not negative, after its defaults. False if not known. */
 bool oo_reduced_axes(const oo_node *node, oo_ints *axes);
-/* Makes an axis non-negative. False if it is out of range or the rank is unknown. */
-static inline bool oo_normalize_axis(int64_t *axis, int rank)
-{
-    if (rank <= 0 || *axis < -rank || *axis >= rank)
-        return false;
-    if (*axis < 0)
-        *axis += rank;
-    return true;
-}

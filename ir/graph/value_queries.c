@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "ir/graph/operand.h"
-#include "ir/graph/weight_marks.h"
-
 enum {
     LONGEST_LIST = 4096
 };
@@ -164,6 +161,12 @@ bool oo_constant_number(const oo_value *value, double *number)
         return false;
     *number = oo_tensor_double(tensor, 0);
     return true;
+}
+
+const char *oo_value_note(const oo_value *value, const char *key)
+{
+    const char *text = value->info ? oo_notes_get(value->info->notes, key) : NULL;
+    return text || !value->input ? text : oo_notes_get(value->input->notes, key);
 }
 
 const char *oo_exported_kind(const oo_value *value)

@@ -8,6 +8,16 @@ enum {
     OO_SMALL_TENSOR = 64
 };
 
+/* Makes an axis non-negative. False if it is out of range or the rank is unknown. */
+static inline bool oo_normalize_axis(int64_t *axis, int rank)
+{
+    if (rank <= 0 || *axis < -rank || *axis >= rank)
+        return false;
+    if (*axis < 0)
+        *axis += rank;
+    return true;
+}
+
 oo_dtype oo_dtype_of(const oo_value *value); /* OO_UNDEFINED unless it is a tensor */
 int oo_rank(const oo_value *value);          /* or OO_UNRANKED */
 /* A negative axis counts from the end. */
@@ -31,6 +41,8 @@ bool oo_constant_ints(const oo_value *value, oo_ints *values);
 /* A constant of one element, of any rank. */
 bool oo_constant_number(const oo_value *value, double *number);
 
+/* A metadata entry of the value's value_info, or else of its entry among the inputs; or NULL. */
+const char *oo_value_note(const oo_value *value, const char *key);
 /* The exporter's InputSpec.kind of a value, such as "PARAMETER"; or NULL. It takes no NULL. */
 const char *oo_exported_kind(const oo_value *value);
 /* An initializer that the exporter calls a parameter, so its present elements are no invariant. */

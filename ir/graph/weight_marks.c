@@ -12,12 +12,6 @@ static const char *const spellings[] = {
     [OO_MARK_COMPUTED] = "computed",
 };
 
-const char *oo_value_note(const oo_value *value, const char *key)
-{
-    const char *text = value->info ? oo_notes_get(value->info->notes, key) : NULL;
-    return text || !value->input ? text : oo_notes_get(value->input->notes, key);
-}
-
 void oo_set_value_note(oo_value *value, const char *key, const char *text)
 {
     oo_ctx *ctx = oo_graph_ctx(value->graph);

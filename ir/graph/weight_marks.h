@@ -1,7 +1,7 @@
 /* What a stored tensor is, where its uses no longer show it. */
 #pragma once
 
-#include "ir/graph/graph.h"
+#include "ir/graph/value_queries.h"
 
 typedef enum {
     OO_MARK_NONE,
@@ -12,9 +12,7 @@ typedef enum {
     OO_MARK_COMPUTED, /* a pass made it, under a name that no parameter had */
 } oo_weight_mark;
 
-/* A metadata entry of the value's value_info, or else of its entry among the inputs; or NULL. */
-const char *oo_value_note(const oo_value *value, const char *key);
-/* In its value_info. Keeps both strings. */
+/* Sets what oo_value_note reads, in its value_info. Keeps both strings. */
 void oo_set_value_note(oo_value *value, const char *key, const char *text);
 
 oo_weight_mark oo_mark_of_weight(const oo_value *value);

@@ -1,5 +1,6 @@
 /* Keeping a model's declarations in line with what is proven. */
 #include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 
 static const oo_dim *declarable_dim(oo_ctx *ctx, const oo_dim *dim, const void *unused)

@@ -1,5 +1,6 @@
 /* What the nodes force of the inputs' sizes. Inference runs forwards, but a node that fails unless
  * two sizes agree, or unless one is not zero, proves that for the whole model. */
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 #include "ir/infer/sizes.h"
 #include "ir/target/target.h"

@@ -1,4 +1,5 @@
 /* The driver of inference: it finds the stale nodes and runs their rules. */
+#include "ir/infer/infer.h"
 #include "ir/graph/traits.h"
 #include "ir/infer/inference.h"
 
@@ -141,16 +142,4 @@ void oo_infer_node(oo_node *node)
         .ctx = ctx, .scratch = oo_arena_open(ctx), .call_budget = CALL_BUDGET};
     infer_node(&inference, node);
     oo_arena_close(inference.scratch);
-}
-
-static void mark_stale(oo_graph *graph, void *unused)
-{
-    (void)unused;
-    for (oo_node *node = graph->first; node; node = node->next)
-        oo_make_stale(node);
-}
-
-void oo_invalidate_inference(oo_model *model)
-{
-    oo_visit_model(model, mark_stale, NULL);
 }

@@ -16,8 +16,6 @@ void oo_infer_node(oo_node *node);
 void oo_infer_source(oo_value *value);
 /* Sets what is known of a value to just this type; its unknown sizes become symbols of its own. */
 void oo_record_only_type(oo_value *value, const oo_type *type);
-/* Makes every node stale. */
-void oo_invalidate_inference(oo_model *model);
 
 /* Without any shape or length. */
 const oo_type *oo_shapeless_type(oo_ctx *ctx, const oo_type *type);

@@ -1,7 +1,6 @@
 /* What the parts of inference share, and the rules for control flow use. */
 #pragma once
 
-#include "ir/infer/infer.h"
 #include "ir/infer/shape_rule.h"
 
 /* A call of a local function whose body is being inferred. */

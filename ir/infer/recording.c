@@ -1,4 +1,5 @@
 /* Recording findings on values, without allocating or waking users when nothing is new. */
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 #include "ir/infer/sizes.h"
 

@@ -1,7 +1,6 @@
 #include "ir/infer/sizes.h"
 
 #include "ir/graph/value_queries.h"
-#include "ir/infer/infer.h"
 
 struct oo_sizes {
     oo_map assumed[OO_ASSUMPTION_COUNT]; /* by name */

@@ -1,4 +1,5 @@
 /* Where inference starts: initializers, and declarations as far as they can be trusted. */
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 #include "ir/infer/sizes.h"
 

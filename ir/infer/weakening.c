@@ -1,4 +1,5 @@
 /* Weakening types, where control flow merges or leaves a scope. */
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 
 int oo_item_count(const oo_type *sequence)

@@ -148,3 +148,8 @@ const char *oo_type_text(oo_arena *arena, const oo_type *type)
     append_type(&text, type);
     return oo_buffer_text(&text);
 }
+
+const oo_type *oo_type_of_tensor(oo_ctx *ctx, const oo_tensor *tensor)
+{
+    return oo_static_type(ctx, tensor->dtype, oo_tensor_dims(tensor));
+}

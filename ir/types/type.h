@@ -44,6 +44,7 @@ struct oo_type {
 const oo_type *oo_tensor_type(oo_ctx *ctx, oo_dtype dtype, int rank, const oo_dim *const *dims);
 const oo_type *oo_static_type(oo_ctx *ctx, oo_dtype dtype, oo_ints dims);
 const oo_type *oo_container_type(oo_ctx *ctx, oo_type_kind kind, const oo_type *element);
+const oo_type *oo_type_of_tensor(oo_ctx *ctx, const oo_tensor *tensor);
 const oo_type *oo_type_with_dtype(oo_ctx *ctx, const oo_type *tensor, oo_dtype dtype);
 
 /* The same knowledge, unknowns included. This does not prove that two shapes are equal. */

@@ -2,7 +2,6 @@
 
 #include "base/strings.h"
 #include "ir/graph/verify.h"
-#include "passes/manager/rule_groups.h"
 
 #include <inttypes.h>
 
@@ -41,7 +40,8 @@ void oo_explain_miss(oo_run *run, const oo_rule *rule, const oo_node *node, cons
 static void require_rule(oo_session *session)
 {
     oo_arena *arena = session->ctx->arena;
-    const oo_rule_list *rules = oo_ruleset_all(oo_session_rules(session));
+    const oo_rule_list *rules =
+        session->rules ? oo_ruleset_all(session->rules) : &(oo_rule_list){0};
     const char **names = OO_NEW_ARRAY(arena, const char *, rules->count);
     for (int i = 0; i < rules->count; i++) {
         names[i] = rules->items[i]->name;

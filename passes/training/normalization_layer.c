@@ -1,7 +1,7 @@
 #include "passes/training/normalization_layer.h"
 
 #include "ir/graph/operand.h"
-#include "ir/operators/operand_roles.h"
+#include "ir/graph/traits.h"
 #include "passes/analysis/activity.h"
 
 bool oo_uses_batch_statistics(const oo_node *layer)

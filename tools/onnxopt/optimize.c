@@ -66,6 +66,12 @@ static bool is_html(const char *output)
     return ending && strcasecmp(ending, ".html") == 0;
 }
 
+static void add_rule_files(job *j)
+{
+    for (int i = 0; i < j->chosen.rule_files.count; i++)
+        need_success(j->c, onnxopt_add_rule_file(j->c->context, j->chosen.rule_files.items[i]));
+}
+
 static onnxopt_pipeline *make_pipeline(job *j)
 {
     console *c = j->c;
@@ -73,8 +79,7 @@ static onnxopt_pipeline *make_pipeline(job *j)
     for (int i = 0; i < chosen->print_after.count; i++)
         if (strcmp(chosen->print_after.items[i], "all") != 0)
             need(c, onnxopt_describe_pass(c->context, chosen->print_after.items[i]));
-    for (int i = 0; i < chosen->rule_files.count; i++)
-        need_success(c, onnxopt_add_rule_file(c->context, chosen->rule_files.items[i]));
+    add_rule_files(j);
 
     onnxopt_pipeline *pipeline = need(c, onnxopt_pipeline_new(c->context, chosen->pipeline));
     onnxopt_pipeline_after_pass(pipeline, after_pass, j);
@@ -185,6 +190,8 @@ static void run_job(console *c, void *argument)
     c->json = j->chosen.json;
     for (int i = 0; i < j->chosen.plugins.count; i++)
         need_success(c, onnxopt_load_plugin(c->context, j->chosen.plugins.items[i]));
+    if (j->chosen.list_operators)
+        add_rule_files(j);
     if (j->chosen.help)
         print_help(c, j->chosen.help_topic);
     else if (j->chosen.version)

@@ -1,4 +1,5 @@
 /* Sequences and optionals. A sequence's `element` is what all its items have in common. */
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 
 typedef struct {

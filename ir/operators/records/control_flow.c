@@ -1,5 +1,6 @@
 /* Operators with subgraphs. Their rules set the subgraph's inputs, infer it, and let out only
  * what holds whichever path is taken. */
+#include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
 
 enum {

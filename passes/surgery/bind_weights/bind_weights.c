@@ -167,11 +167,6 @@ static oo_prefix_change read_offers(oo_binder *binder)
 
 /* Matching. */
 
-static const oo_type *type_of_tensor(oo_ctx *ctx, const oo_tensor *tensor)
-{
-    return oo_static_type(ctx, tensor->dtype, oo_tensor_dims(tensor));
-}
-
 /* Optimizer state is declared with free dimensions, to admit a one-element default; at full size it
  * has its parameter's shape. */
 static const oo_type *expected_type(const oo_binder *binder, const oo_slot *slot,
@@ -179,7 +174,7 @@ static const oo_type *expected_type(const oo_binder *binder, const oo_slot *slot
 {
     const oo_value *value = slot->value;
     if (!value)
-        return type_of_tensor(binder->run->ctx, slot->present);
+        return oo_type_of_tensor(binder->run->ctx, slot->present);
     const oo_info *input = value->input;
     if (!input || !input->type)
         return value->type;
@@ -197,12 +192,12 @@ void oo_offer_to_slot(oo_binder *binder, oo_slot *slot, const char *name, const 
     oo_ctx *ctx = binder->run->ctx;
     oo_arena *arena = binder->run->scratch;
     const oo_type *expected = expected_type(binder, slot, tensor);
-    const oo_type *offered = type_of_tensor(ctx, tensor);
+    const oo_type *offered = oo_type_of_tensor(ctx, tensor);
     if (expected && expected->kind == OO_TYPE_TENSOR &&
         oo_float_fits_in(tensor->dtype, expected->dtype))
         tensor = oo_widened_tensor(ctx, tensor, expected->dtype);
     slot->bound = tensor;
-    if (oo_types_contradict(expected, type_of_tensor(ctx, tensor)))
+    if (oo_types_contradict(expected, oo_type_of_tensor(ctx, tensor)))
         oo_list_name(&binder->mismatched, name,
                      oo_format(arena, " (%s in the file, %s in the model)",
                                oo_type_text(arena, offered), oo_type_text(arena, expected)));
