@@ -58,6 +58,22 @@ static void find_missing(oo_graph *graph, void *argument)
     }
 }
 
+static void find_decomposable(oo_graph *graph, void *found)
+{
+    OO_FOR_EACH_NODE (node, graph) {
+        const oo_declaration *declaration = oo_operator_of(node)->declaration;
+        *(bool *)found |= declaration && declaration->decompositions.count;
+    }
+}
+
+bool oo_may_hide_missing_operator(oo_model *model)
+{
+    bool found = false;
+    for (int i = 0; i < model->functions.count; i++)
+        oo_visit_graphs(model->functions.items[i]->body, find_decomposable, &found);
+    return found;
+}
+
 static bool accepts(void *argument, const oo_rule *rule, const oo_node *node)
 {
     (void)rule;
@@ -72,9 +88,10 @@ static void remove_dead(oo_graph *graph, void *argument)
             oo_node_remove(node);
 }
 
-oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing)
+oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing,
+                                       bool inlines)
 {
-    search s = {.missing = missing};
+    search s = {missing, inlines, inlines};
     if (missing->count)
         oo_visit_model(model, find_missing, &s);
     if (!s.found)

@@ -9,5 +9,9 @@ typedef OO_VEC(const oo_operator *) oo_missing_operators;
 
 /* Adds what the runtime's refusal of a model says it lacks. False if that is nothing new. */
 bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const char *refusal);
-/* The model itself if it has none of them; otherwise a copy in which they are decomposed. */
-oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing);
+/* The model itself if it has none of them; otherwise a copy in which they are decomposed. With
+ * `inlines`, its functions are inlined in any case. */
+oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing,
+                                       bool inlines);
+/* The runtime does not say which operator it lacks if that lies in a function's body. */
+bool oo_may_hide_missing_operator(oo_model *model);

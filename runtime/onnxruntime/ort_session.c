@@ -200,12 +200,19 @@ static void release_session(void *argument)
     RELEASE(program->runtime, Session, program->session);
 }
 
+typedef struct {
+    oo_program *program;
+    bool inlines;
+} loading;
+
 static void load_program(void *argument)
 {
-    oo_program *program = argument;
+    const loading *attempt = argument;
+    oo_program *program = attempt->program;
     const oo_runtime *runtime = program->runtime;
     oo_ctx *ctx = runtime->ctx;
-    oo_model *model = oo_without_missing_operators(program->model, runtime->missing);
+    oo_model *model =
+        oo_without_missing_operators(program->model, runtime->missing, attempt->inlines);
     operation op;
     begin(&op, runtime);
     const char *root = getenv("TMPDIR");
@@ -230,11 +237,14 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
     *program = (oo_program){.runtime = runtime, .model = model};
     program->slowest = oo_memdup(ctx->arena, &(double){-1}, sizeof(double));
     oo_defer(ctx, &program->cleanup, release_session, program);
-    while (oo_protect(ctx, load_program, program) != OO_OK) {
+    for (loading attempt = {program, false}; oo_protect(ctx, load_program, &attempt) != OO_OK;) {
         oo_diagnostic error = ctx->error;
-        if (error.status != OO_ERROR_PASS ||
-            !oo_learn_missing_operator(ctx, runtime->missing, error.message))
+        bool refused = error.status == OO_ERROR_PASS;
+        if (refused && oo_learn_missing_operator(ctx, runtime->missing, error.message))
+            continue;
+        if (!refused || attempt.inlines || !oo_may_hide_missing_operator(model))
             oo_raise(ctx, error);
+        attempt.inlines = true;
     }
     return program;
 }

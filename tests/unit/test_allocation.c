@@ -144,6 +144,32 @@ static bool read_catalog(onnxopt_context *context, onnxopt_model *model, const c
            onnxopt_pass_rules(context, pass) && onnxopt_list_operators(context);
 }
 
+static const onnxopt_type *same_type(onnxopt_context *context, const onnxopt_node *node,
+                                     size_t output, void *user)
+{
+    (void)context, (void)output, (void)user;
+    return onnxopt_value_type(onnxopt_node_input(node, 0));
+}
+
+static const onnxopt_tensor *same_tensor(onnxopt_context *context, const onnxopt_node *node,
+                                         const onnxopt_tensor *const *inputs, size_t output,
+                                         void *user)
+{
+    (void)context, (void)node, (void)output, (void)user;
+    return inputs[0];
+}
+
+static bool declare_operators(onnxopt_context *context, onnxopt_model *model, const char *pipeline)
+{
+    static const char rules[] =
+        "pattern layer(x, w, b) = Gemm(x, w, b) where rank(w) == 2 "
+        "operator com.acme.Layer(x, w: weight, b) => x * ReduceSum(w) + b "
+        "rule fuse exact { layer(x, w, b) => com.acme.Layer(x, w, com.acme.Same(b)) }";
+    return !onnxopt_add_rules(context, "operators", rules) &&
+           !onnxopt_declare_operator(context, "com.acme.Same(x)", same_type, same_tensor, NULL) &&
+           !onnxopt_run(model, pipeline);
+}
+
 static bool use_golden(onnxopt_context *context, onnxopt_model *model, const char *printed)
 {
     (void)model;
@@ -171,6 +197,7 @@ static const struct {
     {"inline,rewrite,strip-weights(file=weights),bind-weights(file=weights)", "out.onnx",
      run_and_inspect},
     {"canonicalize", "out.onnx", read_catalog},
+    {"rewrite,fold,cse,infer-shapes", "out.onnx", declare_operators},
     {"none", "out.onnx", use_golden},
 };
 

@@ -46,6 +46,9 @@ static void run_trial(void *argument)
 }
 
 #define RULE(text) "rule r exact { " text " }"
+#define GATED "pattern gated(v) = Mul(v, s = Sigmoid(v)) "
+#define SCALED "pattern scaled(v) = Mul(v, c) where is_constant(c) "
+#define LEAKY "pattern leaky(v, @a) = Elu<alpha = @a>(v) "
 
 static const struct {
     const char *rules, *nodes, *expected;
@@ -88,6 +91,31 @@ static const struct {
      0},
     {"def twice(v) = v + v " RULE("Neg(a) let t = twice(a) => t * t"), "y = Neg (x)",
      "add = Add (x, x)\n  y = Mul (add, add)", 0},
+    /* Named patterns. */
+    {GATED RULE("gated(a) => Abs(a)"), "s = Sigmoid (x) y = Mul (s, x)", "y = Abs (x)", 0},
+    {GATED RULE("gated(a) => Abs(a)"), "s = Sigmoid (z) y = Mul (s, x)", "y = Mul (s, x)", 0},
+    {GATED RULE("gated(Neg(a)) => Abs(a)"), "t = Neg (x) s = Sigmoid (t) y = Mul (t, s)",
+     "y = Abs (x)", 0},
+    {GATED RULE("gated(Neg(_)) => 0"), "t = Neg (x) u = Neg (z) s = Sigmoid (u) y = Mul (t, s)",
+     "y = Mul (t, s)", 0},
+    {GATED RULE("Sub(gated(s), gated(v)) => Max(s, v)"),
+     "a = Sigmoid (x) b = Mul (x, a) c = Sigmoid (z) d = Mul (z, c) y = Sub (b, d)",
+     "y = Max (x, z)", 0},
+    {GATED RULE("Abs(gated(a)!) => a"), "s = Sigmoid (x) m = Mul (s, x) a = Abs (m) y = Add (a, m)",
+     "a = Abs (m)", 0},
+    {GATED "pattern twice(v) = gated(gated(v)) " RULE("twice(a) => Abs(a)"),
+     "s = Sigmoid (x) m = Mul (s, x) t = Sigmoid (m) y = Mul (m, t)", "y = Abs (x)", 0},
+    {SCALED RULE("Neg(scaled(a)) => Abs(a)"), "t = Mul (tenth, x) y = Neg (t)", "y = Abs (x)", 0},
+    {SCALED RULE("Neg(scaled(a)) => Abs(a)"), "t = Mul (z, x) y = Neg (t)", "y = Neg (t)", 0},
+    {SCALED RULE("Neg(scaled(a) | Exp(a)) => Abs(a)"), "t = Exp (x) y = Neg (t)", "y = Abs (x)", 0},
+    {LEAKY RULE("leaky(a, @k) => a * @k"), "y = Elu <alpha = 2.0> (x)", "y = Mul (x, constant)", 0},
+    {LEAKY RULE("leaky(a, 2) => Abs(a)"), "y = Elu <alpha = 2.0> (x)", "y = Abs (x)", 0},
+    {LEAKY RULE("leaky(a, 3) => Abs(a)"), "y = Elu <alpha = 2.0> (x)", "y = Elu", 0},
+    {"pattern clip(v, low) = Clip(v, low) " RULE("clip(a, b?) => Abs(a)"), "y = Clip (x)",
+     "y = Abs (x)", 0},
+    /* The words that start items are still free as names. */
+    {RULE("Add(pattern, import) let operator = import => pattern - operator"), "y = Add (x, z)",
+     "y = Sub (x, z)", 0},
     /* One spelling, in every opset. */
     {RULE("ReduceSum(a, [0]) => ReduceMax(a, [-2])"), "y = ReduceSum <axes = [0]> (x)",
      "y = ReduceMax <axes = [0]> (x)", 10},
@@ -132,6 +160,13 @@ static const struct {
     {"grad y = Neg(a) { b: a }", "not one of the node's inputs", 19},
     {"def f(a) = [\"\xc3\xa9\", b]", "unknown name \"b\"", 19}, /* columns count bytes */
     {"def f(a) = f(a)", "unknown helper", 12},
+    {"pattern p(a) = Neg(p(a))", "unknown pattern \"p\"", 20},
+    {"pattern p(a, b) = Neg(a)", "does not bind b", 14},
+    {"pattern p(a, a) = Neg(a)", "a is defined twice", 14},
+    {"def p(a) = a pattern p(a) = Neg(a)", "p is defined twice", 22},
+    {"pattern p(a) = Neg(a) " RULE("p(a, b) => a"), "takes 1 argument, not 2", 38},
+    {"pattern p(a) = Add(a, b) " RULE("p(a) => b"), "unknown name \"b\"", 49},
+    {"pattern p(a) = Sum(a...) " RULE("p(Neg(b)) => b"), "must give a name for a", 20},
 };
 
 START_TEST(mistakes_are_placed)
@@ -181,6 +216,17 @@ START_TEST(deep_nesting_meets_a_limit)
 }
 END_TEST
 
+START_TEST(patterns_that_double_meet_a_limit)
+{
+    oo_buffer rules = {.arena = test_ctx->arena};
+    oo_append_text(&rules, "pattern p0(v) = Add(v, v) ");
+    for (int i = 1; i < 40; i++)
+        oo_appendf(&rules, "pattern p%d(v) = p%d(p%d(v)) ", i, i - 1, i - 1);
+    trial t = {.rules = oo_buffer_text(&rules), .nodes = "y = Neg (x)"};
+    expect_failure(run_trial, &t, OO_ERROR_MODEL, "limit");
+}
+END_TEST
+
 START_TEST(a_miss_gives_the_furthest_reason)
 {
     trial t = {.rules = RULE("Add(Neg(a), b) where rank(a) == 3 => b - a"),
@@ -194,7 +240,8 @@ Suite *test_suite(void)
 {
     Suite *suite = SUITE_OF("rules", rules_that_undo_one_another_are_named,
                             a_result_of_another_type_is_refused, a_result_cannot_use_the_root,
-                            deep_nesting_meets_a_limit, a_miss_gives_the_furthest_reason);
+                            deep_nesting_meets_a_limit, patterns_that_double_meet_a_limit,
+                            a_miss_gives_the_furthest_reason);
     add_table_test(suite, rewrites_give_the_expected_graph, OO_COUNT(rewrites));
     add_table_test(suite, mistakes_are_placed, OO_COUNT(mistakes));
     return suite;

@@ -49,7 +49,7 @@ static const flag flags[] = {
     {"--atol", 0, SINGLE, FIELD(atol), "X", "the check's absolute tolerance"},
     {"--list-passes", 0, SWITCH, FIELD(list_passes), "", "list the passes"},
     {"--list-operators", 0, SWITCH, FIELD(list_operators), "",
-     "list what can be done with each standard operator"},
+     "list what can be done with each operator"},
     {"--help", 'h', SWITCH, FIELD(help), "[PASS]", "show this text, or a pass's options"},
     {"--version", 0, SWITCH, FIELD(version), "", "show the version"},
 };

@@ -40,5 +40,5 @@ PROTECTED_TEST(a_name_is_suggested_once)
 
 Suite *test_suite(void)
 {
-    return SUITE_OF("words", characters_are_sized_and_judged, a_name_is_suggested_once);
+    return SUITE_OF("strings", characters_are_sized_and_judged, a_name_is_suggested_once);
 }
