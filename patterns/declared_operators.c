@@ -140,13 +140,18 @@ static void infer_from_decomposition(oo_site *site, oo_declaration *declaration)
 /* The element type stays the declared one, since a comparison is elementwise too. */
 static void infer_elementwise(oo_site *site)
 {
-    oo_finding stated = site->results[0];
-    oo_infer_broadcast(site);
-    oo_dims shape = site->results[0].shape;
-    site->results[0] = stated;
+    oo_dims shape = {0};
+    bool has_operand = false;
+    for (int i = 0; i < site->node->input_count; i++) {
+        if (!oo_input(site->node, i))
+            continue;
+        oo_dims other = oo_input_shape(site, i);
+        shape = oo_dims_broadcast(site->ctx, &shape, &other);
+        has_operand = true;
+    }
     site->insight.has_types =
-        shape.count >= 0 &&
-        refine(site, 0, oo_tensor_type(site->ctx, stated.dtype, shape.count, shape.at));
+        has_operand && shape.count >= 0 &&
+        refine(site, 0, oo_tensor_type(site->ctx, site->results[0].dtype, shape.count, shape.at));
 }
 
 static void infer_declared(oo_site *site)

@@ -236,13 +236,24 @@ def test_a_local_function_goes_before_a_declaration(rules):
     assert [node.op_type for node in result.graph.node] == ["F", "F", "Sub"]
 
 
-def test_an_elementwise_operator_broadcasts(rules):
-    source = model("h = com.acme.Op (v, x) s = Shape (h) y = Identity (s)",
+@pytest.mark.parametrize("operands", ["v, x", 'v, "", x', '"", x, v'])
+def test_an_elementwise_operator_broadcasts(rules, operands):
+    source = model(f"h = com.acme.Op ({operands}) s = Shape (h) y = Identity (s)",
                    "float[3,1] v, float[4] x", "int64[2] y")  # fmt: skip
-    result = optimize(source, "simplify", *rules("operator com.acme.Op(a, b) is elementwise"))
+    declaration = rules("operator com.acme.Op(a?, b?, c?) is elementwise")
+    result = optimize(source, "simplify", *declaration)
     assert not custom_count(result)
     feeds = {"v": np.ones((3, 1), np.float32), "x": np.ones(4, np.float32)}
     assert run(result, feeds)["y"].tolist() == [3, 4]
+
+
+def test_a_freed_batch_does_not_share_its_noise(rules):
+    source = model("z = ConstantOfShape (s) n = com.acme.Op (z) y = Add (x, n)", "float[2,4] x",
+                   "float[2,4] y", stored="float[2,4] n, int64[2] s = {2, 4}")  # fmt: skip
+    declaration = "operator com.acme.Op(a) is elementwise"
+    assert op_counts(optimize(source, "set-shapes(x=[N,4])", *rules(declaration)))["Slice"] == 1
+    message = refusal(source, "set-shapes(x=[N,4])", *rules(declaration + ", random"))
+    assert "made for the old size on axis 0" in message
 
 
 def parameters(joint):
