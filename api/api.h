@@ -18,7 +18,7 @@ struct onnxopt_context {
     /* For good: a model may lack weights that only the files that were never committed held. */
     bool outputs_failed;
     bool stopping;  /* a failure that the progress handler asked for is unwinding */
-    bool checking;  /* onnxruntime reads models from temporary files */
+    bool checking;  /* the runtime reads models from temporary files */
     oo_map origins; /* from a model to where it came from, until a pipeline runs on it */
     oo_map handles, pending_edits; /* see handles.h and editing.h */
 };

@@ -87,7 +87,7 @@ static void forward_warning(void *user, const oo_diagnostic *warning)
 }
 
 /* It unwinds under another status than the caller sees, which a check would take for a refusal of
- * onnxruntime's, and go on. */
+ * the runtime's, and go on. */
 static void forward_progress(void *user, const char *stage, double fraction)
 {
     onnxopt_context *context = user;

@@ -121,7 +121,7 @@ static void run(void *argument)
     record->succeeded = true;
 }
 
-/* What can fail here, such as a search for onnxruntime, does not spoil the model. */
+/* What can fail here, such as a search for the runtime, does not spoil the model. */
 static void prepare(void *argument)
 {
     const job *j = argument;

@@ -16,7 +16,7 @@ oo_map oo_gradient_targets(oo_arena *arena, const oo_model *joint);
 typedef struct {
     const oo_program *joint;
     const oo_program *forward;  /* returns at least the outputs that `joint` differentiates */
-    const oo_program *recorder; /* gives `forward` the values of its steps: see smooth_model.h; or NULL */
+    const oo_program *recorder; /* feeds the steps of `forward` (see smooth_model.h), or NULL */
     bool quantizes;
 } oo_slope_programs;
 
