@@ -38,6 +38,7 @@ def assert_gradient_of_product(model, pipeline, name, x, keep):
 ONES = np.ones((32, 32), np.float32)
 X, W = normal(3, 32), normal(32, 32)
 ROW = np.arange(32)[:, None] * ONES
+LEVELS = np.int8(np.round(W * 8)) * np.float32(0.013)
 TRIANGLES = {"lower": np.tril(ONES), "strictly upper": np.triu(ONES, 1), "wide": np.tril(ONES, 9)}
 DOUBTFUL = {
     "pruned or masked": W * (np.abs(W) > 0.5),
@@ -47,12 +48,19 @@ DOUBTFUL = {
     "one masked row": W * (ROW != 3),
     "filled triangle": np.tril(W),
     "triangle with holes": W * np.tril(ONES) * (np.abs(W) > 0.1),
+    "levels times a mask": LEVELS * (np.abs(W.T) > 0.02),
+    "levels, half of them filled": np.where(W.T > 0, LEVELS, 0),
+    "levels without a diagonal": np.where(ROW == ROW.T, 0, LEVELS),
+    "levels without a row": np.where(ROW == 3, 0, LEVELS),
+    "filled signs": np.where(W.T > -1, np.sign(W), 0),
 }
 ORDINARY = {
     "zeros": 0 * ONES,
     "identity": np.eye(32),
     "padding row": np.where(ROW == 0, 0, W),
     "dense": W,
+    "dequantised": LEVELS,
+    "whole numbers": np.int8(np.round(W * 2)),
 }
 PIPELINES = ["joint", "decompose,joint,simplify", "simplify,joint"]
 
