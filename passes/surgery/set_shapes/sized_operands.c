@@ -75,7 +75,7 @@ static bool is_uniform(oo_freer *f, const oo_value *value, int back, int *steps)
     const oo_node *node = value->producer;
     if (node && node->op == OO_OP_Expand)
         return is_uniform(f, oo_input(node, 0), back, steps);
-    if (!oo_has_trait(node, OO_ELEMENTWISE) || oo_node_is_random(node))
+    if (!node || !oo_has_trait(node, OO_ELEMENTWISE) || oo_node_is_random(node))
         return has_period(f, value, back, 1);
     for (int i = 0; i < node->input_count; i++)
         if (oo_input(node, i) && !is_uniform(f, oo_input(node, i), back, steps))
