@@ -194,7 +194,7 @@ static void set_initializer(void *argument)
     oo_api_require(r->ctx, has_one || (value->input && is_main(r->graph)),
                    "only an initializer, or an input of the main graph, can be given a tensor");
     oo_infer_source(value);
-    const oo_type *type = oo_static_type(r->ctx, tensor->dtype, oo_tensor_dims(tensor));
+    const oo_type *type = oo_type_of_tensor(r->ctx, tensor);
     if (oo_types_contradict(value->type, type))
         oo_fail(r->ctx, OO_ERROR_USAGE, "%s is %s, so it cannot hold %s",
                 oo_quoted(r->ctx->arena, value->name), oo_type_text(r->ctx->arena, value->type),

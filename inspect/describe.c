@@ -4,7 +4,7 @@
 
 const char *oo_tensor_type_text(oo_ctx *ctx, const oo_tensor *tensor)
 {
-    return oo_type_text(ctx->arena, oo_static_type(ctx, tensor->dtype, oo_tensor_dims(tensor)));
+    return oo_type_text(ctx->arena, oo_type_of_tensor(ctx, tensor));
 }
 
 static oo_row port_row(oo_ctx *ctx, const oo_value *value, const oo_info *info)

@@ -140,17 +140,9 @@ static void infer_from_decomposition(oo_site *site, oo_declaration *declaration)
 /* The element type stays the declared one, since a comparison is elementwise too. */
 static void infer_elementwise(oo_site *site)
 {
-    oo_dims shape = {0};
-    bool has_operand = false;
-    for (int i = 0; i < site->node->input_count; i++) {
-        if (!oo_input(site->node, i))
-            continue;
-        oo_dims other = oo_input_shape(site, i);
-        shape = oo_dims_broadcast(site->ctx, &shape, &other);
-        has_operand = true;
-    }
+    oo_dims shape = oo_broadcast_shape(site);
     site->insight.has_types =
-        has_operand && shape.count >= 0 &&
+        shape.count >= 0 &&
         refine(site, 0, oo_tensor_type(site->ctx, site->results[0].dtype, shape.count, shape.at));
 }
 

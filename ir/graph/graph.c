@@ -235,7 +235,7 @@ oo_value *oo_add_initializer(oo_graph *graph, const char *name, const oo_tensor 
 {
     oo_value *value = oo_value_new(graph, name);
     oo_set_initializer(value, tensor);
-    value->type = oo_static_type(oo_graph_ctx(graph), tensor->dtype, oo_tensor_dims(tensor));
+    value->type = oo_type_of_tensor(oo_graph_ctx(graph), tensor);
     if (graph->model->ir_version < 4)
         oo_make_input(value, value->type);
     return value;

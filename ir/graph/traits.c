@@ -44,6 +44,11 @@ bool oo_copies_first_operand(const oo_operator *record)
            oo_recorded_role(record, 1) != OO_OPERAND_MOVED;
 }
 
+bool oo_repeats_first_operand(const oo_operator *record)
+{
+    return oo_copies_first_operand(record) || (record->traits & OO_CONVERTS);
+}
+
 oo_cost oo_cost_of(const oo_operator *record)
 {
     if (record->cost)

@@ -35,6 +35,8 @@ static inline bool oo_ignores_elements(const oo_node *node, int index)
 
 /* Each element of its results is an element of its first operand. */
 bool oo_copies_first_operand(const oo_operator *record);
+/* The same, perhaps in another type. */
+bool oo_repeats_first_operand(const oo_operator *record);
 /* Without a cost of its own, what is elementwise or copies is cheap, a reduction is moderate, and
  * all else is expensive. */
 oo_cost oo_cost_of(const oo_operator *record);

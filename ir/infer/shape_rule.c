@@ -231,12 +231,23 @@ void oo_infer_same_shape(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
-void oo_infer_broadcast(oo_site *site)
+oo_dims oo_broadcast_shape(const oo_site *site)
 {
-    oo_dims shape = oo_input_shape(site, 0);
-    for (int i = 1; i < site->node->input_count; i++) {
+    int first = 0;
+    while (first < site->node->input_count && !oo_input(site->node, first))
+        first++;
+    oo_dims shape = oo_input_shape(site, first);
+    for (int i = first + 1; i < site->node->input_count; i++) {
+        if (!oo_input(site->node, i))
+            continue;
         oo_dims other = oo_input_shape(site, i);
         shape = oo_dims_broadcast(site->ctx, &shape, &other);
     }
+    return shape;
+}
+
+void oo_infer_broadcast(oo_site *site)
+{
+    oo_dims shape = oo_broadcast_shape(site);
     oo_yield(site, 0, &shape);
 }

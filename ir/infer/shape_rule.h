@@ -78,7 +78,8 @@ void oo_yield_contents(oo_site *site, int output, const oo_dims *contents);
 
 /* The commonest rule: the first output has the first input's shape. */
 void oo_infer_same_shape(oo_site *site);
-/* The first output has the shape of all inputs, broadcast together. */
+/* The shape of the inputs that are given, broadcast together; and a rule that yields it. */
+oo_dims oo_broadcast_shape(const oo_site *site);
 void oo_infer_broadcast(oo_site *site);
 /* The shape of a concatenation, for one more part. `whole` starts as the first part's shape. */
 void oo_concat_shapes(oo_ctx *ctx, oo_dims *whole, const oo_dims *part, int64_t axis);

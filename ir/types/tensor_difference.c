@@ -100,8 +100,7 @@ static void compare_numbers(oo_ctx *ctx, oo_difference *total, const oo_tensor *
 
 static const char *type_text(oo_arena *arena, const oo_tensor *tensor)
 {
-    return oo_type_text(arena,
-                        oo_static_type(oo_arena_ctx(arena), tensor->dtype, oo_tensor_dims(tensor)));
+    return oo_type_text(arena, oo_type_of_tensor(oo_arena_ctx(arena), tensor));
 }
 
 oo_difference oo_compare_tensors(oo_arena *arena, const oo_tensor *actual,

@@ -315,10 +315,9 @@ static void mark_output(oo_activity *activity, const oo_graph *graph, int index,
 static void mark_operands(oo_activity *activity, const oo_node *node, bool only_levels,
                           const oo_value *sink)
 {
-    oo_values captures = oo_captures(activity->arena, node);
-    for (int i = 0; i < node->input_count + captures.count; i++) {
-        const oo_value *operand =
-            i < node->input_count ? oo_input(node, i) : captures.items[i - node->input_count];
+    oo_values operands = oo_operands_of(activity->arena, node);
+    for (int i = 0; i < operands.count; i++) {
+        const oo_value *operand = operands.items[i];
         oo_passage way_in = operand ? activity->kind->enters(node, i, operand) : OO_PASSAGE_CLOSED;
         if (way_in == OO_PASSAGE_LEVELS || (way_in == OO_PASSAGE_OPEN && !only_levels))
             mark_needed(activity, operand, sink);

@@ -69,9 +69,8 @@ static bool is_number_within(const oo_value *value, double limit)
 static const oo_value *unwrapped(const oo_value *value)
 {
     for (int i = 0; i < LONGEST_SEARCH && value->producer; i++) {
-        const oo_operator *record = oo_operator_of(value->producer);
         if (!oo_dtype_is_float(oo_dtype_of(value)) ||
-            !(oo_copies_first_operand(record) || (record->traits & OO_CONVERTS)))
+            !oo_repeats_first_operand(oo_operator_of(value->producer)))
             break;
         value = oo_input(value->producer, 0);
     }

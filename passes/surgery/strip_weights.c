@@ -39,8 +39,7 @@ static void strip(stripper *state, oo_value *value, oo_role role)
     if (!state->saves)
         OO_PUSH(state->run->ctx->arena, &state->run->model->unsaved_weights, value);
     if (!value->input)
-        oo_make_input(value,
-                      oo_static_type(state->run->ctx, tensor->dtype, oo_tensor_dims(tensor)));
+        oo_make_input(value, oo_type_of_tensor(state->run->ctx, tensor));
     value->input->role = role;
     oo_set_initializer(value, NULL);
 }

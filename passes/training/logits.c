@@ -101,7 +101,7 @@ static void pass_node(search *s, oo_node *node)
         s->exponentials += node->op == OO_OP_Exp ? 1 : -1;
     } else if (!quantized && !keeps_elements(node)) {
         s->axis = s->has_classes ? axis_before(s, node) : 0;
-        if (!oo_repeats_first_operand(node) || s->axis < 0)
+        if (!oo_repeats_first_operand(oo_named_operator(node)) || s->axis < 0)
             refuse(s, problem, "");
         OO_PUSH(s->run->scratch, &s->copies, s->value);
         s->rank = node->op == OO_OP_Transpose ? s->rank : oo_rank(oo_input(node, 0));

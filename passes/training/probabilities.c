@@ -191,7 +191,7 @@ static bool may_be_mask(const oo_value *value)
         return false;
     const oo_node *node = value->producer;
     if (node)
-        return oo_repeats_first_operand(node) &&
+        return oo_repeats_first_operand(oo_named_operator(node)) &&
                !(oo_named_operator(node)->traits & OO_ONLY_RESHAPES) &&
                is_data_input(oo_input(node, 0)) && !oo_same_shape(value, oo_input(node, 0));
     for (int i = 0; is_data_input(value) && i < value->graph->inputs.count; i++) {
@@ -286,7 +286,7 @@ static finding examine_by_traits(const oo_node *node, place at)
         finding updates = examine(oo_input(node, 2), at);
         return updates.source ? updates : examine(oo_input(node, 0), at);
     }
-    if ((traits & OO_PASSES_PROBABILITIES) || oo_repeats_first_operand(node))
+    if ((traits & OO_PASSES_PROBABILITIES) || oo_repeats_first_operand(oo_named_operator(node)))
         return examine(oo_input(node, 0), at);
     return (finding){ANYTHING, NULL};
 }
@@ -361,10 +361,4 @@ const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *val
 const oo_node *oo_possible_source_of_probabilities(oo_arena *scratch, const oo_value *value)
 {
     return find_source(scratch, value, true);
-}
-
-bool oo_repeats_first_operand(const oo_node *node)
-{
-    const oo_operator *record = oo_named_operator(node);
-    return oo_copies_first_operand(record) || (record->traits & OO_CONVERTS);
 }

@@ -8,9 +8,6 @@ oo_value *oo_spelled_softmax(const oo_node *node, const oo_node **sum);
 /* The z of 1 / (1 + exp(z)), or NULL. */
 oo_value *oo_spelled_sigmoid(const oo_node *node);
 
-/* Each element of its results is one of its first operand's, perhaps rounded. */
-bool oo_repeats_first_operand(const oo_node *node);
-
 /* The node whose probabilities the value holds, if they were since only moved, bounded, masked,
  * mixed or the like; else NULL. It looks into functions and subgraphs. */
 const oo_node *oo_source_of_probabilities(oo_arena *scratch, const oo_value *value);

@@ -102,7 +102,7 @@ static oo_value *stand_in(const prober *p, oo_graph *graph, oo_trial *trial,
     oo_datum datum = met ? *met : (oo_datum){.tensor = operand->initializer};
     const oo_type *type = oo_declarable_type(ctx, operand->type);
     if (!type && datum.tensor)
-        type = oo_static_type(ctx, datum.tensor->dtype, oo_tensor_dims(datum.tensor));
+        type = oo_type_of_tensor(ctx, datum.tensor);
     const char *name = oo_format(ctx->arena, "%s%d", is_active(p, operand) ? "active" : "passive",
                                  graph->inputs.count);
     oo_trial_set(trial, name, datum);

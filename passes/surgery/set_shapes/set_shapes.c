@@ -157,7 +157,7 @@ static void check_default(const oo_run *run, const oo_value *input)
     const oo_tensor *tensor = input->initializer;
     if (!tensor)
         return;
-    const oo_type *stored = oo_static_type(run->ctx, tensor->dtype, oo_tensor_dims(tensor));
+    const oo_type *stored = oo_type_of_tensor(run->ctx, tensor);
     if (oo_types_contradict(stored, input->input->type))
         oo_fail(run->ctx, OO_ERROR_PASS, "input %s cannot be %s, as its default value is %s",
                 oo_quoted(run->scratch, input->name),
