@@ -50,7 +50,9 @@ class Spread(nn.Module):
         torch.manual_seed(0)
         self.linear, self.measure = nn.Linear(4, 4, bias=False), measure
         # Small whole numbers, so that a distance that is multiplied out is exactly 0 too.
-        self.linear.weight.data = torch.randint(-3, 4, (4, 4)).float()
+        # None is 0, which in a folded weight might be a mask's.
+        whole = torch.randint(-3, 4, (4, 4)).float()
+        self.linear.weight.data = whole.masked_fill(whole == 0, 1)
 
     def forward(self, x):
         return self.measure(self.linear(x))

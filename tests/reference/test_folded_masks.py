@@ -48,6 +48,9 @@ DOUBTFUL = {
     "one masked row": W * (ROW != 3),
     "filled triangle": np.tril(W),
     "triangle with holes": W * np.tril(ONES) * (np.abs(W) > 0.1),
+    # Nothing tells the first of these from the second.
+    "dequantised": LEVELS,
+    "levels, a few of them filled": np.where(W.T > -2, LEVELS, 0),
     "levels times a mask": LEVELS * (np.abs(W.T) > 0.02),
     "levels, half of them filled": np.where(W.T > 0, LEVELS, 0),
     "levels without a diagonal": np.where(ROW == ROW.T, 0, LEVELS),
@@ -59,8 +62,6 @@ ORDINARY = {
     "identity": np.eye(32),
     "padding row": np.where(ROW == 0, 0, W),
     "dense": W,
-    "dequantised": LEVELS,
-    "whole numbers": np.int8(np.round(W * 2)),
 }
 PIPELINES = ["joint", "decompose,joint,simplify", "simplify,joint"]
 

@@ -75,7 +75,7 @@ static bool examine(const oo_weight_survey *survey, const oo_rewritten *record, 
     else if (zeros.has_negative_zero)
         found->mask = zeros.regular_mask;
     /* Tables, biases and what a pass has scaled have many innocent zeros. */
-    return found->mask || (by_exporter && is_of_layer && !zeros.is_a_level) ||
+    return found->mask || (by_exporter && is_of_layer) ||
            (zeros.has_negative_zero && zeros.is_scattered);
 }
 

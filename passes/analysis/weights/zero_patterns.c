@@ -114,32 +114,6 @@ static bool is_like_identity(const oo_tensor *tensor, int64_t zeros)
     return true;
 }
 
-static bool has_empty_diagonal(const oo_tensor *tensor)
-{
-    if (tensor->rank != 2)
-        return false;
-    for (int64_t i = 0; i < tensor->dims[0] && i < tensor->dims[1]; i++)
-        if (!is_zero(tensor, i * tensor->dims[1] + i))
-            return false;
-    return true;
-}
-
-/* A second level tells a grid from a weight of signs or of one number, which has no zeros. */
-static bool has_levels_around(const oo_tensor *tensor, int64_t zeros)
-{
-    double step = INFINITY;
-    for (int64_t i = 0; i < tensor->count; i++)
-        if (!is_zero(tensor, i))
-            step = fmin(step, fabs(oo_tensor_double(tensor, i)));
-    int64_t first = 0, second = 0;
-    for (int64_t i = 0; i < tensor->count; i++) {
-        double size = fabs(oo_tensor_double(tensor, i));
-        first += size == step;
-        second += size == 2 * step;
-    }
-    return zeros <= first && second > 0;
-}
-
 static oo_zero_pattern read_pattern(oo_arena *arena, const oo_tensor *tensor, bool is_kernel)
 {
     oo_zero_pattern pattern = {0};
@@ -151,11 +125,8 @@ static oo_zero_pattern read_pattern(oo_arena *arena, const oo_tensor *tensor, bo
     }
     if (zeros <= by_chance || is_like_identity(tensor, zeros))
         return pattern;
-    int64_t scattered = tensor->rank < 2 ? zeros : count_scattered(arena, tensor);
-    pattern.is_scattered = scattered > by_chance;
+    pattern.is_scattered = tensor->rank < 2 || count_scattered(arena, tensor) > by_chance;
     pattern.regular_mask = find_regular_mask(arena, tensor, is_kernel, zeros);
-    pattern.is_a_level = scattered == zeros && !pattern.regular_mask &&
-                         !has_empty_diagonal(tensor) && has_levels_around(tensor, zeros);
     pattern.is_telling =
         pattern.is_scattered || pattern.has_negative_zero || zeros > tensor->count / UNUSED_LINES;
     return pattern;

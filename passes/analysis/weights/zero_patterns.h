@@ -8,9 +8,6 @@ typedef struct {
     bool is_telling;
     bool has_negative_zero; /* as a product with a mask has, and no filled tensor */
     bool is_scattered;      /* not all in whole rows, columns or filters */
-    /* Zero is one of evenly spaced values, as of whole numbers or a dequantised weight, and is
-     * about as common as those beside it. */
-    bool is_a_level;
     /* Bool, and false where they are, if they fill a matrix's triangle or a kernel's taps and
      * nothing else; or NULL. */
     const oo_tensor *regular_mask;
