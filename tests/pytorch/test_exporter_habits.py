@@ -205,6 +205,21 @@ def test_an_irregular_mask_is_refused_until_the_export_keeps_it():
     assert_gradients_match(module, unfolded, [arguments])
 
 
+@pytest.mark.parametrize("start", [torch.zeros(8, 8), torch.eye(8)], ids=["zeros", "identity"])
+@pytest.mark.parametrize(
+    "hide",
+    [lambda m: m.w * m.keep, lambda m: m.w.tril(), lambda m: m.w.masked_fill(m.keep == 0, 0)],
+    ids=["product", "tril", "fill"],
+)
+def test_a_mask_that_the_weights_own_zeros_cover_is_refused(hide, start):
+    tensors = {"w": nn.Parameter(start.clone()), "keep": torch.ones(8, 8).tril()}
+    module, arguments = Made(lambda m, x: x @ hide(m), **tensors).eval(), (torch.randn(2, 8),)
+    error = refusal(export(module, arguments, "dynamo", optimize=True), "joint")
+    assert "a mask may have been folded into" in error
+    assert "optimize=False" in error
+    assert_gradients_match(module, export(module, arguments, "dynamo"), [arguments])
+
+
 def test_a_pruned_kernel_before_a_normalization_is_no_mask(tmp_path):
     module = trained_looking(nn.Sequential(nn.Conv1d(5, 4, 3), nn.BatchNorm1d(4)))
     prune.remove(prune.l1_unstructured(module[0], "weight", 0.5), "weight")

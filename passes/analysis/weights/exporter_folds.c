@@ -3,6 +3,7 @@
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/analysis/weights/masks_and_tables.h"
+#include "passes/analysis/weights/zero_patterns.h"
 
 #include <string.h>
 
@@ -106,6 +107,8 @@ const oo_tensor *oo_mask_folded_into(const oo_weight_survey *survey, const oo_va
         !oo_was_masked(survey, value))
         return NULL;
     const oo_tensor *tensor = oo_tensor_load(survey->module.arena, value->initializer);
+    if (oo_zero_pattern_of(survey->model->ctx, tensor, false).looks_initial)
+        return NULL;
     void *payload;
     oo_tensor *mask =
         oo_tensor_new(survey->model->ctx->arena, tensor->dtype, oo_tensor_dims(tensor), &payload);
@@ -115,5 +118,5 @@ const oo_tensor *oo_mask_folded_into(const oo_weight_survey *survey, const oo_va
         oo_store_double(tensor->dtype, payload, i, !is_hidden);
         zeros += is_hidden;
     }
-    return zeros < tensor->count && zeros > tensor->count / CHANCE_ZEROS ? mask : NULL;
+    return zeros > tensor->count / CHANCE_ZEROS ? mask : NULL;
 }

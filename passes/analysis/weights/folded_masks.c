@@ -68,9 +68,10 @@ static bool examine(const oo_weight_survey *survey, const oo_rewritten *record, 
     oo_zero_pattern zeros = oo_zero_pattern_of(ctx, weight->initializer, convolution != NULL);
     bool is_of_layer =
         (survey->reads[weight->id] & OO_READ_AS(WEIGHT)) && weight->initializer->rank > 1;
-    if (!zeros.is_telling)
-        return false;
-    if (by_exporter && oo_was_masked(survey, weight) && (is_of_layer || zeros.has_negative_zero))
+    bool has_recorded_mask = by_exporter && oo_was_masked(survey, weight);
+    if (!zeros.is_telling) /* the weight's own zeros may then cover those of the mask */
+        return has_recorded_mask && is_of_layer && zeros.looks_initial;
+    if (has_recorded_mask && (is_of_layer || zeros.has_negative_zero))
         found->mask = oo_mask_of_zeros(ctx, weight->initializer);
     else if (zeros.has_negative_zero)
         found->mask = zeros.regular_mask;

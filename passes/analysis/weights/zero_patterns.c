@@ -123,7 +123,8 @@ static oo_zero_pattern read_pattern(oo_arena *arena, const oo_tensor *tensor, bo
         zeros += element == 0;
         pattern.has_negative_zero |= element == 0 && signbit(element);
     }
-    if (zeros <= by_chance || is_like_identity(tensor, zeros))
+    pattern.looks_initial = zeros > by_chance && is_like_identity(tensor, zeros);
+    if (zeros <= by_chance || pattern.looks_initial)
         return pattern;
     pattern.is_scattered = tensor->rank < 2 || count_scattered(arena, tensor) > by_chance;
     pattern.regular_mask = find_regular_mask(arena, tensor, is_kernel, zeros);

@@ -6,6 +6,7 @@
 typedef struct {
     /* More than chance gives, and not those of a tensor that starts as zeros or as an identity. */
     bool is_telling;
+    bool looks_initial;     /* all zeros, or like an identity, whatever mask it was given */
     bool has_negative_zero; /* as a product with a mask has, and no filled tensor */
     bool is_scattered;      /* not all in whole rows, columns or filters */
     /* Bool, and false where they are, if they fill a matrix's triangle or a kernel's taps and
