@@ -2,11 +2,11 @@
 
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/autodiff/gradient_flow.h"
-#include "patterns/helpers/embedding_calls.h"
 
 /* Marks the last of the added nodes, also in the copies that control flow makes of it. */
 #define SETTINGS_KEY "onnxopt.embedding_settings"

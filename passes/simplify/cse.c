@@ -1,9 +1,9 @@
 /* Computes once what a model computes several times. */
 #include "ir/graph/edit.h"
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/parameters.h"
 #include "passes/manager/pass.h"
-#include "patterns/helpers/embedding_calls.h"
 
 enum {
     LARGEST_MERGED_CONSTANT = 1024, /* bytes; larger ones are weights, and are not read */

@@ -1,4 +1,5 @@
 /* Helpers that look through what made an operand, for the rules that simplify. */
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/shape_rule.h"
@@ -159,7 +160,14 @@ static OO_HELPER(unexpanded)
     return oo_decline("no operand is expanded needlessly");
 }
 
+static OO_HELPER(has_embedding_settings)
+{
+    const oo_node *lookup = args[0].value->producer;
+    return oo_term_int(lookup && oo_has_embedding_settings(lookup));
+}
+
 const oo_helper oo_helpers_operands[] = {
+    {"has_embedding_settings", "v", has_embedding_settings},
     {"filled_with", "af", filled_with},
     {"is_scalar", "av", is_scalar},
     {"is_normalized", "v", is_normalized},

@@ -2,8 +2,8 @@
 
 #include "base/buffer.h"
 #include "base/strings.h"
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/weight_marks.h"
-#include "patterns/helpers/embedding_calls.h"
 
 #include <string.h>
 

@@ -2,11 +2,11 @@
  * Exporters build masks by gathering over such grids, which moves nothing. */
 #include "base/strings.h"
 #include "ir/build/common_graphs.h"
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
-#include "patterns/helpers/embedding_calls.h"
 
 enum {
     DEEPEST = 8,

@@ -1,11 +1,11 @@
 /* Finds the tensors that nodes always produce, and puts initializers in their place. */
 #include "ir/eval/evaluate.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/simplify/fold/fold.h"
-#include "patterns/helpers/embedding_calls.h"
 
 static oo_candidate *noted(const oo_folder *folder, const oo_node *node)
 {

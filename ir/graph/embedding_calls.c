@@ -1,6 +1,4 @@
-#include "patterns/helpers/embedding_calls.h"
-
-#include "patterns/term.h"
+#include "ir/graph/embedding_calls.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,14 +34,3 @@ bool oo_has_embedding_settings(const oo_node *node)
     oo_embedding_call call = oo_embedding_call_of(node);
     return call.padding_row >= 0 || call.scales_by_frequency;
 }
-
-static OO_HELPER(has_embedding_settings)
-{
-    const oo_node *lookup = args[0].value->producer;
-    return oo_term_int(lookup && oo_has_embedding_settings(lookup));
-}
-
-const oo_helper oo_helpers_embedding[] = {
-    {"has_embedding_settings", "v", has_embedding_settings},
-    {0},
-};
