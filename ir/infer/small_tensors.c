@@ -2,6 +2,7 @@
  * formulas where they come from shapes. */
 #include "ir/eval/evaluate.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/embedding_calls.h"
 #include "ir/graph/traits.h"
 #include "ir/infer/inference.h"
 
@@ -34,7 +35,9 @@ static bool evaluate_constants(oo_site *site)
             return false;
         inputs[i] = input ? input->known : NULL;
     }
-    const oo_tensor **outputs = oo_node_is_pure(node) ? evaluate(site, inputs) : NULL;
+    /* A known result would be folded into its readers, and the settings lost. */
+    bool may_evaluate = oo_node_is_pure(node) && !oo_has_embedding_settings(node);
+    const oo_tensor **outputs = may_evaluate ? evaluate(site, inputs) : NULL;
     for (int i = 0; outputs && i < node->output_count; i++)
         site->results[i].known = outputs[i];
     return outputs != NULL;

@@ -121,8 +121,9 @@ def table_gradient(model, pipeline):
     ],
     ids=["broadcast", "one row", "every row", "constant indices"],
 )
-def test_simplify_keeps_the_settings(body, settings, table):
-    rows = np.tile(TABLE, (20, 1))  # too many for shape inference to evaluate
+@pytest.mark.parametrize("copies", [1, 20], ids=["small enough for inference", "large"])
+def test_simplify_keeps_the_settings(body, settings, table, copies):
+    rows = np.tile(TABLE, (copies, 1))
     model = lookups(body, [settings], rows)
     if table == "overridable":  # which nothing folds
         model.graph.input.append(onnx.helper.make_tensor_value_info("table", 1, rows.shape))
