@@ -17,6 +17,11 @@ oo_embedding_call oo_embedding_call_of(const oo_node *node)
     const char *call = node->op == OO_OP_Gather ? oo_notes_get(node->notes, OO_CALL_KEY) : NULL;
     if (!call)
         return defaults;
+    /* embedding_bag.padding_idx](args = (%p_weight, %ids, %offsets, True, ... */
+    const char *bag = after(call, "target=torch.ops.aten.embedding_bag.");
+    const char *flag = after(after(after(after(bag, "%"), "%"), "%"), ", ");
+    if (flag)
+        return (oo_embedding_call){-1, strncmp(flag, "True", strlen("True")) == 0, true};
     const char *arguments = after(after(call, "target=torch.ops.aten.embedding."), "(args = (");
     const char *indices = after(after(arguments, "%"), "%");
     const char *rest = indices ? indices + strcspn(indices, " ,)]}") : "";
@@ -26,7 +31,7 @@ oo_embedding_call oo_embedding_call_of(const oo_node *node)
     int64_t row = strtoll(rest + 1, &end, 10);
     return end == rest + 1
                ? defaults
-               : (oo_embedding_call){row, strncmp(end, ", True", strlen(", True")) == 0};
+               : (oo_embedding_call){row, strncmp(end, ", True", strlen(", True")) == 0, false};
 }
 
 bool oo_has_embedding_settings(const oo_node *node)

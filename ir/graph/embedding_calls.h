@@ -9,9 +9,11 @@
 typedef struct {
     int64_t padding_row; /* negative for none */
     bool scales_by_frequency;
+    bool is_of_bag; /* whose padding_idx the exporter spells out in nodes */
 } oo_embedding_call;
 
-/* The settings of a Gather that came from a call of `embedding`; for any other node, the defaults.
+/* The settings of a Gather that came from a call of `embedding` or `embedding_bag`; for any other
+ * node, the defaults.
  */
 oo_embedding_call oo_embedding_call_of(const oo_node *node);
 /* They are not the defaults. They decide the gradient of that very Gather with those very indices,

@@ -1,10 +1,12 @@
 #include "passes/autodiff/embedding_settings.h"
 
+#include "base/strings.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/embedding_calls.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 #include "passes/autodiff/gradient_flow.h"
 
@@ -49,6 +51,17 @@ static void apply_settings(oo_run *run, oo_node *gather, oo_embedding_call call)
     oo_builder_commit(&b);
 }
 
+/* The bag's other Gathers read what its own nodes have made of the table. */
+static void refuse_bag(const oo_node *gather)
+{
+    const oo_node *maker = oo_input(gather, 0)->producer;
+    if (!maker || !oo_same_text(oo_notes_get(maker->notes, OO_CALL_KEY),
+                                oo_notes_get(gather->notes, OO_CALL_KEY)))
+        oo_fail_at(gather, OO_ERROR_PASS,
+                   "joint cannot give the gradient of an EmbeddingBag with scale_grad_by_freq; "
+                   "export it without that setting, or freeze its table");
+}
+
 static void apply_in_graph(oo_graph *graph, void *run)
 {
     OO_FOR_EACH_NODE (node, graph) {
@@ -56,8 +69,13 @@ static void apply_in_graph(oo_graph *graph, void *run)
             !oo_result(node, 0))
             continue;
         const oo_value *table = oo_input(node, 0);
-        if (oo_rank(table) == 2 && oo_carries_gradient(table) && !oo_constant(table))
-            apply_settings(run, node, oo_embedding_call_of(node));
+        if (oo_rank(table) != 2 || !oo_carries_gradient(table) || oo_constant(table))
+            continue;
+        oo_embedding_call call = oo_embedding_call_of(node);
+        if (call.is_of_bag)
+            refuse_bag(node);
+        else
+            apply_settings(run, node, call);
     }
 }
 

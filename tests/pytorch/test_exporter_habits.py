@@ -241,6 +241,21 @@ def test_an_embedding_has_pytorchs_gradient(settings, optimized):
     assert_gradients_match(module, model, [arguments])
 
 
+@pytest.mark.parametrize("optimized", [False, True])
+@pytest.mark.parametrize("padding", [None, 0])
+def test_a_bag_that_scales_its_gradient_is_refused_unless_frozen(padding, optimized):
+    torch.manual_seed(0)
+    bag = nn.EmbeddingBag(5, 8, mode="sum", padding_idx=padding)
+    module, arguments = nn.Sequential(bag, linear()).eval(), (torch.tensor([[0, 1, 1], [2, 1, 0]]),)
+    options = {"dynamic_batch": False, "optimize": optimized}
+    assert_gradients_match(module, export(module, arguments, "dynamo", **options), [arguments])
+    bag.scale_grad_by_freq = True
+    model = export(module, arguments, "dynamo", **options)
+    for pipeline in ("joint", "simplify,joint"):
+        assert "EmbeddingBag with scale_grad_by_freq" in refusal(model, pipeline)
+    assert parameters_of(optimize(model, "joint(freeze=0.weight)")).keys() == {"1.weight", "1.bias"}
+
+
 @pytest.mark.parametrize("name", ["plain_batch_norm", "token", "decoder", "masked_matrix"])
 def test_stripping_and_binding_keep_what_the_exporter_hides(name, tmp_path, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)  # where --check finds onnxruntime
