@@ -10,22 +10,26 @@ typedef struct {
     const onnxopt_operator_info *const *result;
 } request;
 
+static bool has_rule(oo_run *run, const char *group, const oo_operator *record)
+{
+    const oo_rule_group *rules = oo_rules_of(run, group);
+    return record->id ? rules->by_root[record->id].count > 0
+                      : oo_group_names_operator(rules, record->domain, record->name);
+}
+
 static const onnxopt_operator_info *describe(oo_run *run, const oo_operator *record)
 {
-    const oo_rule_group *decompositions = oo_rules_of(run, "decompose");
-    const oo_rule_group *gradients = oo_rules_of(run, "grad");
     const oo_declaration *declared = record->declaration;
-    bool decomposes =
-        (declared ? declared->decompositions : decompositions->by_root[record->id]).count > 0;
+    bool decomposes = has_rule(run, "decompose", record);
     return OO_PUBLISH(run->ctx, onnxopt_operator_info, .domain = record->domain,
-                      .name = record->name, .is_standard = !declared,
-                      .has_shapes = !declared || decomposes || declared->type_of ||
-                                    (record->traits & OO_ELEMENTWISE),
+                      .name = record->name, .is_standard = record->id != OO_OP_UNKNOWN,
+                      .has_shapes = declared ? decomposes || declared->type_of ||
+                                                   (record->traits & OO_ELEMENTWISE)
+                                             : record->id || record->infer,
                       .can_fold = oo_can_evaluate(record), .has_decomposition = decomposes,
-                      .decomposes_by_default = decomposes && (declared || oo_is_composite(record)),
-                      .has_gradient_rule = declared ? oo_group_names_operator(
-                                                          gradients, record->domain, record->name)
-                                                    : gradients->by_root[record->id].count > 0);
+                      .decomposes_by_default =
+                          decomposes && (!record->id || oo_is_composite(record)),
+                      .has_gradient_rule = has_rule(run, "grad", record));
 }
 
 static void list_operators(void *argument)
@@ -36,6 +40,11 @@ static void list_operators(void *argument)
     OO_VEC(const onnxopt_operator_info *) list = {0};
     for (oo_op op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
         OO_PUSH(ctx->arena, &list, describe(&run, oo_standard_operators[op]));
+    for (int i = 0; oo_runtime_operator(i); i++) {
+        const oo_operator *record = oo_runtime_operator(i);
+        if (record->infer && oo_find_operator(ctx, record->domain, record->name) == record)
+            OO_PUSH(ctx->arena, &list, describe(&run, record));
+    }
     for (int i = 0; oo_declared_operator(ctx, i); i++)
         OO_PUSH(ctx->arena, &list, describe(&run, oo_declared_operator(ctx, i)));
     OO_PUSH(ctx->arena, &list, NULL);

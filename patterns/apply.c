@@ -1,5 +1,6 @@
 /* Trying one rule on one node, as a rewrite or as a gradient. */
 #include "base/strings.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "patterns/attempt.h"
 
@@ -52,6 +53,18 @@ static bool run_text(oo_attempt *attempt, const oo_rule_text *rule)
     bool matches = oo_match(attempt);
     attempt->frame = (oo_frame){0};
     return matches;
+}
+
+/* A built-in rule for a runtime's operator relies on its schema, as others do on the standard's. */
+static bool is_meant_for_root(oo_attempt *attempt, const oo_rule *rule)
+{
+    const oo_node *root = attempt->root;
+    if (root->op || rule->from_user || (!rule->text && !rule->op_type))
+        return true;
+    if (!oo_rule_names_operator(rule, root->domain, root->op_type))
+        return false;
+    const char *mismatch = oo_runtime_mismatch(attempt->b->scratch, root);
+    return !mismatch || oo_miss(attempt, "%s", mismatch);
 }
 
 static bool covers_output(const oo_rule_text *rule, int index)
@@ -157,12 +170,14 @@ bool oo_try_rewrite(const oo_rule *rule, oo_rewrite *rewrite, const char **why)
                           .flags = rule->flags,
                           .explains = why != NULL};
     memset(rewrite->results, 0, rewrite->node->output_count * sizeof(oo_value *));
-    bool applies = rule->text ? run_text(&attempt, rule->text)
-                              : sizes_suit(&attempt) && rule->rewrite(rewrite);
+    rewrite->why_not = NULL;
+    bool applies = is_meant_for_root(&attempt, rule) &&
+                   (rule->text ? run_text(&attempt, rule->text)
+                               : sizes_suit(&attempt) && rule->rewrite(rewrite));
     if (applies && !b->failure)
         return true;
     if (why)
-        *why = b->failure ? b->failure : attempt.why;
+        *why = b->failure ? b->failure : rewrite->why_not ? rewrite->why_not : attempt.why;
     oo_builder_discard(b, mark);
     return false;
 }
@@ -273,11 +288,14 @@ bool oo_try_gradient(const oo_rule *rule, oo_backward *step)
     oo_attempt attempt = {
         .b = b, .root = step->node, .step = step, .matched = finish_gradient, .explains = true};
     memset(step->outgoing, 0, step->operand_count * sizeof(oo_value *));
-    bool applies = rule->text ? run_text(&attempt, rule->text) : rule->differentiate(step);
+    bool applies = is_meant_for_root(&attempt, rule) &&
+                   (rule->text ? run_text(&attempt, rule->text) : rule->differentiate(step));
     if (applies && !b->failure)
         return true;
     if (b->failure)
         step->why_not = b->failure;
+    else if (attempt.why && !rule->text)
+        step->why_not = attempt.why;
     else if (attempt.why)
         step->why_not =
             oo_format(b->scratch, "%s:%d: %s", rule->text->file, rule->text->line, attempt.why);

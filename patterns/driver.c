@@ -2,6 +2,7 @@
 
 #include "base/strings.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 
@@ -9,7 +10,8 @@
 enum {
     REWRITES_A_NODE = 32,
     SPARE_REWRITES = 10000,
-    RECALLED = 16
+    RECALLED = 16,
+    DEEPEST_SPELLING_OUT = 8
 };
 
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
     oo_values shared_inputs; /* of the node being rewritten */
     int64_t rewrites, budget;
     uint32_t first_new_node;
+    int spelling_depth;
     const oo_rule *recent[RECALLED];
 } driver;
 
@@ -122,6 +125,34 @@ static const oo_notes *inherited_notes(oo_ctx *ctx, const oo_notes *notes)
     return copy;
 }
 
+static bool is_enabled(const oo_rewriter *rewriter, const oo_rule *rule, const oo_node *node)
+{
+    return !(rule->flags & ~(rewriter->allowed | OO_RULE_NONZERO)) &&
+           (!rewriter->accept || rewriter->accept(rewriter->user, rule, node));
+}
+
+/* So a decomposition may be written with newer composite operators, and raises no opset by it. */
+static bool spell_out(void *user, oo_node *node, oo_value **results)
+{
+    driver *d = user;
+    if (d->spelling_depth == DEEPEST_SPELLING_OUT || !oo_is_composite(oo_operator_of(node)))
+        return false;
+    const oo_rule_list *rules = &d->rewriter->rules->by_root[node->op];
+    oo_rewrite rewrite = {&d->b, node, results, d->rewriter->allowed, .wants_unused_outputs = true};
+    bool done = false;
+    d->spelling_depth++;
+    for (int i = 0; !done && i < rules->count; i++)
+        done = is_enabled(d->rewriter, rules->items[i], node) &&
+               oo_try_rewrite(rules->items[i], &rewrite, NULL);
+    d->spelling_depth--;
+    for (int i = 0; done && i < node->output_count; i++)
+        done = results[i] != NULL;
+    for (int i = 0; done && i < node->output_count; i++)
+        if (results[i]->producer && results[i]->producer->id > node->id)
+            oo_assume_shape(results[i], node->outputs[i]);
+    return done;
+}
+
 static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
 {
     const oo_rewriter *rewriter = d->rewriter;
@@ -158,16 +189,17 @@ static bool rewrite(driver *d, oo_node *node)
         return false;
     d->b.graph = node->graph;
     d->b.before = node;
+    d->b.spell_out = rewriter->lowers ? spell_out : NULL;
+    d->b.spell_out_user = d;
     d->b.notes = inherited_notes(d->b.ctx, node->notes);
     while (d->results.count <= node->output_count)
         OO_PUSH(d->b.scratch, &d->results, NULL);
     for (int i = 0; i < rules->count; i++) {
         const oo_rule *rule = rules->items[i];
-        if ((rule->flags & ~(rewriter->allowed | OO_RULE_NONZERO)) ||
-            (rewriter->accept && !rewriter->accept(rewriter->user, rule, node)))
+        if (!is_enabled(rewriter, rule, node))
             continue;
         if (oo_node_is_dead(node)) { /* there is nothing to replace, but it must not stay */
-            if (rewriter->lowers && node->op)
+            if (rewriter->lowers && (node->op || node->insight.is_pure))
                 oo_remove_and_prune(node);
             return node->removed;
         }

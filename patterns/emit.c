@@ -96,6 +96,18 @@ static oo_value *literal_input(oo_builder *b, const oo_schema *schema, oo_term i
     return oo_term_to_dtype(b, literal, dtype);
 }
 
+/* The results of a node that is too new for the model; its own if nothing older gives them. */
+static oo_value **without_raising(oo_builder *b, oo_node *node, int64_t needed_before)
+{
+    int64_t needed = b->needed_opset;
+    oo_value **results = OO_NEW_ARRAY(b->scratch, oo_value *, node->output_count);
+    b->needed_opset = needed_before;
+    if (b->spell_out(b->spell_out_user, node, results))
+        return results;
+    b->needed_opset = needed;
+    return node->outputs;
+}
+
 oo_term oo_emit(oo_builder *b, oo_op_ref op, oo_attrs attrs, oo_term inputs, int output_count)
 {
     oo_value **values = OO_NEW_ARRAY(b->scratch, oo_value *, inputs.count);
@@ -110,16 +122,21 @@ oo_term oo_emit(oo_builder *b, oo_op_ref op, oo_attrs attrs, oo_term inputs, int
                 b->scratch, "input %d of %s is neither a graph value nor a literal of its type", i,
                 op.op ? oo_op_name(op.op) : op.name));
     }
-    if (op.op && !output_count && oo_schema_newest(op.op)->min_outputs <= 1)
-        return oo_term_value(oo_build_value(b, op.op, attrs, values, inputs.count));
     int count = output_count ? output_count : 1;
     if (op.op && count < oo_schema_newest(op.op)->min_outputs)
         count = oo_schema_newest(op.op)->min_outputs;
-    const oo_node *node =
+    int64_t needed_before = b->needed_opset, opset = oo_builder_opset(b);
+    oo_node *node =
         op.op ? oo_build_node(b, op.op, attrs, values, inputs.count, count)
               : oo_build_custom(b, op.domain, op.name, attrs, values, inputs.count, count);
+    oo_value **outputs = node->outputs;
+    if (b->spell_out && !b->failure && oo_builder_opset(b) > opset)
+        outputs = without_raising(b, node, needed_before);
+    if (!output_count)
+        return oo_term_value(op.op && count == 1 ? oo_constant_if_known(b, outputs[0])
+                                                 : outputs[0]);
     oo_term *results = OO_NEW_ARRAY(b->scratch, oo_term, count);
     for (int i = 0; i < count; i++)
-        results[i] = oo_term_value(node->outputs[i]);
-    return output_count ? oo_term_list(results, output_count) : results[0];
+        results[i] = oo_term_value(outputs[i]);
+    return oo_term_list(results, output_count);
 }

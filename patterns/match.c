@@ -51,9 +51,18 @@ static const char *label(const oo_attempt *attempt, const oo_node *node)
     return attempt->explains ? oo_node_label(attempt->b->scratch, node) : "";
 }
 
+/* A runtime's operators have too many inputs to tell by number. */
+static const char *input_name(const oo_attempt *attempt, const oo_node *node, int index)
+{
+    const oo_schema *schema = attempt->explains ? oo_runtime_schema(node) : NULL;
+    const oo_formal *formal = schema ? oo_schema_input(schema, index) : NULL;
+    return formal ? oo_format(attempt->b->scratch, " (%s)", formal->name) : "";
+}
+
 static bool miss_input(oo_attempt *attempt, const goal *rest, const char *what, const char *detail)
 {
-    return oo_miss(attempt, "input %d of %s %s%s", (rest->index - 1) ^ rest->swap,
+    int index = (rest->index - 1) ^ rest->swap;
+    return oo_miss(attempt, "input %d%s of %s %s%s", index, input_name(attempt, rest->node, index),
                    label(attempt, rest->node), what, detail);
 }
 
@@ -114,12 +123,14 @@ static bool is_unmentioned(const oo_pattern *pattern, const oo_node *node, const
     for (int i = 0; i < pattern->attrs.count; i++)
         if (oo_same_text(pattern->attrs.items[i].name, attr->name))
             return false;
-    if (!node->op)
+    /* What `...@rest` passes on from a runtime's operator may go where the defaults differ. */
+    if (!node->op && pattern->any_other_attrs)
         return true;
-    const oo_attr_spec *spec = oo_schema_attr(oo_schema_newest(node->op), attr->name);
+    const oo_attr_spec *spec =
+        oo_schema_attr(node->op ? oo_schema_newest(node->op) : oo_runtime_schema(node), attr->name);
     if (!spec && is_moved_attr(node, attr->name))
         return false;
-    if (!spec)
+    if (!spec && node->op)
         spec = oo_schema_attr(node->schema, attr->name);
     return !spec || !spec->has_default || !oo_attr_equal(oo_node_ctx(node), &spec->value, attr);
 }
@@ -186,7 +197,8 @@ static bool is_named(const oo_pattern *pattern, const oo_node *node)
         const oo_op_ref *ref = &pattern->ops.items[i];
         if (ref->op ? ref->op == node->op
                     : !node->schema && oo_same_text(ref->name, node->op_type) &&
-                          oo_same_text(ref->domain, node->domain))
+                          (ref->domain ? oo_same_text(ref->domain, node->domain)
+                                       : oo_is_default_domain(node->domain)))
             return true;
     }
     return false;
@@ -304,8 +316,8 @@ static bool solve(oo_attempt *attempt, const goal *first)
         bool covered = count && first->pattern->parts.items[count - 1]->variadic;
         for (int i = count; !covered && i < operand_count(node); i++)
             if (operand(arena, node, i).kind != OO_TERM_NONE)
-                return oo_miss(attempt, "%s has more inputs than the pattern",
-                               label(attempt, node));
+                return oo_miss(attempt, "%s has more inputs than the pattern%s",
+                               label(attempt, node), input_name(attempt, node, i));
         return solve(attempt, first->next);
     }
     const oo_pattern *part = first->pattern->parts.items[first->index];

@@ -17,6 +17,7 @@ typedef struct {
     oo_value **results;        /* to be filled, for each output that has uses */
     unsigned allowed;          /* the OO_RULE_ flags that this run accepts */
     bool wants_unused_outputs; /* as far as the rule covers them */
+    const char *why_not;       /* a rule in C that declines may say why */
 } oo_rewrite;
 
 /* One node's step of the backward pass. Its operands are its inputs, and then the values that its
@@ -50,6 +51,8 @@ typedef struct oo_rule {
     bool (*differentiate)(oo_backward *step); /* in the group "grad" */
     const struct oo_rule_text *text;
     bool from_user;
+    /* Instead of `root`, for a rule in C about one of a runtime's own operators. */
+    const char *domain, *op_type;
 } oo_rule;
 
 typedef OO_VEC(const oo_rule *) oo_rule_list;
@@ -78,7 +81,9 @@ oo_operator *oo_ruleset_parse_operator(oo_ruleset *set, const char *file, const 
 /* A pattern and its clauses, for oo_try_pattern. */
 const struct oo_rule_text *oo_ruleset_parse_pattern(oo_ruleset *set, const char *file,
                                                     const char *text);
-/* Whether a rule's root is that operator from outside the standard. */
+/* Whether the rule's root, or that of any in the group, is that operator from outside the standard.
+ */
+bool oo_rule_names_operator(const oo_rule *rule, const char *domain, const char *name);
 bool oo_group_names_operator(const oo_rule_group *group, const char *domain, const char *name);
 /* Of every group. */
 const oo_rule_list *oo_ruleset_all(const oo_ruleset *set);

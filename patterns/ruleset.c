@@ -13,14 +13,6 @@ static const oo_helper *const helper_tables[] = {
 #undef OO_REGISTERED
 };
 
-static const struct {
-    const char *path;
-    const unsigned char *text;
-} builtin_files[] = {
-#include "generated/rules.inc"
-    {NULL, NULL},
-};
-
 oo_ruleset *oo_ruleset_new(oo_ctx *ctx)
 {
     oo_ruleset *set = OO_NEW(ctx->arena, oo_ruleset);
@@ -83,31 +75,35 @@ void oo_ruleset_add(oo_ruleset *set, const oo_rule *rule)
         index_under(arena, group, rule->root, rule);
 }
 
-void oo_ruleset_add_builtin(oo_ruleset *set, const char *group)
-{
-    const char *folder = oo_format(set->ctx->arena, "patterns/rules/%s/", group);
-    set->reading_builtin = true;
-    for (int i = 0; builtin_files[i].path; i++)
-        if (strncmp(builtin_files[i].path, folder, strlen(folder)) == 0)
-            oo_ruleset_parse(set, builtin_files[i].path, (const char *)builtin_files[i].text,
-                             group);
-    set->reading_builtin = false;
-}
-
 const oo_rule_list *oo_ruleset_all(const oo_ruleset *set)
 {
     return &set->all;
 }
 
+static bool root_names(const oo_pattern *root, const char *domain, const char *name)
+{
+    for (int i = 0; i < root->ops.count; i++)
+        if (oo_same_text(root->ops.items[i].domain, domain) &&
+            oo_same_text(root->ops.items[i].name, name))
+            return true;
+    for (int i = 0; root->kind == OO_PATTERN_EITHER && i < root->parts.count; i++)
+        if (root_names(root->parts.items[i], domain, name))
+            return true;
+    return false;
+}
+
+bool oo_rule_names_operator(const oo_rule *rule, const char *domain, const char *name)
+{
+    domain = oo_is_default_domain(domain) ? NULL : domain;
+    return rule->text ? root_names(rule->text->pattern, domain, name)
+                      : oo_same_text(rule->domain, domain) && oo_same_text(rule->op_type, name);
+}
+
 bool oo_group_names_operator(const oo_rule_group *group, const char *domain, const char *name)
 {
     const oo_rule_list *rules = &group->by_root[OO_OP_UNKNOWN];
-    for (int i = 0; i < rules->count; i++) {
-        const oo_pattern *root = rules->items[i]->text ? rules->items[i]->text->pattern : NULL;
-        for (int j = 0; root && j < root->ops.count; j++)
-            if (oo_same_text(root->ops.items[j].domain, domain) &&
-                oo_same_text(root->ops.items[j].name, name))
-                return true;
-    }
+    for (int i = 0; i < rules->count; i++)
+        if (oo_rule_names_operator(rules->items[i], domain, name))
+            return true;
     return false;
 }

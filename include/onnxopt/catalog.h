@@ -41,7 +41,7 @@ ONNXOPT_API const char *const *onnxopt_pass_rules(onnxopt_context *context, cons
 typedef struct {
     const char *domain; /* "" is the default one */
     const char *name;
-    bool is_standard;           /* otherwise a rule file or a plugin has declared it */
+    bool is_standard;           /* otherwise it is a runtime's own, or a user has declared it */
     bool has_shapes;            /* the shapes of its results are inferred */
     bool can_fold;              /* it is computed where its operands are constant */
     bool has_decomposition;     /* into simpler operators */

@@ -233,13 +233,17 @@ static bool may_read_parameter(const oo_node *node)
     return false;
 }
 
+oo_value *oo_constant_if_known(oo_builder *b, oo_value *result)
+{
+    return result->known && result->producer && !may_read_parameter(result->producer)
+               ? oo_build_constant(b, result->known)
+               : result;
+}
+
 oo_value *oo_build_value(oo_builder *b, oo_op op, oo_attrs attrs, oo_value *const *inputs,
                          int input_count)
 {
-    oo_node *node = oo_build_node(b, op, attrs, inputs, input_count, 1);
-    oo_value *result = node->outputs[0];
-    return result->known && !may_read_parameter(node) ? oo_build_constant(b, result->known)
-                                                      : result;
+    return oo_constant_if_known(b, oo_build_node(b, op, attrs, inputs, input_count, 1)->outputs[0]);
 }
 
 /* Subgraphs. */

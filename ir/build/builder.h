@@ -28,6 +28,10 @@ typedef struct {
     /* Float arrays become initializers too, although `joint` may then take them for parameters. */
     bool lift_floats;
     const char *failure;
+    /* Set while lowering. It is offered each node that a text rule built and that would raise the
+     * opset, and may build the node's results from older operators instead. */
+    bool (*spell_out)(void *user, oo_node *node, oo_value **results);
+    void *spell_out_user;
 
     oo_nodes built; /* since the last commit or discard */
     oo_values constants;
@@ -56,6 +60,8 @@ oo_node *oo_build_node(oo_builder *b, oo_op op, oo_attrs attrs, oo_value *const 
                        int input_count, int output_count);
 oo_value *oo_build_value(oo_builder *b, oo_op op, oo_attrs attrs, oo_value *const *inputs,
                          int input_count);
+/* What oo_build_value makes of its node's result. */
+oo_value *oo_constant_if_known(oo_builder *b, oo_value *result);
 /* An operator outside the standard, or a call of a local function. Imports its domain if need be.
  */
 oo_node *oo_build_custom(oo_builder *b, const char *domain, const char *op_type, oo_attrs attrs,

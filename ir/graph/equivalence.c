@@ -81,10 +81,10 @@ void oo_node_key(oo_buffer *key, const oo_node *node)
     }
 }
 
-/* Without a schema there are no defaults, so both must spell out the same attributes. */
+/* Without a standard schema, both must spell out the same attributes. */
 static bool same_declared_operation(const oo_node *a, const oo_node *b)
 {
-    if (!oo_operator_of(a)->declaration || oo_operator_of(a) != oo_operator_of(b) ||
+    if (!*oo_operator_of(a)->name || oo_operator_of(a) != oo_operator_of(b) ||
         !oo_same_text(a->overload, b->overload) || a->attr_count != b->attr_count)
         return false;
     for (int i = 0; i < a->attr_count; i++) {

@@ -77,7 +77,7 @@ struct oo_value {
     const oo_dim *const *contents; /* each element of a small integer or bool tensor */
 };
 
-/* What inference has found out about a node of a declared operator. */
+/* What inference has found out about a node of an operator outside the standard. */
 typedef struct {
     bool has_types : 1; /* its results' types are more than the model's word */
     bool is_pure : 1, is_random : 1;

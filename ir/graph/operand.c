@@ -1,5 +1,6 @@
 #include "ir/graph/operand.h"
 
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 #include <string.h>
@@ -7,10 +8,11 @@
 const oo_attr *oo_get_attr(const oo_node *node, const char *name)
 {
     const oo_attr *attr = oo_find_attr(node, name);
-    if (attr || !node->schema)
+    if (attr)
         return attr;
-    const oo_attr_spec *spec = oo_schema_attr(node->schema, name);
-    if (!spec || !spec->has_default)
+    const oo_attr_spec *spec =
+        oo_schema_attr(node->schema ? node->schema : oo_runtime_schema(node), name);
+    if (node->schema && (!spec || !spec->has_default))
         spec = oo_schema_attr(oo_schema_newest(node->schema->op), name);
     return spec && spec->has_default ? &spec->value : NULL;
 }

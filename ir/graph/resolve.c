@@ -59,11 +59,18 @@ const char *oo_schema_mismatch(oo_arena *arena, const oo_node *node, const oo_sc
     return operand_mismatch(arena, node, schema);
 }
 
+static const oo_schema *schema_in_force(const oo_node *node, oo_op op)
+{
+    const oo_operator *record = oo_standard_operators[op];
+    int64_t opset = oo_opset_version(oo_graph_opsets(node->graph), node->domain);
+    const oo_schema *schema = oo_schema_at(op, opset);
+    return !schema && opset && record->history.is_accepted_early ? record->versions : schema;
+}
+
 void oo_node_resolve(oo_node *node)
 {
     oo_op op = oo_op_named(node->domain, node->op_type);
-    const oo_schema *schema =
-        op ? oo_schema_at(op, oo_opset_version(oo_graph_opsets(node->graph), node->domain)) : NULL;
+    const oo_schema *schema = op ? schema_in_force(node, op) : NULL;
     node->schema = schema;
     node->op = OO_OP_UNKNOWN;
     oo_make_stale(node);

@@ -14,10 +14,25 @@ const oo_operator *oo_foreign_operator(const oo_node *node)
     return record->id ? oo_standard_operators[OO_OP_UNKNOWN] : record;
 }
 
+const char *oo_runtime_mismatch(oo_arena *arena, const oo_node *node)
+{
+    const oo_schema *schema = oo_runtime_schema(node);
+    if (!schema)
+        return "it is an unknown operator";
+    if (!oo_is_default_domain(node->domain) &&
+        oo_opset_version(oo_graph_opsets(node->graph), node->domain) > schema->since)
+        return "its domain is imported in a newer version than onnxopt knows";
+    for (int i = 0; i < node->attr_count; i++)
+        if (node->attrs[i].reference)
+            return "it takes an attribute from its function's caller";
+    return oo_schema_mismatch(arena, node, schema);
+}
+
 static bool takes_only_indices(const oo_node *node, int index)
 {
     const uint32_t indices = 1U << OO_INT32 | 1U << OO_INT64 | 1U << OO_BOOL;
-    const oo_formal *formal = node->schema ? oo_schema_input(node->schema, index) : NULL;
+    const oo_schema *schema = node->schema ? node->schema : oo_runtime_schema(node);
+    const oo_formal *formal = schema ? oo_schema_input(schema, index) : NULL;
     return formal && formal->tensors && !(formal->tensors & ~indices);
 }
 

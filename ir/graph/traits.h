@@ -15,6 +15,14 @@ static inline const oo_operator *oo_operator_of(const oo_node *node)
     return node->op ? oo_standard_operators[node->op] : oo_foreign_operator(node);
 }
 
+/* The schema of the runtime's own operator that the node names; else NULL. */
+static inline const oo_schema *oo_runtime_schema(const oo_node *node)
+{
+    return node->schema ? NULL : oo_foreign_operator(node)->versions;
+}
+/* Why what is built in about such an operator does not hold of the node; NULL if it does. */
+const char *oo_runtime_mismatch(oo_arena *arena, const oo_node *node);
+
 /* Any of those traits. Accepts NULL. */
 static inline bool oo_has_trait(const oo_node *node, oo_traits traits)
 {

@@ -8,16 +8,16 @@ enum {
 };
 
 /* That of an input in the same type group, or the only one allowed. */
-static oo_dtype constrained_dtype(const oo_node *node, int output)
+static oo_dtype constrained_dtype(const oo_node *node, const oo_schema *schema, int output)
 {
-    const oo_formal *formal = oo_schema_output(node->schema, output);
+    const oo_formal *formal = oo_schema_output(schema, output);
     if (!formal)
         return OO_UNDEFINED;
     oo_dtype fixed = oo_formal_fixed_dtype(formal);
     if (fixed != OO_UNDEFINED)
         return fixed;
     for (int i = 0; formal->group >= 0 && i < node->input_count; i++) {
-        const oo_formal *input = oo_schema_input(node->schema, i);
+        const oo_formal *input = oo_schema_input(schema, i);
         oo_dtype dtype = oo_dtype_of(oo_input(node, i));
         if (input && input->group == formal->group && dtype != OO_UNDEFINED)
             return dtype;
@@ -57,21 +57,41 @@ static void complete_from_declaration(oo_finding *finding, const oo_value *value
         finding->shape = declared.shape;
 }
 
+static void run_record(oo_site *site, const oo_operator *record, const oo_schema *schema)
+{
+    for (int i = 0; i < site->node->output_count; i++)
+        site->results[i].dtype = constrained_dtype(site->node, schema, i);
+    if (record->infer)
+        record->infer(site);
+}
+
+static void infer_outside_standard(oo_site *site)
+{
+    const oo_node *node = site->node;
+    const oo_operator *own = oo_find_runtime_operator(node->domain, node->op_type);
+    if (own && own->infer && !oo_runtime_mismatch(site->scratch, node)) {
+        run_record(site, own, own->versions);
+        site->insight = (oo_insight){.has_types = true, .is_pure = true};
+    } else {
+        infer_unknown_operator(site);
+    }
+    const oo_operator *record = oo_operator_of(node);
+    if (record->declaration) /* its rule goes on from there */
+        record->infer(site);
+}
+
 static void run_rule(oo_site *site)
 {
     const oo_node *node = site->node;
-    for (int i = 0; i < node->output_count; i++) {
+    for (int i = 0; i < node->output_count; i++)
         site->results[i].shape.count = OO_UNRANKED;
-        site->results[i].dtype = node->op ? constrained_dtype(node, i) : OO_UNDEFINED;
-    }
-    const oo_operator *record = oo_operator_of(node);
     const oo_function *callee = node->op ? NULL : oo_callee(node);
-    if (callee)
+    if (node->op)
+        run_record(site, oo_operator_of(node), node->schema);
+    else if (callee)
         oo_infer_call(site, callee);
-    else if (!node->op) /* a declared operator's rule goes on from there */
-        infer_unknown_operator(site);
-    if (record->infer)
-        record->infer(site);
+    else
+        infer_outside_standard(site);
 }
 
 static void infer_node(oo_inference *inference, oo_node *original)

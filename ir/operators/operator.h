@@ -138,6 +138,8 @@ typedef struct {
     const oo_moved_operand *moved_operands;
     const oo_late_value *late_values;
     int broadcasts_since;
+    /* Runtimes give it the meaning of its first version in the opsets before that one too. */
+    bool is_accepted_early;
     /* The node computes something other than the newest version would with the same operands. */
     bool (*has_old_meaning)(const struct oo_node *node);
 } oo_older_versions;
@@ -161,8 +163,8 @@ typedef struct {
 typedef struct oo_operator {
     const char *domain, *name; /* "" is the default domain */
 
-    /* Of a standard operator, from its schemas. Others have none, and the id OO_OP_UNKNOWN. */
-    oo_op id;
+    /* From its schemas. Those that a user declares have none. */
+    oo_op id;                  /* OO_OP_UNKNOWN outside the standard */
     const oo_schema *versions; /* oldest first */
     int version_count;
     bool has_function; /* the standard defines it by a function body */
@@ -184,3 +186,8 @@ typedef struct oo_operator {
 
 /* The first part of a standard operator's record, which the generated tables supply. */
 #define OO_STANDARD(name) OO_STANDARD_##name
+/* The same for a runtime's own operators, from ir/operators/generated/runtime.h: those of
+ * com.microsoft, of com.microsoft.nchwc, and of the default domain. */
+#define OO_MICROSOFT(name) OO_MICROSOFT_##name
+#define OO_NCHWC(name) OO_NCHWC_##name
+#define OO_UNOFFICIAL(name) OO_UNOFFICIAL_##name

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "ir/operators/generated/runtime_schemas.inc"
 #include "ir/operators/generated/schemas.inc"
 
 #define OO_REGISTERED(table) extern const oo_operator table[];
@@ -85,16 +86,33 @@ static oo_operator *find_declared(const oo_ctx *ctx, const char *domain, const c
     return entry ? &entry->record : NULL;
 }
 
+const oo_operator *oo_runtime_operator(int index)
+{
+    for (int i = 0; i < OO_COUNT(built_in_tables); i++)
+        for (const oo_operator *record = built_in_tables[i]; record->name; record++)
+            if (index-- == 0)
+                return record;
+    return NULL;
+}
+
+const oo_operator *oo_find_runtime_operator(const char *domain, const char *name)
+{
+    for (int i = 0; i < OO_COUNT(built_in_tables); i++)
+        for (const oo_operator *record = built_in_tables[i]; record->name; record++)
+            if ((!name || strcmp(record->name, name) == 0) && is_in_domain(record, domain))
+                return record;
+    return NULL;
+}
+
+bool oo_is_runtime_domain(const char *domain)
+{
+    return !oo_is_default_domain(domain) && oo_find_runtime_operator(domain, NULL);
+}
+
 static const oo_operator *find_built_in(const char *domain, const char *name)
 {
     oo_op op = oo_op_named(domain, name);
-    if (op)
-        return oo_standard_operators[op];
-    for (int i = 0; i < OO_COUNT(built_in_tables); i++)
-        for (const oo_operator *record = built_in_tables[i]; record->name; record++)
-            if (strcmp(record->name, name) == 0 && is_in_domain(record, domain))
-                return record;
-    return NULL;
+    return op ? oo_standard_operators[op] : oo_find_runtime_operator(domain, name);
 }
 
 const oo_operator *oo_find_operator(const oo_ctx *ctx, const char *domain, const char *name)

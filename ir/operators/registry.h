@@ -21,7 +21,17 @@ const char *oo_op_name(oo_op op);
 const oo_schema *oo_schema_at(oo_op op, int64_t opset);
 const oo_schema *oo_schema_newest(oo_op op);
 
-/* Other operators. */
+/* A runtime's own operators have a built-in record and one schema, but no id. So passes leave their
+ * nodes alone, as they do unknown ones, and yet know their shapes and can lower them. */
+
+/* NULL past the end. */
+const oo_operator *oo_runtime_operator(int index);
+/* NULL if there is none. Without a name, any of that domain. */
+const oo_operator *oo_find_runtime_operator(const char *domain, const char *name);
+/* It holds such operators, and no standard ones. */
+bool oo_is_runtime_domain(const char *domain);
+
+/* Operators that a user declares. */
 
 /* The context's own record of an operator outside the standard, to be filled in. At first it is a
  * copy of the built-in one, or empty. The strings must last as long as the context. */

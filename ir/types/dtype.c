@@ -53,6 +53,8 @@ static const dtype_row rows[OO_DTYPE_COUNT] = {
     [OO_FLOAT8E5M2] = {"float8e5m2", 8, FLOATING, 2, 15, IEEE},
     [OO_FLOAT8E5M2FNUZ] = {"float8e5m2fnuz", 8, FLOATING, 2, 16, NAN_AT_NEGATIVE},
     [OO_FLOAT8E8M0] = {"float8e8m0", 8, FLOATING, 0, 127, NAN_AT_TOP},
+    [OO_FLOAT6E2M3] = {"float6e2m3", 6, FLOATING, 3, 1, ALL_FINITE},
+    [OO_FLOAT6E3M2] = {"float6e3m2", 6, FLOATING, 2, 3, ALL_FINITE},
     [OO_FLOAT4E2M1] = {"float4e2m1", 4, FLOATING, 1, 1, ALL_FINITE},
 };
 

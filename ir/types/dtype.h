@@ -33,6 +33,8 @@ typedef enum {
     OO_FLOAT8E8M0,
     OO_UINT2,
     OO_INT2,
+    OO_FLOAT6E2M3,
+    OO_FLOAT6E3M2,
     OO_DTYPE_COUNT,
 } oo_dtype;
 

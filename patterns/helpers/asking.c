@@ -175,6 +175,11 @@ static OO_HELPER(opset)
     return oo_term_int(oo_builder_opset(b));
 }
 
+static OO_HELPER(refuse)
+{
+    return oo_decline(args[0].text);
+}
+
 static OO_HELPER(reduced_axes)
 {
     oo_ints axes = {0};
@@ -205,6 +210,7 @@ const oo_helper oo_helpers_asking[] = {
     {"used_once", "v", used_once},
     {"is_used", "a", is_used},
     {"opset", "", opset},
+    {"refuse", "s", refuse},
     {"reduced_axes", "v", reduced_axes},
     {0},
 };

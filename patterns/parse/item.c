@@ -189,7 +189,7 @@ void oo_add_parsed_rule(oo_parser *p, const oo_rule *head)
     rule->text = p->rule;
     rule->from_user = !p->set->reading_builtin;
     oo_ruleset_add(p->set, rule);
-    if (strcmp(rule->group, "decompose") == 0)
+    if (rule->from_user && strcmp(rule->group, "decompose") == 0)
         oo_declare_decomposed(p->set->ctx, rule);
 }
 

@@ -12,6 +12,14 @@ enum {
     DEEPEST_IMPORT = 32
 };
 
+static const struct {
+    const char *path;
+    const unsigned char *text;
+} builtin_files[] = {
+#include "generated/rules.inc"
+    {NULL, NULL},
+};
+
 /* A file that is being read. */
 typedef struct reading {
     const char *path, *identity, *group;
@@ -33,6 +41,31 @@ static oo_parser open_parser(oo_ruleset *set, const char *file, const char *text
                        .arena = arena,
                        .set = set,
                        .visible = {definitions, 0}};
+}
+
+static const char *builtin_text(const char *path)
+{
+    for (int i = 0; builtin_files[i].path; i++)
+        if (strcmp(builtin_files[i].path, path) == 0)
+            return (const char *)builtin_files[i].text;
+    return NULL;
+}
+
+/* Built-in files are on no disk, and an import names one from the folder of all groups. */
+static reading imported_file(const oo_parser *p, const reading *importer, const char *name)
+{
+    reading file = {.group = importer->group, .importer = importer};
+    if (p->set->reading_builtin) {
+        file.path = oo_format(p->arena, "patterns/rules/%s", name);
+        file.identity = builtin_text(file.path) ? file.path : NULL;
+        errno = ENOENT;
+        return file;
+    }
+    const char *folder = oo_path_folder(p->arena, importer->path);
+    bool stands_alone = *name == '/' || strcmp(folder, ".") == 0;
+    file.path = stands_alone ? name : oo_format(p->arena, "%s/%s", folder, name);
+    file.identity = oo_path_resolved(p->arena, file.path);
+    return file;
 }
 
 static const char *read_text(oo_ctx *ctx, const char *path)
@@ -76,13 +109,7 @@ static void parse_import(oo_parser *p, const reading *importer)
     /* Text may be an upload, which must not make the library read files. */
     if (!importer)
         oo_lex_fail(&p->lexer, at, "only a rule file can import, and this is text from memory");
-    const char *name = oo_token_text(&p->lexer, oo_lex(&p->lexer));
-    const char *folder = oo_path_folder(p->arena, importer->path);
-    bool stands_alone = *name == '/' || strcmp(folder, ".") == 0;
-    reading file = {.path = stands_alone ? name : oo_format(p->arena, "%s/%s", folder, name),
-                    .group = importer->group,
-                    .importer = importer};
-    file.identity = oo_path_resolved(p->arena, file.path);
+    reading file = imported_file(p, importer, oo_token_text(&p->lexer, oo_lex(&p->lexer)));
     if (!file.identity) {
         const char *cause = strerror(errno);
         oo_lex_fail(&p->lexer, at, "cannot import %s: %s", oo_quoted(p->arena, file.path), cause);
@@ -112,7 +139,9 @@ static const known_file *read_file(oo_ruleset *set, const reading *file)
     const known_file *known = *slot;
     if (known && (file->importer || known->was_imported))
         return known;
-    oo_parser p = open_parser(set, file->path, read_text(set->ctx, file->path));
+    oo_parser p = open_parser(set, file->path,
+                              set->reading_builtin ? builtin_text(file->path)
+                                                   : read_text(set->ctx, file->path));
     parse_items(&p, file->group, file);
     known_file read = {p.visible.definitions, file->importer != NULL};
     return *slot = oo_memdup(arena, &read, sizeof read);
@@ -122,6 +151,18 @@ void oo_ruleset_read_file(oo_ruleset *set, const char *path, const char *group)
 {
     const char *identity = oo_path_resolved(set->ctx->arena, path);
     read_file(set, &(reading){path, identity ? identity : path, group, NULL});
+}
+
+void oo_ruleset_add_builtin(oo_ruleset *set, const char *group)
+{
+    const char *folder = oo_format(set->ctx->arena, "patterns/rules/%s/", group);
+    set->reading_builtin = true;
+    for (int i = 0; builtin_files[i].path; i++) {
+        const char *path = builtin_files[i].path;
+        if (strncmp(path, folder, strlen(folder)) == 0)
+            read_file(set, &(reading){path, path, group, NULL});
+    }
+    set->reading_builtin = false;
 }
 
 void oo_ruleset_parse(oo_ruleset *set, const char *file, const char *text, const char *group)

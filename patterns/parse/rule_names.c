@@ -77,7 +77,7 @@ oo_op_ref oo_parse_operator(oo_parser *p)
     oo_op_ref ref = {.domain = dot ? oo_memdup(p->arena, text, dot - text) : NULL,
                      .name = dot ? dot + 1 : text};
     ref.op = oo_op_named(ref.domain, ref.name);
-    if (!ref.op && !dot)
+    if (!ref.op && !dot && !oo_find_runtime_operator(NULL, ref.name))
         oo_lex_fail_unknown_operator(&p->lexer, token);
     if (oo_is_default_domain(ref.domain))
         ref.domain = NULL;

@@ -16,6 +16,7 @@ from onnx import numpy_helper
 import support
 from support.gradients import GRADIENT_KINDS
 from support.runtime import reference_runner
+from support.runtime_operators import has_kernel
 
 FOLDER = support.ROOT / "tests" / "golden"
 
@@ -81,7 +82,9 @@ def nodes_of(model):
 def has_foreign_operator(model):
     local = {(function.domain, function.name) for function in model.functions}
     return any(
-        (node.domain, node.op_type) not in local and not onnx.defs.has(node.op_type, node.domain)
+        (node.domain, node.op_type) not in local
+        and not onnx.defs.has(node.op_type, node.domain)
+        and not has_kernel(node)
         for node in nodes_of(model)
     )
 

@@ -86,14 +86,13 @@ class Tables:
             self.text.append(f"static const {ctype} {name}[] = {{\n{body}}};\n")
         return self.names[tuple(rows)]
 
-    def schema_row(self, schema: OpSchema) -> str:
-        stem = f"{schema.name}_{schema.since_version}"
+    def schema_row(self, schema: OpSchema, stem: str, op_id: str) -> str:
         groups = list(dict.fromkeys(f.type_str for f in [*schema.inputs, *schema.outputs]))
         inputs = [formal_row(f, groups) for f in schema.inputs]
         outputs = [formal_row(f, groups) for f in schema.outputs]
         attributes = [attribute_row(a) for _, a in sorted(schema.attributes.items())]
         fields = [
-            f"OO_OP_{schema.name}",
+            f"OO_OP_{op_id}",
             schema.since_version,
             int(schema.deprecated),
             *(schema.min_input, schema.max_input, schema.min_output, schema.max_output),
@@ -127,7 +126,10 @@ def generate() -> dict[str, str]:
     records = []
     for name in sorted(history):
         versions = sorted(history[name], key=lambda schema: schema.since_version)
-        rows = "".join(f"    {tables.schema_row(schema)},\n" for schema in versions)
+        rows = "".join(
+            f"    {tables.schema_row(schema, f'{name}_{schema.since_version}', name)},\n"
+            for schema in versions
+        )
         tables.text.append(f"const oo_schema oo_versions_{name}[] = {{\n{rows}}};\n")
         records.append(record_head(versions))
     pointers = "".join(f"    &oo_operator_{name},\n" for name in sorted(history))

@@ -305,6 +305,7 @@ const oo_operator oo_operator_Tanh = {
 
 const oo_operator oo_operator_ThresholdedRelu = {
     OO_STANDARD(ThresholdedRelu),
+    .history.is_accepted_early = true,
     .traits = OO_ELEMENTWISE | OO_GRADIENT_SELECTS,
     .infer = oo_infer_same_shape,
 };

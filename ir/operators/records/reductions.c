@@ -184,11 +184,9 @@ const oo_operator oo_operator_LRN = {
 };
 
 const oo_operator oo_operator_LayerNormalization = {
-    OO_STANDARD(LayerNormalization),
-    .traits = OO_INDEPENDENT_OUTPUTS,
-    .cost = OO_COST_MODERATE,
-    .along = OO_ALONG_AXES_FROM,
-    .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
+    OO_STANDARD(LayerNormalization),  .history.is_accepted_early = true,
+    .traits = OO_INDEPENDENT_OUTPUTS, .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_AXES_FROM,      .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
     .infer = layer_normalization,
 };
 

@@ -3,6 +3,7 @@
 #include "passes/lower/convert_opset/conversion.h"
 
 #include "io/unmodelled_fields.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
 #include "passes/lower/convert_opset/steps.h"
@@ -157,6 +158,13 @@ static const char *convert_additions(converter *state, oo_graph *graph, const oo
     return why;
 }
 
+/* A pass that raises the opset for its own needs leaves the model no less standard than it was. */
+static bool may_stay_early(const converter *state, const oo_node *node)
+{
+    return !state->run && oo_named_operator(node)->history.is_accepted_early &&
+           !oo_schema_at(node->schema->op, state->to);
+}
+
 static void convert_graph(converter *state, oo_graph *graph);
 
 /* Returns why it cannot be done. */
@@ -169,7 +177,7 @@ static const char *convert_node(converter *state, oo_node *node)
     if (node->op == OO_OP_MeanVarianceNormalization && state->to >= 18 &&
         !oo_find_attr(node, "axes"))
         oo_set_attr(node, *oo_get_attr(node, "axes"));
-    if (!is_standard(node) || has_arrived(node->schema, state->to))
+    if (!is_standard(node) || has_arrived(node->schema, state->to) || may_stay_early(state, node))
         return NULL;
     const char *why = oo_schema_mismatch(state->scratch, node, node->schema);
     if (why || state->depth > MAX_REPLACEMENT_DEPTH)
@@ -220,8 +228,7 @@ static void convert_graph(converter *state, oo_graph *graph)
     state->scratch = outer;
 }
 
-/* Runtimes accept some operators, such as LayerNormalization, in opsets older than the standard's.
- */
+/* A node may name an operator that its old opset lacked and the new one has. */
 static void resolve_newcomers(oo_graph *graph, void *unused)
 {
     (void)unused;

@@ -9,6 +9,7 @@
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/lower/convert_opset/conversion.h"
 #include "passes/lower/decompose/decompose_node.h"
+#include "passes/lower/decompose/lowered_imports.h"
 #include "passes/lower/inline.h"
 #include "passes/manager/explain.h"
 #include "passes/manager/rule_groups.h"
@@ -32,17 +33,38 @@ typedef struct {
     oo_run *run;
     bool lowered[OO_OP_COUNT];
     bool restricted; /* by ops= */
-    bool warned[OO_OP_COUNT];
+    oo_map warned;   /* by the operator's name */
     bool has_legacy_node;
 } lowering;
 
+static bool option_names(const oo_run *run, const char *option, const oo_node *node)
+{
+    return oo_option_names(run, option, node->op_type) ||
+           (!node->schema && oo_argument_at(run, option, 0) &&
+            oo_option_names(run, option, oo_operator_label(run->scratch, oo_operator_of(node))));
+}
+
+static bool is_chosen_by_name(const lowering *lower, const oo_node *node)
+{
+    return !option_names(lower->run, "keep", node) &&
+           (!lower->restricted || option_names(lower->run, "ops", node));
+}
+
+/* By the built-in rules. */
+static bool is_to_be_lowered(const lowering *lower, const oo_node *node)
+{
+    if (node->schema)
+        return lower->lowered[node->schema->op];
+    return (oo_runtime_schema(node) || oo_is_runtime_domain(node->domain)) && !oo_callee(node) &&
+           is_chosen_by_name(lower, node);
+}
+
 static bool accepts(void *user, const oo_rule *rule, const oo_node *node)
 {
-    const lowering *lower = user;
-    if (!rule->from_user)
-        return lower->lowered[node->op];
-    return !oo_option_names(lower->run, "keep", node->op_type) &&
-           (!lower->restricted || oo_option_names(lower->run, "ops", node->op_type));
+    if (rule->from_user)
+        return is_chosen_by_name(user, node);
+    return (node->op || oo_rule_names_operator(rule, node->domain, node->op_type)) &&
+           is_to_be_lowered(user, node);
 }
 
 static void count_firing(void *user, const oo_rule *rule)
@@ -74,6 +96,10 @@ static void check_names(oo_run *run)
     name_list list = {.arena = run->scratch};
     for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
         OO_PUSH(run->scratch, &list.names, oo_op_name((oo_op)op));
+    for (int i = 0; oo_runtime_operator(i); i++) {
+        OO_PUSH(run->scratch, &list.names, oo_runtime_operator(i)->name);
+        OO_PUSH(run->scratch, &list.names, oo_operator_label(run->scratch, oo_runtime_operator(i)));
+    }
     for (int i = 0; i < run->model->functions.count; i++) {
         const oo_function *function = run->model->functions.items[i];
         OO_PUSH(run->scratch, &list.names, function->name);
@@ -113,11 +139,11 @@ static void warn_of_leftovers(oo_graph *graph, void *user)
     lowering *lower = user;
     oo_run *run = lower->run;
     OO_FOR_EACH_NODE (node, graph) {
-        oo_op op = node->schema ? node->schema->op : OO_OP_UNKNOWN;
         const char *why = "it has no decomposition that applies";
-        if (!lower->lowered[op] || lower->warned[op] || oo_decompose_into(run, node, NULL, &why))
+        if (!is_to_be_lowered(lower, node) || oo_map_get_name(&lower->warned, node->op_type) ||
+            oo_decompose_into(run, node, NULL, &why))
             continue;
-        lower->warned[op] = true;
+        *oo_map_name_slot(&lower->warned, node->op_type) = node;
         oo_warn(run->ctx, "decompose leaves %s: %s", oo_node_label(run->scratch, node), why);
     }
 }
@@ -126,7 +152,9 @@ static void decompose(oo_run *run)
 {
     if (run->argument_count)
         check_names(run);
-    lowering lower = {.run = run, .restricted = oo_argument_at(run, "ops", 0) != NULL};
+    lowering lower = {.run = run,
+                      .restricted = oo_argument_at(run, "ops", 0) != NULL,
+                      .warned = {.arena = run->scratch}};
     for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++) {
         const char *name = oo_op_name((oo_op)op);
         lower.lowered[op] = (lower.restricted ? oo_option_names(run, "ops", name)
@@ -147,8 +175,10 @@ static void decompose(oo_run *run)
     /* Lowering hides which of several merged weights an operand was, and folds Constant nodes. */
     oo_reveal_weights(run->model, OO_HIDDEN_MERGED | OO_HIDDEN_IN_NODE);
     const oo_weight_watch *watch = oo_watch_weights(run->scratch, run->model);
+    oo_opsets lowered_imports = oo_imports_of_lowered_domains(run->scratch, run->model);
     oo_rewrite_graph(&rewriter, run->model->graph);
     oo_visit_graphs(run->model->graph, warn_of_leftovers, &lower);
+    oo_drop_unused_imports(run->model, lowered_imports);
     oo_record_weight_changes(watch, false);
     oo_keep_forced_sizes(run->model); /* the parts may accept more than their operator did */
 }

@@ -1,28 +1,54 @@
-"""The operator tests that the onnx package ships."""
+"""ONNX's operator tests, which its package generates, and the few model tests that it ships."""
 
+import pickle
+import tempfile
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from .attention import attend
 from .compare import assert_same_outputs
 from .models import Model
+from .program import ROOT
 from .runtime import Values, run
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+SHIPPED = Path(onnx.__file__).parent / "backend" / "test" / "data"
+GENERATED = ROOT / "build" / f"node-tests-{onnx.__version__}"
 
 
-def _read_value(path: Path, kind: onnx.TypeProto) -> Any:
-    data = path.read_bytes()
-    if kind.HasField("sequence_type"):
-        return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
-    if kind.HasField("optional_type"):
-        return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
-    return numpy_helper.to_array(onnx.TensorProto.FromString(data))
+def _as_value(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_value(item) for item in value]
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    if value is None:
+        return None
+    array = np.asarray(value)
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def _generate() -> None:
+    """It takes a while, so the files are kept. Of workers that race, the first to finish counts."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    GENERATED.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=GENERATED.parent) as name, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for case in collect_testcases():
+            assert case.model and case.data_sets
+            folder = Path(name) / "all" / case.name
+            folder.mkdir(parents=True)
+            onnx.save(case.model, folder / "model.onnx")
+            values = [_as_value(list(side)) for side in case.data_sets[0]]
+            (folder / "values.pickle").write_bytes(pickle.dumps(values))
+        with suppress(OSError):
+            (Path(name) / "all").rename(GENERATED)
 
 
 @dataclass(frozen=True)
@@ -49,21 +75,17 @@ class NodeTest:
     @cached_property
     def inputs(self) -> Values:
         defaults = {tensor.name for tensor in self.model.graph.initializer}
-        return self._read("input", [v for v in self.model.graph.input if v.name not in defaults])
+        names = [value.name for value in self.model.graph.input if value.name not in defaults]
+        return dict(zip(names, self._values[0], strict=True))
 
     @cached_property
     def outputs(self) -> Values:
-        node = self.model.graph.node[0]
-        if node.op_type == "Attention" and "qk_matmul" in self.name:  # stored before the errata
-            return attend(node, self.inputs)
-        return self._read("output", list(self.model.graph.output))
+        names = [value.name for value in self.model.graph.output]
+        return dict(zip(names, self._values[1], strict=True))
 
-    def _read(self, stem: str, values: list[onnx.ValueInfoProto]) -> Values:
-        data = self.folder / "test_data_set_0"
-        return {
-            value.name: _read_value(data / f"{stem}_{index}.pb", value.type)
-            for index, value in enumerate(values)
-        }
+    @cached_property
+    def _values(self) -> Any:
+        return pickle.loads((self.folder / "values.pickle").read_bytes())
 
     def check(self, model: Model, *, fallback: bool = False) -> None:
         """The model gives this test's outputs, within the tolerance of ONNX's own runner."""
@@ -81,5 +103,11 @@ class NodeTest:
 
 @cache
 def node_tests(pattern: str = "*", kind: str = "node") -> list[NodeTest]:
-    """The tests whose names match a glob. Parametrize over them with `ids=str`."""
-    return [NodeTest(path.parent) for path in sorted((DATA / kind).glob(f"{pattern}/model.onnx"))]
+    """The tests whose names match a glob. Parametrize over them with `ids=str`.
+
+    Those of the kind "simple" have a model, and no values.
+    """
+    if not GENERATED.is_dir():
+        _generate()
+    folder = GENERATED if kind == "node" else SHIPPED / kind
+    return [NodeTest(path.parent) for path in sorted(folder.glob(f"{pattern}/model.onnx"))]

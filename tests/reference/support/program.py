@@ -71,3 +71,10 @@ def refusal(model: Model, pipeline: str, *options: str | Path, status: int = 1) 
         result = onnxopt("-p", pipeline, source, "-o", output, *options, status=status)
         assert not output.exists()
     return result.stderr
+
+
+def warnings_of(model: Model, pipeline: str, *options: str | Path) -> str:
+    """The warnings of a pipeline that must succeed."""
+    with tempfile.TemporaryDirectory() as name:
+        source, output = _as_file(model, Path(name)), Path(name) / "out.onnx"
+        return onnxopt("-q", "-p", pipeline, source, "-o", output, *options).stderr

@@ -15,7 +15,7 @@ from .models import Model, as_model
 Values = dict[str, Any]
 Runner = Callable[[Values], Values]
 
-NEWEST_RUNNABLE_OPSET = 25
+NEWEST_RUNNABLE_OPSET = {"1.23": 23, "1.32": 28}[ort.__version__.rpartition(".")[0]]
 
 ort.set_default_logger_severity(4)
 
