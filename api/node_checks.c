@@ -59,7 +59,7 @@ static bool is_required_operand(const oo_use *use)
 static void check_argument_types(const oo_node *call)
 {
     const oo_graph *body = oo_callee(call)->body;
-    for (int i = 0; oo_graph_opset(body) <= OO_NEWEST_OPSET && i < call->input_count; i++) {
+    for (int i = 0; i < call->input_count; i++) {
         const oo_type *type = oo_input(call, i) ? oo_input(call, i)->type : NULL;
         OO_FOR_EACH_USE (use, body->inputs.items[i])
             if (formal_of(use) && !oo_formal_allows(formal_of(use), type))

@@ -7,6 +7,7 @@
 #include "io/unmodelled_fields.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/signature.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 
 #include <inttypes.h>
@@ -57,6 +58,21 @@ static void resolve_nodes(oo_graph *graph, void *unused)
     }
 }
 
+static void warn_of_newer_opsets(oo_graph *graph, void *warned)
+{
+    OO_FOR_EACH_NODE (node, graph) {
+        const char *domain = oo_is_default_domain(node->domain) ? "ai.onnx" : node->domain;
+        if (node->schema || oo_map_get_name(warned, domain) || !oo_is_past_tables(node))
+            continue;
+        *oo_map_name_slot(warned, domain) = node;
+        oo_warn(oo_graph_ctx(graph),
+                "opset %" PRId64 " of %s is newer than %d, the newest that onnxopt knows, so its "
+                "operators count as unknown and pass through as they are",
+                oo_opset_version(oo_graph_opsets(graph), node->domain), domain,
+                oo_newest_known_opset(node->domain));
+    }
+}
+
 static oo_model *finish(oo_model *model)
 {
     if (model->ir_version < 0)
@@ -71,6 +87,7 @@ static oo_model *finish(oo_model *model)
     oo_pin_named_values(model);
     oo_verify(model);
     oo_signature_read(model);
+    oo_visit_model(model, warn_of_newer_opsets, &(oo_map){.arena = model->ctx->arena});
     return model;
 }
 

@@ -164,6 +164,8 @@ static oo_node *spell_in_oldest_version(oo_builder *b, oo_op op, node_request re
     const oo_operator *record = oo_standard_operators[op];
     int64_t opset = *record->domain ? oo_opset_version(oo_graph_opsets(b->graph), record->domain)
                                     : oo_builder_opset(b);
+    if (opset > record->newest_opset)
+        return NULL;
     const oo_schema *current = oo_schema_at(
         op, opset < OLDEST_BUILT_OPSET && !*record->domain ? OLDEST_BUILT_OPSET : opset);
     for (const oo_schema *schema = current ? current : record->versions;
@@ -186,6 +188,10 @@ static const char *describe_failure(oo_builder *b, const oo_node *node, oo_op op
     const char *mismatch = oo_schema_mismatch(b->scratch, node, oo_schema_newest(op));
     if (mismatch)
         return oo_format(b->ctx->arena, "cannot build %s: %s", node->op_type, mismatch);
+    if (oo_builder_opset(b) > OO_NEWEST_OPSET)
+        return oo_format(b->ctx->arena,
+                         "cannot build %s in opset %" PRId64 ": onnxopt knows opsets up to %d",
+                         node->op_type, oo_builder_opset(b), OO_NEWEST_OPSET);
     oo_buffer text = {.arena = b->ctx->arena};
     oo_appendf(&text, "opset %" PRId64 " has no such %s for (", oo_builder_opset(b), node->op_type);
     for (int i = 0; i < node->input_count; i++)

@@ -63,8 +63,8 @@ static const oo_schema *schema_in_force(const oo_node *node, oo_op op)
 {
     const oo_operator *record = oo_standard_operators[op];
     int64_t opset = oo_opset_version(oo_graph_opsets(node->graph), node->domain);
-    const oo_schema *schema = oo_schema_at(op, opset);
-    return !schema && opset && record->history.is_accepted_early ? record->versions : schema;
+    bool is_early = opset && opset < record->versions->since && record->history.is_accepted_early;
+    return is_early ? record->versions : oo_schema_at(op, opset);
 }
 
 void oo_node_resolve(oo_node *node)

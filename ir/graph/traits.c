@@ -1,11 +1,21 @@
 #include "ir/graph/traits.h"
 
+bool oo_is_past_tables(const oo_node *node)
+{
+    int newest = node->schema ? 0 : oo_newest_known_opset(node->domain);
+    return newest && oo_opset_version(oo_graph_opsets(node->graph), node->domain) > newest &&
+           !oo_callee(node);
+}
+
 const oo_operator *oo_named_operator(const oo_node *node)
 {
     if (node->schema)
         return oo_standard_operators[node->schema->op];
     const oo_operator *record = oo_find_operator(oo_node_ctx(node), node->domain, node->op_type);
-    return record && !oo_callee(node) ? record : oo_standard_operators[OO_OP_UNKNOWN];
+    bool holds = record && !oo_callee(node) &&
+                 (record->declaration || oo_opset_version(oo_graph_opsets(node->graph),
+                                                          node->domain) <= record->newest_opset);
+    return holds ? record : oo_standard_operators[OO_OP_UNKNOWN];
 }
 
 const oo_operator *oo_foreign_operator(const oo_node *node)
@@ -17,11 +27,9 @@ const oo_operator *oo_foreign_operator(const oo_node *node)
 const char *oo_runtime_mismatch(oo_arena *arena, const oo_node *node)
 {
     const oo_schema *schema = oo_runtime_schema(node);
-    if (!schema)
-        return "it is an unknown operator";
-    if (!oo_is_default_domain(node->domain) &&
-        oo_opset_version(oo_graph_opsets(node->graph), node->domain) > schema->since)
-        return "its domain is imported in a newer version than onnxopt knows";
+    if (!schema || oo_opset_version(oo_graph_opsets(node->graph), node->domain) >
+                       oo_named_operator(node)->newest_opset)
+        return "onnxopt does not know it in this opset";
     for (int i = 0; i < node->attr_count; i++)
         if (node->attrs[i].reference)
             return "it takes an attribute from its function's caller";

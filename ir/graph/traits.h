@@ -3,8 +3,11 @@
 
 #include "ir/graph/model.h"
 
+/* The node's opset is newer than the tables, so its operator may have changed its meaning. */
+bool oo_is_past_tables(const oo_node *node);
+
 /* The record of the operator that the node names, even if the node does not fit it. A call of a
- * local function, and an operator that nobody knows, have an empty one. */
+ * local function, an operator that nobody knows, and a node past the tables have an empty one. */
 const oo_operator *oo_named_operator(const oo_node *node);
 /* The same for a node that is not a standard one that passes can rely on. */
 const oo_operator *oo_foreign_operator(const oo_node *node);

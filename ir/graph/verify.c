@@ -88,7 +88,7 @@ static void verify_operator(verifier *check, const oo_node *node)
     if (!opset)
         oo_fail_at(node, OO_ERROR_MODEL, "its domain %s has no opset import",
                    oo_quoted(check->scratch, node->domain));
-    if (node->schema && opset <= OO_NEWEST_OPSET && !has_foreign_attr(node)) {
+    if (node->schema && !has_foreign_attr(node)) {
         const char *why = oo_schema_mismatch(check->scratch, node, node->schema);
         if (why)
             oo_fail_at(node, OO_ERROR_MODEL, "%s", why);
@@ -253,6 +253,5 @@ static void verify_graph_types(oo_graph *graph, void *unused)
 
 void oo_verify_types(oo_model *model)
 {
-    if (oo_graph_opset(model->graph) <= OO_NEWEST_OPSET)
-        oo_visit_graphs(model->graph, verify_graph_types, NULL);
+    oo_visit_graphs(model->graph, verify_graph_types, NULL);
 }

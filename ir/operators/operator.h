@@ -167,6 +167,7 @@ typedef struct oo_operator {
     oo_op id;                  /* OO_OP_UNKNOWN outside the standard */
     const oo_schema *versions; /* oldest first */
     int version_count;
+    int newest_opset;  /* of its domain, as far as the tables go; later it may mean anything */
     bool has_function; /* the standard defines it by a function body */
     oo_older_versions history;
 

@@ -67,7 +67,7 @@ const char *oo_op_name(oo_op op)
 const oo_schema *oo_schema_at(oo_op op, int64_t opset)
 {
     const oo_operator *record = oo_standard_operators[op];
-    for (int i = record->version_count - 1; i >= 0; i--)
+    for (int i = record->version_count - 1; i >= 0 && opset <= record->newest_opset; i--)
         if (record->versions[i].since <= opset)
             return &record->versions[i];
     return NULL;
@@ -75,7 +75,7 @@ const oo_schema *oo_schema_at(oo_op op, int64_t opset)
 
 const oo_schema *oo_schema_newest(oo_op op)
 {
-    return oo_schema_at(op, INT64_MAX);
+    return oo_schema_at(op, oo_standard_operators[op]->newest_opset);
 }
 
 static oo_operator *find_declared(const oo_ctx *ctx, const char *domain, const char *name)
@@ -102,6 +102,15 @@ const oo_operator *oo_find_runtime_operator(const char *domain, const char *name
             if ((!name || strcmp(record->name, name) == 0) && is_in_domain(record, domain))
                 return record;
     return NULL;
+}
+
+int oo_newest_known_opset(const char *domain)
+{
+    for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
+        if (is_in_domain(oo_standard_operators[op], domain))
+            return oo_standard_operators[op]->newest_opset;
+    const oo_operator *record = oo_find_runtime_operator(domain, NULL);
+    return record ? record->newest_opset : 0;
 }
 
 bool oo_is_runtime_domain(const char *domain)

@@ -7,6 +7,8 @@
 const oo_operator *oo_find_operator(const oo_ctx *ctx, const char *domain, const char *name);
 /* NULL, "" and "ai.onnx". */
 bool oo_is_default_domain(const char *domain);
+/* Where the tables end; zero for a domain that they lack. */
+int oo_newest_known_opset(const char *domain);
 /* As rules spell it: "Relu" or "com.acme.Warp". */
 const char *oo_operator_label(oo_arena *arena, const oo_operator *record);
 
@@ -17,7 +19,7 @@ extern const oo_operator *const oo_standard_operators[OO_OP_COUNT];
 /* OO_OP_UNKNOWN if the standard has none. */
 oo_op oo_op_named(const char *domain, const char *name);
 const char *oo_op_name(oo_op op);
-/* The version in force at `opset`; NULL if the operator is newer. */
+/* The version in force at `opset`; NULL if the operator is newer, or the tables are older. */
 const oo_schema *oo_schema_at(oo_op op, int64_t opset);
 const oo_schema *oo_schema_newest(oo_op op);
 

@@ -2,6 +2,7 @@
 
 #include "base/strings.h"
 #include "ir/build/common_graphs.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/verify.h"
 #include "passes/autodiff/cotangent.h"
@@ -330,6 +331,8 @@ static void step_back(oo_tape *tape, oo_node *node)
         .output_count = node->output_count,
         .tape = tape,
     };
+    if (oo_is_past_tables(node))
+        step.why_not = "its opset is newer than onnxopt knows";
     note_forward_node(tape->b, node);
     decide_on_guard(tape, &step, path.mask);
     if (!apply_rule(tape, &step, path.sink) && !lower(tape, &step, path))

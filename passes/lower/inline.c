@@ -88,8 +88,8 @@ static void adopt_node(const call_site *site, oo_node *node)
            node->input_count > node->schema->min_inputs)
         node->input_count--; /* an omitted argument; a variadic operator takes no gaps */
     oo_node_resolve(node);
-    bool checkable = node->schema && oo_graph_opset(node->graph) <= OO_NEWEST_OPSET;
-    const char *mismatch = checkable ? oo_schema_mismatch(site->scratch, node, node->schema) : NULL;
+    const char *mismatch =
+        node->schema ? oo_schema_mismatch(site->scratch, node, node->schema) : NULL;
     if (mismatch)
         oo_fail_at(site->call, OO_ERROR_MODEL, "the %s in its function would not be valid: %s",
                    node->op_type, mismatch);

@@ -113,6 +113,7 @@ def record_head(versions: list[OpSchema]) -> str:
         f"extern const oo_schema oo_versions_{name}[];\n"
         f'#define OO_STANDARD_{name} .domain = "{newest.domain}", .name = "{name}", '
         f".id = OO_OP_{name}, .versions = oo_versions_{name}, .version_count = {len(versions)}, "
+        f".newest_opset = {onnx.defs.C.schema_version_map()[newest.domain][1]}, "
         f".has_function = {int(composite)}\n"
     )
 

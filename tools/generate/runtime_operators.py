@@ -73,7 +73,8 @@ def generate() -> dict[str, str]:
         heads.append(
             f"extern const oo_schema oo_schema_{key};\n"
             f'#define OO_{key} .domain = "{schema.domain}", .name = "{schema.name}", '
-            f".versions = &oo_schema_{key}, .version_count = 1\n"
+            f".versions = &oo_schema_{key}, .version_count = 1, "
+            f".newest_opset = {1 if schema.domain else 'OO_NEWEST_OPSET'}\n"
         )
     return {
         "runtime.h": BANNER + "".join(heads),

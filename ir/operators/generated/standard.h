@@ -6,706 +6,706 @@
 
 extern const oo_operator oo_operator_Abs;
 extern const oo_schema oo_versions_Abs[];
-#define OO_STANDARD_Abs .domain = "", .name = "Abs", .id = OO_OP_Abs, .versions = oo_versions_Abs, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Abs .domain = "", .name = "Abs", .id = OO_OP_Abs, .versions = oo_versions_Abs, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Acos;
 extern const oo_schema oo_versions_Acos[];
-#define OO_STANDARD_Acos .domain = "", .name = "Acos", .id = OO_OP_Acos, .versions = oo_versions_Acos, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Acos .domain = "", .name = "Acos", .id = OO_OP_Acos, .versions = oo_versions_Acos, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Acosh;
 extern const oo_schema oo_versions_Acosh[];
-#define OO_STANDARD_Acosh .domain = "", .name = "Acosh", .id = OO_OP_Acosh, .versions = oo_versions_Acosh, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Acosh .domain = "", .name = "Acosh", .id = OO_OP_Acosh, .versions = oo_versions_Acosh, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Adagrad;
 extern const oo_schema oo_versions_Adagrad[];
-#define OO_STANDARD_Adagrad .domain = "ai.onnx.preview.training", .name = "Adagrad", .id = OO_OP_Adagrad, .versions = oo_versions_Adagrad, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Adagrad .domain = "ai.onnx.preview.training", .name = "Adagrad", .id = OO_OP_Adagrad, .versions = oo_versions_Adagrad, .version_count = 1, .newest_opset = 1, .has_function = 0
 extern const oo_operator oo_operator_Adam;
 extern const oo_schema oo_versions_Adam[];
-#define OO_STANDARD_Adam .domain = "ai.onnx.preview.training", .name = "Adam", .id = OO_OP_Adam, .versions = oo_versions_Adam, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Adam .domain = "ai.onnx.preview.training", .name = "Adam", .id = OO_OP_Adam, .versions = oo_versions_Adam, .version_count = 1, .newest_opset = 1, .has_function = 0
 extern const oo_operator oo_operator_Add;
 extern const oo_schema oo_versions_Add[];
-#define OO_STANDARD_Add .domain = "", .name = "Add", .id = OO_OP_Add, .versions = oo_versions_Add, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Add .domain = "", .name = "Add", .id = OO_OP_Add, .versions = oo_versions_Add, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_AffineGrid;
 extern const oo_schema oo_versions_AffineGrid[];
-#define OO_STANDARD_AffineGrid .domain = "", .name = "AffineGrid", .id = OO_OP_AffineGrid, .versions = oo_versions_AffineGrid, .version_count = 1, .has_function = 1
+#define OO_STANDARD_AffineGrid .domain = "", .name = "AffineGrid", .id = OO_OP_AffineGrid, .versions = oo_versions_AffineGrid, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_And;
 extern const oo_schema oo_versions_And[];
-#define OO_STANDARD_And .domain = "", .name = "And", .id = OO_OP_And, .versions = oo_versions_And, .version_count = 2, .has_function = 0
+#define OO_STANDARD_And .domain = "", .name = "And", .id = OO_OP_And, .versions = oo_versions_And, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ArgMax;
 extern const oo_schema oo_versions_ArgMax[];
-#define OO_STANDARD_ArgMax .domain = "", .name = "ArgMax", .id = OO_OP_ArgMax, .versions = oo_versions_ArgMax, .version_count = 4, .has_function = 0
+#define OO_STANDARD_ArgMax .domain = "", .name = "ArgMax", .id = OO_OP_ArgMax, .versions = oo_versions_ArgMax, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ArgMin;
 extern const oo_schema oo_versions_ArgMin[];
-#define OO_STANDARD_ArgMin .domain = "", .name = "ArgMin", .id = OO_OP_ArgMin, .versions = oo_versions_ArgMin, .version_count = 4, .has_function = 0
+#define OO_STANDARD_ArgMin .domain = "", .name = "ArgMin", .id = OO_OP_ArgMin, .versions = oo_versions_ArgMin, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ArrayFeatureExtractor;
 extern const oo_schema oo_versions_ArrayFeatureExtractor[];
-#define OO_STANDARD_ArrayFeatureExtractor .domain = "ai.onnx.ml", .name = "ArrayFeatureExtractor", .id = OO_OP_ArrayFeatureExtractor, .versions = oo_versions_ArrayFeatureExtractor, .version_count = 1, .has_function = 0
+#define OO_STANDARD_ArrayFeatureExtractor .domain = "ai.onnx.ml", .name = "ArrayFeatureExtractor", .id = OO_OP_ArrayFeatureExtractor, .versions = oo_versions_ArrayFeatureExtractor, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Asin;
 extern const oo_schema oo_versions_Asin[];
-#define OO_STANDARD_Asin .domain = "", .name = "Asin", .id = OO_OP_Asin, .versions = oo_versions_Asin, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Asin .domain = "", .name = "Asin", .id = OO_OP_Asin, .versions = oo_versions_Asin, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Asinh;
 extern const oo_schema oo_versions_Asinh[];
-#define OO_STANDARD_Asinh .domain = "", .name = "Asinh", .id = OO_OP_Asinh, .versions = oo_versions_Asinh, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Asinh .domain = "", .name = "Asinh", .id = OO_OP_Asinh, .versions = oo_versions_Asinh, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Atan;
 extern const oo_schema oo_versions_Atan[];
-#define OO_STANDARD_Atan .domain = "", .name = "Atan", .id = OO_OP_Atan, .versions = oo_versions_Atan, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Atan .domain = "", .name = "Atan", .id = OO_OP_Atan, .versions = oo_versions_Atan, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Atanh;
 extern const oo_schema oo_versions_Atanh[];
-#define OO_STANDARD_Atanh .domain = "", .name = "Atanh", .id = OO_OP_Atanh, .versions = oo_versions_Atanh, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Atanh .domain = "", .name = "Atanh", .id = OO_OP_Atanh, .versions = oo_versions_Atanh, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Attention;
 extern const oo_schema oo_versions_Attention[];
-#define OO_STANDARD_Attention .domain = "", .name = "Attention", .id = OO_OP_Attention, .versions = oo_versions_Attention, .version_count = 3, .has_function = 1
+#define OO_STANDARD_Attention .domain = "", .name = "Attention", .id = OO_OP_Attention, .versions = oo_versions_Attention, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_AveragePool;
 extern const oo_schema oo_versions_AveragePool[];
-#define OO_STANDARD_AveragePool .domain = "", .name = "AveragePool", .id = OO_OP_AveragePool, .versions = oo_versions_AveragePool, .version_count = 6, .has_function = 0
+#define OO_STANDARD_AveragePool .domain = "", .name = "AveragePool", .id = OO_OP_AveragePool, .versions = oo_versions_AveragePool, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BatchNormalization;
 extern const oo_schema oo_versions_BatchNormalization[];
-#define OO_STANDARD_BatchNormalization .domain = "", .name = "BatchNormalization", .id = OO_OP_BatchNormalization, .versions = oo_versions_BatchNormalization, .version_count = 6, .has_function = 0
+#define OO_STANDARD_BatchNormalization .domain = "", .name = "BatchNormalization", .id = OO_OP_BatchNormalization, .versions = oo_versions_BatchNormalization, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Bernoulli;
 extern const oo_schema oo_versions_Bernoulli[];
-#define OO_STANDARD_Bernoulli .domain = "", .name = "Bernoulli", .id = OO_OP_Bernoulli, .versions = oo_versions_Bernoulli, .version_count = 2, .has_function = 1
+#define OO_STANDARD_Bernoulli .domain = "", .name = "Bernoulli", .id = OO_OP_Bernoulli, .versions = oo_versions_Bernoulli, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Binarizer;
 extern const oo_schema oo_versions_Binarizer[];
-#define OO_STANDARD_Binarizer .domain = "ai.onnx.ml", .name = "Binarizer", .id = OO_OP_Binarizer, .versions = oo_versions_Binarizer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Binarizer .domain = "ai.onnx.ml", .name = "Binarizer", .id = OO_OP_Binarizer, .versions = oo_versions_Binarizer, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_BitCast;
 extern const oo_schema oo_versions_BitCast[];
-#define OO_STANDARD_BitCast .domain = "", .name = "BitCast", .id = OO_OP_BitCast, .versions = oo_versions_BitCast, .version_count = 1, .has_function = 0
+#define OO_STANDARD_BitCast .domain = "", .name = "BitCast", .id = OO_OP_BitCast, .versions = oo_versions_BitCast, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BitShift;
 extern const oo_schema oo_versions_BitShift[];
-#define OO_STANDARD_BitShift .domain = "", .name = "BitShift", .id = OO_OP_BitShift, .versions = oo_versions_BitShift, .version_count = 2, .has_function = 0
+#define OO_STANDARD_BitShift .domain = "", .name = "BitShift", .id = OO_OP_BitShift, .versions = oo_versions_BitShift, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BitwiseAnd;
 extern const oo_schema oo_versions_BitwiseAnd[];
-#define OO_STANDARD_BitwiseAnd .domain = "", .name = "BitwiseAnd", .id = OO_OP_BitwiseAnd, .versions = oo_versions_BitwiseAnd, .version_count = 1, .has_function = 0
+#define OO_STANDARD_BitwiseAnd .domain = "", .name = "BitwiseAnd", .id = OO_OP_BitwiseAnd, .versions = oo_versions_BitwiseAnd, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BitwiseNot;
 extern const oo_schema oo_versions_BitwiseNot[];
-#define OO_STANDARD_BitwiseNot .domain = "", .name = "BitwiseNot", .id = OO_OP_BitwiseNot, .versions = oo_versions_BitwiseNot, .version_count = 1, .has_function = 0
+#define OO_STANDARD_BitwiseNot .domain = "", .name = "BitwiseNot", .id = OO_OP_BitwiseNot, .versions = oo_versions_BitwiseNot, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BitwiseOr;
 extern const oo_schema oo_versions_BitwiseOr[];
-#define OO_STANDARD_BitwiseOr .domain = "", .name = "BitwiseOr", .id = OO_OP_BitwiseOr, .versions = oo_versions_BitwiseOr, .version_count = 1, .has_function = 0
+#define OO_STANDARD_BitwiseOr .domain = "", .name = "BitwiseOr", .id = OO_OP_BitwiseOr, .versions = oo_versions_BitwiseOr, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BitwiseXor;
 extern const oo_schema oo_versions_BitwiseXor[];
-#define OO_STANDARD_BitwiseXor .domain = "", .name = "BitwiseXor", .id = OO_OP_BitwiseXor, .versions = oo_versions_BitwiseXor, .version_count = 1, .has_function = 0
+#define OO_STANDARD_BitwiseXor .domain = "", .name = "BitwiseXor", .id = OO_OP_BitwiseXor, .versions = oo_versions_BitwiseXor, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_BlackmanWindow;
 extern const oo_schema oo_versions_BlackmanWindow[];
-#define OO_STANDARD_BlackmanWindow .domain = "", .name = "BlackmanWindow", .id = OO_OP_BlackmanWindow, .versions = oo_versions_BlackmanWindow, .version_count = 1, .has_function = 1
+#define OO_STANDARD_BlackmanWindow .domain = "", .name = "BlackmanWindow", .id = OO_OP_BlackmanWindow, .versions = oo_versions_BlackmanWindow, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Cast;
 extern const oo_schema oo_versions_Cast[];
-#define OO_STANDARD_Cast .domain = "", .name = "Cast", .id = OO_OP_Cast, .versions = oo_versions_Cast, .version_count = 10, .has_function = 0
+#define OO_STANDARD_Cast .domain = "", .name = "Cast", .id = OO_OP_Cast, .versions = oo_versions_Cast, .version_count = 10, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_CastLike;
 extern const oo_schema oo_versions_CastLike[];
-#define OO_STANDARD_CastLike .domain = "", .name = "CastLike", .id = OO_OP_CastLike, .versions = oo_versions_CastLike, .version_count = 6, .has_function = 1
+#define OO_STANDARD_CastLike .domain = "", .name = "CastLike", .id = OO_OP_CastLike, .versions = oo_versions_CastLike, .version_count = 6, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_CastMap;
 extern const oo_schema oo_versions_CastMap[];
-#define OO_STANDARD_CastMap .domain = "ai.onnx.ml", .name = "CastMap", .id = OO_OP_CastMap, .versions = oo_versions_CastMap, .version_count = 1, .has_function = 0
+#define OO_STANDARD_CastMap .domain = "ai.onnx.ml", .name = "CastMap", .id = OO_OP_CastMap, .versions = oo_versions_CastMap, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_CategoryMapper;
 extern const oo_schema oo_versions_CategoryMapper[];
-#define OO_STANDARD_CategoryMapper .domain = "ai.onnx.ml", .name = "CategoryMapper", .id = OO_OP_CategoryMapper, .versions = oo_versions_CategoryMapper, .version_count = 1, .has_function = 0
+#define OO_STANDARD_CategoryMapper .domain = "ai.onnx.ml", .name = "CategoryMapper", .id = OO_OP_CategoryMapper, .versions = oo_versions_CategoryMapper, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_CausalConvWithState;
 extern const oo_schema oo_versions_CausalConvWithState[];
-#define OO_STANDARD_CausalConvWithState .domain = "", .name = "CausalConvWithState", .id = OO_OP_CausalConvWithState, .versions = oo_versions_CausalConvWithState, .version_count = 2, .has_function = 1
+#define OO_STANDARD_CausalConvWithState .domain = "", .name = "CausalConvWithState", .id = OO_OP_CausalConvWithState, .versions = oo_versions_CausalConvWithState, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Ceil;
 extern const oo_schema oo_versions_Ceil[];
-#define OO_STANDARD_Ceil .domain = "", .name = "Ceil", .id = OO_OP_Ceil, .versions = oo_versions_Ceil, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Ceil .domain = "", .name = "Ceil", .id = OO_OP_Ceil, .versions = oo_versions_Ceil, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Celu;
 extern const oo_schema oo_versions_Celu[];
-#define OO_STANDARD_Celu .domain = "", .name = "Celu", .id = OO_OP_Celu, .versions = oo_versions_Celu, .version_count = 2, .has_function = 1
+#define OO_STANDARD_Celu .domain = "", .name = "Celu", .id = OO_OP_Celu, .versions = oo_versions_Celu, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_CenterCropPad;
 extern const oo_schema oo_versions_CenterCropPad[];
-#define OO_STANDARD_CenterCropPad .domain = "", .name = "CenterCropPad", .id = OO_OP_CenterCropPad, .versions = oo_versions_CenterCropPad, .version_count = 1, .has_function = 1
+#define OO_STANDARD_CenterCropPad .domain = "", .name = "CenterCropPad", .id = OO_OP_CenterCropPad, .versions = oo_versions_CenterCropPad, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Clip;
 extern const oo_schema oo_versions_Clip[];
-#define OO_STANDARD_Clip .domain = "", .name = "Clip", .id = OO_OP_Clip, .versions = oo_versions_Clip, .version_count = 5, .has_function = 1
+#define OO_STANDARD_Clip .domain = "", .name = "Clip", .id = OO_OP_Clip, .versions = oo_versions_Clip, .version_count = 5, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Col2Im;
 extern const oo_schema oo_versions_Col2Im[];
-#define OO_STANDARD_Col2Im .domain = "", .name = "Col2Im", .id = OO_OP_Col2Im, .versions = oo_versions_Col2Im, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Col2Im .domain = "", .name = "Col2Im", .id = OO_OP_Col2Im, .versions = oo_versions_Col2Im, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Compress;
 extern const oo_schema oo_versions_Compress[];
-#define OO_STANDARD_Compress .domain = "", .name = "Compress", .id = OO_OP_Compress, .versions = oo_versions_Compress, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Compress .domain = "", .name = "Compress", .id = OO_OP_Compress, .versions = oo_versions_Compress, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Concat;
 extern const oo_schema oo_versions_Concat[];
-#define OO_STANDARD_Concat .domain = "", .name = "Concat", .id = OO_OP_Concat, .versions = oo_versions_Concat, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Concat .domain = "", .name = "Concat", .id = OO_OP_Concat, .versions = oo_versions_Concat, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ConcatFromSequence;
 extern const oo_schema oo_versions_ConcatFromSequence[];
-#define OO_STANDARD_ConcatFromSequence .domain = "", .name = "ConcatFromSequence", .id = OO_OP_ConcatFromSequence, .versions = oo_versions_ConcatFromSequence, .version_count = 1, .has_function = 0
+#define OO_STANDARD_ConcatFromSequence .domain = "", .name = "ConcatFromSequence", .id = OO_OP_ConcatFromSequence, .versions = oo_versions_ConcatFromSequence, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Constant;
 extern const oo_schema oo_versions_Constant[];
-#define OO_STANDARD_Constant .domain = "", .name = "Constant", .id = OO_OP_Constant, .versions = oo_versions_Constant, .version_count = 10, .has_function = 0
+#define OO_STANDARD_Constant .domain = "", .name = "Constant", .id = OO_OP_Constant, .versions = oo_versions_Constant, .version_count = 10, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ConstantOfShape;
 extern const oo_schema oo_versions_ConstantOfShape[];
-#define OO_STANDARD_ConstantOfShape .domain = "", .name = "ConstantOfShape", .id = OO_OP_ConstantOfShape, .versions = oo_versions_ConstantOfShape, .version_count = 6, .has_function = 0
+#define OO_STANDARD_ConstantOfShape .domain = "", .name = "ConstantOfShape", .id = OO_OP_ConstantOfShape, .versions = oo_versions_ConstantOfShape, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Conv;
 extern const oo_schema oo_versions_Conv[];
-#define OO_STANDARD_Conv .domain = "", .name = "Conv", .id = OO_OP_Conv, .versions = oo_versions_Conv, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Conv .domain = "", .name = "Conv", .id = OO_OP_Conv, .versions = oo_versions_Conv, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ConvInteger;
 extern const oo_schema oo_versions_ConvInteger[];
-#define OO_STANDARD_ConvInteger .domain = "", .name = "ConvInteger", .id = OO_OP_ConvInteger, .versions = oo_versions_ConvInteger, .version_count = 1, .has_function = 0
+#define OO_STANDARD_ConvInteger .domain = "", .name = "ConvInteger", .id = OO_OP_ConvInteger, .versions = oo_versions_ConvInteger, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ConvTranspose;
 extern const oo_schema oo_versions_ConvTranspose[];
-#define OO_STANDARD_ConvTranspose .domain = "", .name = "ConvTranspose", .id = OO_OP_ConvTranspose, .versions = oo_versions_ConvTranspose, .version_count = 3, .has_function = 0
+#define OO_STANDARD_ConvTranspose .domain = "", .name = "ConvTranspose", .id = OO_OP_ConvTranspose, .versions = oo_versions_ConvTranspose, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Cos;
 extern const oo_schema oo_versions_Cos[];
-#define OO_STANDARD_Cos .domain = "", .name = "Cos", .id = OO_OP_Cos, .versions = oo_versions_Cos, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Cos .domain = "", .name = "Cos", .id = OO_OP_Cos, .versions = oo_versions_Cos, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Cosh;
 extern const oo_schema oo_versions_Cosh[];
-#define OO_STANDARD_Cosh .domain = "", .name = "Cosh", .id = OO_OP_Cosh, .versions = oo_versions_Cosh, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Cosh .domain = "", .name = "Cosh", .id = OO_OP_Cosh, .versions = oo_versions_Cosh, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_CumProd;
 extern const oo_schema oo_versions_CumProd[];
-#define OO_STANDARD_CumProd .domain = "", .name = "CumProd", .id = OO_OP_CumProd, .versions = oo_versions_CumProd, .version_count = 1, .has_function = 0
+#define OO_STANDARD_CumProd .domain = "", .name = "CumProd", .id = OO_OP_CumProd, .versions = oo_versions_CumProd, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_CumSum;
 extern const oo_schema oo_versions_CumSum[];
-#define OO_STANDARD_CumSum .domain = "", .name = "CumSum", .id = OO_OP_CumSum, .versions = oo_versions_CumSum, .version_count = 2, .has_function = 0
+#define OO_STANDARD_CumSum .domain = "", .name = "CumSum", .id = OO_OP_CumSum, .versions = oo_versions_CumSum, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_DFT;
 extern const oo_schema oo_versions_DFT[];
-#define OO_STANDARD_DFT .domain = "", .name = "DFT", .id = OO_OP_DFT, .versions = oo_versions_DFT, .version_count = 2, .has_function = 0
+#define OO_STANDARD_DFT .domain = "", .name = "DFT", .id = OO_OP_DFT, .versions = oo_versions_DFT, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_DeformConv;
 extern const oo_schema oo_versions_DeformConv[];
-#define OO_STANDARD_DeformConv .domain = "", .name = "DeformConv", .id = OO_OP_DeformConv, .versions = oo_versions_DeformConv, .version_count = 2, .has_function = 0
+#define OO_STANDARD_DeformConv .domain = "", .name = "DeformConv", .id = OO_OP_DeformConv, .versions = oo_versions_DeformConv, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_DepthToSpace;
 extern const oo_schema oo_versions_DepthToSpace[];
-#define OO_STANDARD_DepthToSpace .domain = "", .name = "DepthToSpace", .id = OO_OP_DepthToSpace, .versions = oo_versions_DepthToSpace, .version_count = 4, .has_function = 1
+#define OO_STANDARD_DepthToSpace .domain = "", .name = "DepthToSpace", .id = OO_OP_DepthToSpace, .versions = oo_versions_DepthToSpace, .version_count = 4, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_DequantizeLinear;
 extern const oo_schema oo_versions_DequantizeLinear[];
-#define OO_STANDARD_DequantizeLinear .domain = "", .name = "DequantizeLinear", .id = OO_OP_DequantizeLinear, .versions = oo_versions_DequantizeLinear, .version_count = 8, .has_function = 0
+#define OO_STANDARD_DequantizeLinear .domain = "", .name = "DequantizeLinear", .id = OO_OP_DequantizeLinear, .versions = oo_versions_DequantizeLinear, .version_count = 8, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_DequantizePacked;
 extern const oo_schema oo_versions_DequantizePacked[];
-#define OO_STANDARD_DequantizePacked .domain = "", .name = "DequantizePacked", .id = OO_OP_DequantizePacked, .versions = oo_versions_DequantizePacked, .version_count = 1, .has_function = 0
+#define OO_STANDARD_DequantizePacked .domain = "", .name = "DequantizePacked", .id = OO_OP_DequantizePacked, .versions = oo_versions_DequantizePacked, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Det;
 extern const oo_schema oo_versions_Det[];
-#define OO_STANDARD_Det .domain = "", .name = "Det", .id = OO_OP_Det, .versions = oo_versions_Det, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Det .domain = "", .name = "Det", .id = OO_OP_Det, .versions = oo_versions_Det, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_DictVectorizer;
 extern const oo_schema oo_versions_DictVectorizer[];
-#define OO_STANDARD_DictVectorizer .domain = "ai.onnx.ml", .name = "DictVectorizer", .id = OO_OP_DictVectorizer, .versions = oo_versions_DictVectorizer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_DictVectorizer .domain = "ai.onnx.ml", .name = "DictVectorizer", .id = OO_OP_DictVectorizer, .versions = oo_versions_DictVectorizer, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Div;
 extern const oo_schema oo_versions_Div[];
-#define OO_STANDARD_Div .domain = "", .name = "Div", .id = OO_OP_Div, .versions = oo_versions_Div, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Div .domain = "", .name = "Div", .id = OO_OP_Div, .versions = oo_versions_Div, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Dropout;
 extern const oo_schema oo_versions_Dropout[];
-#define OO_STANDARD_Dropout .domain = "", .name = "Dropout", .id = OO_OP_Dropout, .versions = oo_versions_Dropout, .version_count = 7, .has_function = 0
+#define OO_STANDARD_Dropout .domain = "", .name = "Dropout", .id = OO_OP_Dropout, .versions = oo_versions_Dropout, .version_count = 7, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_DynamicQuantizeLinear;
 extern const oo_schema oo_versions_DynamicQuantizeLinear[];
-#define OO_STANDARD_DynamicQuantizeLinear .domain = "", .name = "DynamicQuantizeLinear", .id = OO_OP_DynamicQuantizeLinear, .versions = oo_versions_DynamicQuantizeLinear, .version_count = 1, .has_function = 1
+#define OO_STANDARD_DynamicQuantizeLinear .domain = "", .name = "DynamicQuantizeLinear", .id = OO_OP_DynamicQuantizeLinear, .versions = oo_versions_DynamicQuantizeLinear, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Einsum;
 extern const oo_schema oo_versions_Einsum[];
-#define OO_STANDARD_Einsum .domain = "", .name = "Einsum", .id = OO_OP_Einsum, .versions = oo_versions_Einsum, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Einsum .domain = "", .name = "Einsum", .id = OO_OP_Einsum, .versions = oo_versions_Einsum, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Elu;
 extern const oo_schema oo_versions_Elu[];
-#define OO_STANDARD_Elu .domain = "", .name = "Elu", .id = OO_OP_Elu, .versions = oo_versions_Elu, .version_count = 3, .has_function = 1
+#define OO_STANDARD_Elu .domain = "", .name = "Elu", .id = OO_OP_Elu, .versions = oo_versions_Elu, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Equal;
 extern const oo_schema oo_versions_Equal[];
-#define OO_STANDARD_Equal .domain = "", .name = "Equal", .id = OO_OP_Equal, .versions = oo_versions_Equal, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Equal .domain = "", .name = "Equal", .id = OO_OP_Equal, .versions = oo_versions_Equal, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Erf;
 extern const oo_schema oo_versions_Erf[];
-#define OO_STANDARD_Erf .domain = "", .name = "Erf", .id = OO_OP_Erf, .versions = oo_versions_Erf, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Erf .domain = "", .name = "Erf", .id = OO_OP_Erf, .versions = oo_versions_Erf, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Exp;
 extern const oo_schema oo_versions_Exp[];
-#define OO_STANDARD_Exp .domain = "", .name = "Exp", .id = OO_OP_Exp, .versions = oo_versions_Exp, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Exp .domain = "", .name = "Exp", .id = OO_OP_Exp, .versions = oo_versions_Exp, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Expand;
 extern const oo_schema oo_versions_Expand[];
-#define OO_STANDARD_Expand .domain = "", .name = "Expand", .id = OO_OP_Expand, .versions = oo_versions_Expand, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Expand .domain = "", .name = "Expand", .id = OO_OP_Expand, .versions = oo_versions_Expand, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Expm1;
 extern const oo_schema oo_versions_Expm1[];
-#define OO_STANDARD_Expm1 .domain = "", .name = "Expm1", .id = OO_OP_Expm1, .versions = oo_versions_Expm1, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Expm1 .domain = "", .name = "Expm1", .id = OO_OP_Expm1, .versions = oo_versions_Expm1, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_EyeLike;
 extern const oo_schema oo_versions_EyeLike[];
-#define OO_STANDARD_EyeLike .domain = "", .name = "EyeLike", .id = OO_OP_EyeLike, .versions = oo_versions_EyeLike, .version_count = 2, .has_function = 0
+#define OO_STANDARD_EyeLike .domain = "", .name = "EyeLike", .id = OO_OP_EyeLike, .versions = oo_versions_EyeLike, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_FeatureVectorizer;
 extern const oo_schema oo_versions_FeatureVectorizer[];
-#define OO_STANDARD_FeatureVectorizer .domain = "ai.onnx.ml", .name = "FeatureVectorizer", .id = OO_OP_FeatureVectorizer, .versions = oo_versions_FeatureVectorizer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_FeatureVectorizer .domain = "ai.onnx.ml", .name = "FeatureVectorizer", .id = OO_OP_FeatureVectorizer, .versions = oo_versions_FeatureVectorizer, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Flatten;
 extern const oo_schema oo_versions_Flatten[];
-#define OO_STANDARD_Flatten .domain = "", .name = "Flatten", .id = OO_OP_Flatten, .versions = oo_versions_Flatten, .version_count = 8, .has_function = 0
+#define OO_STANDARD_Flatten .domain = "", .name = "Flatten", .id = OO_OP_Flatten, .versions = oo_versions_Flatten, .version_count = 8, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_FlexAttention;
 extern const oo_schema oo_versions_FlexAttention[];
-#define OO_STANDARD_FlexAttention .domain = "ai.onnx.preview", .name = "FlexAttention", .id = OO_OP_FlexAttention, .versions = oo_versions_FlexAttention, .version_count = 1, .has_function = 1
+#define OO_STANDARD_FlexAttention .domain = "ai.onnx.preview", .name = "FlexAttention", .id = OO_OP_FlexAttention, .versions = oo_versions_FlexAttention, .version_count = 1, .newest_opset = 1, .has_function = 1
 extern const oo_operator oo_operator_Floor;
 extern const oo_schema oo_versions_Floor[];
-#define OO_STANDARD_Floor .domain = "", .name = "Floor", .id = OO_OP_Floor, .versions = oo_versions_Floor, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Floor .domain = "", .name = "Floor", .id = OO_OP_Floor, .versions = oo_versions_Floor, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GRU;
 extern const oo_schema oo_versions_GRU[];
-#define OO_STANDARD_GRU .domain = "", .name = "GRU", .id = OO_OP_GRU, .versions = oo_versions_GRU, .version_count = 5, .has_function = 0
+#define OO_STANDARD_GRU .domain = "", .name = "GRU", .id = OO_OP_GRU, .versions = oo_versions_GRU, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Gather;
 extern const oo_schema oo_versions_Gather[];
-#define OO_STANDARD_Gather .domain = "", .name = "Gather", .id = OO_OP_Gather, .versions = oo_versions_Gather, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Gather .domain = "", .name = "Gather", .id = OO_OP_Gather, .versions = oo_versions_Gather, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GatherElements;
 extern const oo_schema oo_versions_GatherElements[];
-#define OO_STANDARD_GatherElements .domain = "", .name = "GatherElements", .id = OO_OP_GatherElements, .versions = oo_versions_GatherElements, .version_count = 2, .has_function = 0
+#define OO_STANDARD_GatherElements .domain = "", .name = "GatherElements", .id = OO_OP_GatherElements, .versions = oo_versions_GatherElements, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GatherND;
 extern const oo_schema oo_versions_GatherND[];
-#define OO_STANDARD_GatherND .domain = "", .name = "GatherND", .id = OO_OP_GatherND, .versions = oo_versions_GatherND, .version_count = 4, .has_function = 0
+#define OO_STANDARD_GatherND .domain = "", .name = "GatherND", .id = OO_OP_GatherND, .versions = oo_versions_GatherND, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GeGLU;
 extern const oo_schema oo_versions_GeGLU[];
-#define OO_STANDARD_GeGLU .domain = "", .name = "GeGLU", .id = OO_OP_GeGLU, .versions = oo_versions_GeGLU, .version_count = 1, .has_function = 1
+#define OO_STANDARD_GeGLU .domain = "", .name = "GeGLU", .id = OO_OP_GeGLU, .versions = oo_versions_GeGLU, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Gelu;
 extern const oo_schema oo_versions_Gelu[];
-#define OO_STANDARD_Gelu .domain = "", .name = "Gelu", .id = OO_OP_Gelu, .versions = oo_versions_Gelu, .version_count = 1, .has_function = 1
+#define OO_STANDARD_Gelu .domain = "", .name = "Gelu", .id = OO_OP_Gelu, .versions = oo_versions_Gelu, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Gemm;
 extern const oo_schema oo_versions_Gemm[];
-#define OO_STANDARD_Gemm .domain = "", .name = "Gemm", .id = OO_OP_Gemm, .versions = oo_versions_Gemm, .version_count = 7, .has_function = 1
+#define OO_STANDARD_Gemm .domain = "", .name = "Gemm", .id = OO_OP_Gemm, .versions = oo_versions_Gemm, .version_count = 7, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_GlobalAveragePool;
 extern const oo_schema oo_versions_GlobalAveragePool[];
-#define OO_STANDARD_GlobalAveragePool .domain = "", .name = "GlobalAveragePool", .id = OO_OP_GlobalAveragePool, .versions = oo_versions_GlobalAveragePool, .version_count = 2, .has_function = 0
+#define OO_STANDARD_GlobalAveragePool .domain = "", .name = "GlobalAveragePool", .id = OO_OP_GlobalAveragePool, .versions = oo_versions_GlobalAveragePool, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GlobalLpPool;
 extern const oo_schema oo_versions_GlobalLpPool[];
-#define OO_STANDARD_GlobalLpPool .domain = "", .name = "GlobalLpPool", .id = OO_OP_GlobalLpPool, .versions = oo_versions_GlobalLpPool, .version_count = 3, .has_function = 0
+#define OO_STANDARD_GlobalLpPool .domain = "", .name = "GlobalLpPool", .id = OO_OP_GlobalLpPool, .versions = oo_versions_GlobalLpPool, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GlobalMaxPool;
 extern const oo_schema oo_versions_GlobalMaxPool[];
-#define OO_STANDARD_GlobalMaxPool .domain = "", .name = "GlobalMaxPool", .id = OO_OP_GlobalMaxPool, .versions = oo_versions_GlobalMaxPool, .version_count = 2, .has_function = 0
+#define OO_STANDARD_GlobalMaxPool .domain = "", .name = "GlobalMaxPool", .id = OO_OP_GlobalMaxPool, .versions = oo_versions_GlobalMaxPool, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Gradient;
 extern const oo_schema oo_versions_Gradient[];
-#define OO_STANDARD_Gradient .domain = "ai.onnx.preview.training", .name = "Gradient", .id = OO_OP_Gradient, .versions = oo_versions_Gradient, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Gradient .domain = "ai.onnx.preview.training", .name = "Gradient", .id = OO_OP_Gradient, .versions = oo_versions_Gradient, .version_count = 1, .newest_opset = 1, .has_function = 0
 extern const oo_operator oo_operator_Greater;
 extern const oo_schema oo_versions_Greater[];
-#define OO_STANDARD_Greater .domain = "", .name = "Greater", .id = OO_OP_Greater, .versions = oo_versions_Greater, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Greater .domain = "", .name = "Greater", .id = OO_OP_Greater, .versions = oo_versions_Greater, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GreaterOrEqual;
 extern const oo_schema oo_versions_GreaterOrEqual[];
-#define OO_STANDARD_GreaterOrEqual .domain = "", .name = "GreaterOrEqual", .id = OO_OP_GreaterOrEqual, .versions = oo_versions_GreaterOrEqual, .version_count = 2, .has_function = 1
+#define OO_STANDARD_GreaterOrEqual .domain = "", .name = "GreaterOrEqual", .id = OO_OP_GreaterOrEqual, .versions = oo_versions_GreaterOrEqual, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_GridSample;
 extern const oo_schema oo_versions_GridSample[];
-#define OO_STANDARD_GridSample .domain = "", .name = "GridSample", .id = OO_OP_GridSample, .versions = oo_versions_GridSample, .version_count = 3, .has_function = 0
+#define OO_STANDARD_GridSample .domain = "", .name = "GridSample", .id = OO_OP_GridSample, .versions = oo_versions_GridSample, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_GroupNormalization;
 extern const oo_schema oo_versions_GroupNormalization[];
-#define OO_STANDARD_GroupNormalization .domain = "", .name = "GroupNormalization", .id = OO_OP_GroupNormalization, .versions = oo_versions_GroupNormalization, .version_count = 2, .has_function = 1
+#define OO_STANDARD_GroupNormalization .domain = "", .name = "GroupNormalization", .id = OO_OP_GroupNormalization, .versions = oo_versions_GroupNormalization, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_GroupedMatMul;
 extern const oo_schema oo_versions_GroupedMatMul[];
-#define OO_STANDARD_GroupedMatMul .domain = "", .name = "GroupedMatMul", .id = OO_OP_GroupedMatMul, .versions = oo_versions_GroupedMatMul, .version_count = 1, .has_function = 1
+#define OO_STANDARD_GroupedMatMul .domain = "", .name = "GroupedMatMul", .id = OO_OP_GroupedMatMul, .versions = oo_versions_GroupedMatMul, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_HammingWindow;
 extern const oo_schema oo_versions_HammingWindow[];
-#define OO_STANDARD_HammingWindow .domain = "", .name = "HammingWindow", .id = OO_OP_HammingWindow, .versions = oo_versions_HammingWindow, .version_count = 2, .has_function = 1
+#define OO_STANDARD_HammingWindow .domain = "", .name = "HammingWindow", .id = OO_OP_HammingWindow, .versions = oo_versions_HammingWindow, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_HannWindow;
 extern const oo_schema oo_versions_HannWindow[];
-#define OO_STANDARD_HannWindow .domain = "", .name = "HannWindow", .id = OO_OP_HannWindow, .versions = oo_versions_HannWindow, .version_count = 1, .has_function = 1
+#define OO_STANDARD_HannWindow .domain = "", .name = "HannWindow", .id = OO_OP_HannWindow, .versions = oo_versions_HannWindow, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_HardSigmoid;
 extern const oo_schema oo_versions_HardSigmoid[];
-#define OO_STANDARD_HardSigmoid .domain = "", .name = "HardSigmoid", .id = OO_OP_HardSigmoid, .versions = oo_versions_HardSigmoid, .version_count = 3, .has_function = 1
+#define OO_STANDARD_HardSigmoid .domain = "", .name = "HardSigmoid", .id = OO_OP_HardSigmoid, .versions = oo_versions_HardSigmoid, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_HardSwish;
 extern const oo_schema oo_versions_HardSwish[];
-#define OO_STANDARD_HardSwish .domain = "", .name = "HardSwish", .id = OO_OP_HardSwish, .versions = oo_versions_HardSwish, .version_count = 2, .has_function = 1
+#define OO_STANDARD_HardSwish .domain = "", .name = "HardSwish", .id = OO_OP_HardSwish, .versions = oo_versions_HardSwish, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Hardmax;
 extern const oo_schema oo_versions_Hardmax[];
-#define OO_STANDARD_Hardmax .domain = "", .name = "Hardmax", .id = OO_OP_Hardmax, .versions = oo_versions_Hardmax, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Hardmax .domain = "", .name = "Hardmax", .id = OO_OP_Hardmax, .versions = oo_versions_Hardmax, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Identity;
 extern const oo_schema oo_versions_Identity[];
-#define OO_STANDARD_Identity .domain = "", .name = "Identity", .id = OO_OP_Identity, .versions = oo_versions_Identity, .version_count = 9, .has_function = 0
+#define OO_STANDARD_Identity .domain = "", .name = "Identity", .id = OO_OP_Identity, .versions = oo_versions_Identity, .version_count = 9, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_If;
 extern const oo_schema oo_versions_If[];
-#define OO_STANDARD_If .domain = "", .name = "If", .id = OO_OP_If, .versions = oo_versions_If, .version_count = 9, .has_function = 0
+#define OO_STANDARD_If .domain = "", .name = "If", .id = OO_OP_If, .versions = oo_versions_If, .version_count = 9, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ImageDecoder;
 extern const oo_schema oo_versions_ImageDecoder[];
-#define OO_STANDARD_ImageDecoder .domain = "", .name = "ImageDecoder", .id = OO_OP_ImageDecoder, .versions = oo_versions_ImageDecoder, .version_count = 1, .has_function = 0
+#define OO_STANDARD_ImageDecoder .domain = "", .name = "ImageDecoder", .id = OO_OP_ImageDecoder, .versions = oo_versions_ImageDecoder, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Imputer;
 extern const oo_schema oo_versions_Imputer[];
-#define OO_STANDARD_Imputer .domain = "ai.onnx.ml", .name = "Imputer", .id = OO_OP_Imputer, .versions = oo_versions_Imputer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Imputer .domain = "ai.onnx.ml", .name = "Imputer", .id = OO_OP_Imputer, .versions = oo_versions_Imputer, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_InstanceNormalization;
 extern const oo_schema oo_versions_InstanceNormalization[];
-#define OO_STANDARD_InstanceNormalization .domain = "", .name = "InstanceNormalization", .id = OO_OP_InstanceNormalization, .versions = oo_versions_InstanceNormalization, .version_count = 3, .has_function = 0
+#define OO_STANDARD_InstanceNormalization .domain = "", .name = "InstanceNormalization", .id = OO_OP_InstanceNormalization, .versions = oo_versions_InstanceNormalization, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_IsInf;
 extern const oo_schema oo_versions_IsInf[];
-#define OO_STANDARD_IsInf .domain = "", .name = "IsInf", .id = OO_OP_IsInf, .versions = oo_versions_IsInf, .version_count = 2, .has_function = 0
+#define OO_STANDARD_IsInf .domain = "", .name = "IsInf", .id = OO_OP_IsInf, .versions = oo_versions_IsInf, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_IsNaN;
 extern const oo_schema oo_versions_IsNaN[];
-#define OO_STANDARD_IsNaN .domain = "", .name = "IsNaN", .id = OO_OP_IsNaN, .versions = oo_versions_IsNaN, .version_count = 3, .has_function = 0
+#define OO_STANDARD_IsNaN .domain = "", .name = "IsNaN", .id = OO_OP_IsNaN, .versions = oo_versions_IsNaN, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LRN;
 extern const oo_schema oo_versions_LRN[];
-#define OO_STANDARD_LRN .domain = "", .name = "LRN", .id = OO_OP_LRN, .versions = oo_versions_LRN, .version_count = 2, .has_function = 0
+#define OO_STANDARD_LRN .domain = "", .name = "LRN", .id = OO_OP_LRN, .versions = oo_versions_LRN, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LSTM;
 extern const oo_schema oo_versions_LSTM[];
-#define OO_STANDARD_LSTM .domain = "", .name = "LSTM", .id = OO_OP_LSTM, .versions = oo_versions_LSTM, .version_count = 4, .has_function = 0
+#define OO_STANDARD_LSTM .domain = "", .name = "LSTM", .id = OO_OP_LSTM, .versions = oo_versions_LSTM, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LabelEncoder;
 extern const oo_schema oo_versions_LabelEncoder[];
-#define OO_STANDARD_LabelEncoder .domain = "ai.onnx.ml", .name = "LabelEncoder", .id = OO_OP_LabelEncoder, .versions = oo_versions_LabelEncoder, .version_count = 3, .has_function = 0
+#define OO_STANDARD_LabelEncoder .domain = "ai.onnx.ml", .name = "LabelEncoder", .id = OO_OP_LabelEncoder, .versions = oo_versions_LabelEncoder, .version_count = 3, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_LayerNormalization;
 extern const oo_schema oo_versions_LayerNormalization[];
-#define OO_STANDARD_LayerNormalization .domain = "", .name = "LayerNormalization", .id = OO_OP_LayerNormalization, .versions = oo_versions_LayerNormalization, .version_count = 1, .has_function = 1
+#define OO_STANDARD_LayerNormalization .domain = "", .name = "LayerNormalization", .id = OO_OP_LayerNormalization, .versions = oo_versions_LayerNormalization, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_LeakyRelu;
 extern const oo_schema oo_versions_LeakyRelu[];
-#define OO_STANDARD_LeakyRelu .domain = "", .name = "LeakyRelu", .id = OO_OP_LeakyRelu, .versions = oo_versions_LeakyRelu, .version_count = 3, .has_function = 1
+#define OO_STANDARD_LeakyRelu .domain = "", .name = "LeakyRelu", .id = OO_OP_LeakyRelu, .versions = oo_versions_LeakyRelu, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Less;
 extern const oo_schema oo_versions_Less[];
-#define OO_STANDARD_Less .domain = "", .name = "Less", .id = OO_OP_Less, .versions = oo_versions_Less, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Less .domain = "", .name = "Less", .id = OO_OP_Less, .versions = oo_versions_Less, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LessOrEqual;
 extern const oo_schema oo_versions_LessOrEqual[];
-#define OO_STANDARD_LessOrEqual .domain = "", .name = "LessOrEqual", .id = OO_OP_LessOrEqual, .versions = oo_versions_LessOrEqual, .version_count = 2, .has_function = 1
+#define OO_STANDARD_LessOrEqual .domain = "", .name = "LessOrEqual", .id = OO_OP_LessOrEqual, .versions = oo_versions_LessOrEqual, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_LinearAttention;
 extern const oo_schema oo_versions_LinearAttention[];
-#define OO_STANDARD_LinearAttention .domain = "", .name = "LinearAttention", .id = OO_OP_LinearAttention, .versions = oo_versions_LinearAttention, .version_count = 2, .has_function = 1
+#define OO_STANDARD_LinearAttention .domain = "", .name = "LinearAttention", .id = OO_OP_LinearAttention, .versions = oo_versions_LinearAttention, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_LinearClassifier;
 extern const oo_schema oo_versions_LinearClassifier[];
-#define OO_STANDARD_LinearClassifier .domain = "ai.onnx.ml", .name = "LinearClassifier", .id = OO_OP_LinearClassifier, .versions = oo_versions_LinearClassifier, .version_count = 1, .has_function = 0
+#define OO_STANDARD_LinearClassifier .domain = "ai.onnx.ml", .name = "LinearClassifier", .id = OO_OP_LinearClassifier, .versions = oo_versions_LinearClassifier, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_LinearRegressor;
 extern const oo_schema oo_versions_LinearRegressor[];
-#define OO_STANDARD_LinearRegressor .domain = "ai.onnx.ml", .name = "LinearRegressor", .id = OO_OP_LinearRegressor, .versions = oo_versions_LinearRegressor, .version_count = 1, .has_function = 0
+#define OO_STANDARD_LinearRegressor .domain = "ai.onnx.ml", .name = "LinearRegressor", .id = OO_OP_LinearRegressor, .versions = oo_versions_LinearRegressor, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Log;
 extern const oo_schema oo_versions_Log[];
-#define OO_STANDARD_Log .domain = "", .name = "Log", .id = OO_OP_Log, .versions = oo_versions_Log, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Log .domain = "", .name = "Log", .id = OO_OP_Log, .versions = oo_versions_Log, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Log1p;
 extern const oo_schema oo_versions_Log1p[];
-#define OO_STANDARD_Log1p .domain = "", .name = "Log1p", .id = OO_OP_Log1p, .versions = oo_versions_Log1p, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Log1p .domain = "", .name = "Log1p", .id = OO_OP_Log1p, .versions = oo_versions_Log1p, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LogCumSumExp;
 extern const oo_schema oo_versions_LogCumSumExp[];
-#define OO_STANDARD_LogCumSumExp .domain = "", .name = "LogCumSumExp", .id = OO_OP_LogCumSumExp, .versions = oo_versions_LogCumSumExp, .version_count = 1, .has_function = 1
+#define OO_STANDARD_LogCumSumExp .domain = "", .name = "LogCumSumExp", .id = OO_OP_LogCumSumExp, .versions = oo_versions_LogCumSumExp, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_LogSoftmax;
 extern const oo_schema oo_versions_LogSoftmax[];
-#define OO_STANDARD_LogSoftmax .domain = "", .name = "LogSoftmax", .id = OO_OP_LogSoftmax, .versions = oo_versions_LogSoftmax, .version_count = 3, .has_function = 1
+#define OO_STANDARD_LogSoftmax .domain = "", .name = "LogSoftmax", .id = OO_OP_LogSoftmax, .versions = oo_versions_LogSoftmax, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Loop;
 extern const oo_schema oo_versions_Loop[];
-#define OO_STANDARD_Loop .domain = "", .name = "Loop", .id = OO_OP_Loop, .versions = oo_versions_Loop, .version_count = 9, .has_function = 0
+#define OO_STANDARD_Loop .domain = "", .name = "Loop", .id = OO_OP_Loop, .versions = oo_versions_Loop, .version_count = 9, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LpNormalization;
 extern const oo_schema oo_versions_LpNormalization[];
-#define OO_STANDARD_LpNormalization .domain = "", .name = "LpNormalization", .id = OO_OP_LpNormalization, .versions = oo_versions_LpNormalization, .version_count = 2, .has_function = 0
+#define OO_STANDARD_LpNormalization .domain = "", .name = "LpNormalization", .id = OO_OP_LpNormalization, .versions = oo_versions_LpNormalization, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_LpPool;
 extern const oo_schema oo_versions_LpPool[];
-#define OO_STANDARD_LpPool .domain = "", .name = "LpPool", .id = OO_OP_LpPool, .versions = oo_versions_LpPool, .version_count = 5, .has_function = 0
+#define OO_STANDARD_LpPool .domain = "", .name = "LpPool", .id = OO_OP_LpPool, .versions = oo_versions_LpPool, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_MatMul;
 extern const oo_schema oo_versions_MatMul[];
-#define OO_STANDARD_MatMul .domain = "", .name = "MatMul", .id = OO_OP_MatMul, .versions = oo_versions_MatMul, .version_count = 3, .has_function = 0
+#define OO_STANDARD_MatMul .domain = "", .name = "MatMul", .id = OO_OP_MatMul, .versions = oo_versions_MatMul, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_MatMulInteger;
 extern const oo_schema oo_versions_MatMulInteger[];
-#define OO_STANDARD_MatMulInteger .domain = "", .name = "MatMulInteger", .id = OO_OP_MatMulInteger, .versions = oo_versions_MatMulInteger, .version_count = 1, .has_function = 0
+#define OO_STANDARD_MatMulInteger .domain = "", .name = "MatMulInteger", .id = OO_OP_MatMulInteger, .versions = oo_versions_MatMulInteger, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Max;
 extern const oo_schema oo_versions_Max[];
-#define OO_STANDARD_Max .domain = "", .name = "Max", .id = OO_OP_Max, .versions = oo_versions_Max, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Max .domain = "", .name = "Max", .id = OO_OP_Max, .versions = oo_versions_Max, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_MaxPool;
 extern const oo_schema oo_versions_MaxPool[];
-#define OO_STANDARD_MaxPool .domain = "", .name = "MaxPool", .id = OO_OP_MaxPool, .versions = oo_versions_MaxPool, .version_count = 6, .has_function = 0
+#define OO_STANDARD_MaxPool .domain = "", .name = "MaxPool", .id = OO_OP_MaxPool, .versions = oo_versions_MaxPool, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_MaxRoiPool;
 extern const oo_schema oo_versions_MaxRoiPool[];
-#define OO_STANDARD_MaxRoiPool .domain = "", .name = "MaxRoiPool", .id = OO_OP_MaxRoiPool, .versions = oo_versions_MaxRoiPool, .version_count = 2, .has_function = 0
+#define OO_STANDARD_MaxRoiPool .domain = "", .name = "MaxRoiPool", .id = OO_OP_MaxRoiPool, .versions = oo_versions_MaxRoiPool, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_MaxUnpool;
 extern const oo_schema oo_versions_MaxUnpool[];
-#define OO_STANDARD_MaxUnpool .domain = "", .name = "MaxUnpool", .id = OO_OP_MaxUnpool, .versions = oo_versions_MaxUnpool, .version_count = 3, .has_function = 0
+#define OO_STANDARD_MaxUnpool .domain = "", .name = "MaxUnpool", .id = OO_OP_MaxUnpool, .versions = oo_versions_MaxUnpool, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Mean;
 extern const oo_schema oo_versions_Mean[];
-#define OO_STANDARD_Mean .domain = "", .name = "Mean", .id = OO_OP_Mean, .versions = oo_versions_Mean, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Mean .domain = "", .name = "Mean", .id = OO_OP_Mean, .versions = oo_versions_Mean, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_MeanVarianceNormalization;
 extern const oo_schema oo_versions_MeanVarianceNormalization[];
-#define OO_STANDARD_MeanVarianceNormalization .domain = "", .name = "MeanVarianceNormalization", .id = OO_OP_MeanVarianceNormalization, .versions = oo_versions_MeanVarianceNormalization, .version_count = 3, .has_function = 1
+#define OO_STANDARD_MeanVarianceNormalization .domain = "", .name = "MeanVarianceNormalization", .id = OO_OP_MeanVarianceNormalization, .versions = oo_versions_MeanVarianceNormalization, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_MelWeightMatrix;
 extern const oo_schema oo_versions_MelWeightMatrix[];
-#define OO_STANDARD_MelWeightMatrix .domain = "", .name = "MelWeightMatrix", .id = OO_OP_MelWeightMatrix, .versions = oo_versions_MelWeightMatrix, .version_count = 1, .has_function = 0
+#define OO_STANDARD_MelWeightMatrix .domain = "", .name = "MelWeightMatrix", .id = OO_OP_MelWeightMatrix, .versions = oo_versions_MelWeightMatrix, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Min;
 extern const oo_schema oo_versions_Min[];
-#define OO_STANDARD_Min .domain = "", .name = "Min", .id = OO_OP_Min, .versions = oo_versions_Min, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Min .domain = "", .name = "Min", .id = OO_OP_Min, .versions = oo_versions_Min, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Mish;
 extern const oo_schema oo_versions_Mish[];
-#define OO_STANDARD_Mish .domain = "", .name = "Mish", .id = OO_OP_Mish, .versions = oo_versions_Mish, .version_count = 2, .has_function = 1
+#define OO_STANDARD_Mish .domain = "", .name = "Mish", .id = OO_OP_Mish, .versions = oo_versions_Mish, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Mod;
 extern const oo_schema oo_versions_Mod[];
-#define OO_STANDARD_Mod .domain = "", .name = "Mod", .id = OO_OP_Mod, .versions = oo_versions_Mod, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Mod .domain = "", .name = "Mod", .id = OO_OP_Mod, .versions = oo_versions_Mod, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Momentum;
 extern const oo_schema oo_versions_Momentum[];
-#define OO_STANDARD_Momentum .domain = "ai.onnx.preview.training", .name = "Momentum", .id = OO_OP_Momentum, .versions = oo_versions_Momentum, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Momentum .domain = "ai.onnx.preview.training", .name = "Momentum", .id = OO_OP_Momentum, .versions = oo_versions_Momentum, .version_count = 1, .newest_opset = 1, .has_function = 0
 extern const oo_operator oo_operator_Mul;
 extern const oo_schema oo_versions_Mul[];
-#define OO_STANDARD_Mul .domain = "", .name = "Mul", .id = OO_OP_Mul, .versions = oo_versions_Mul, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Mul .domain = "", .name = "Mul", .id = OO_OP_Mul, .versions = oo_versions_Mul, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Multinomial;
 extern const oo_schema oo_versions_Multinomial[];
-#define OO_STANDARD_Multinomial .domain = "", .name = "Multinomial", .id = OO_OP_Multinomial, .versions = oo_versions_Multinomial, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Multinomial .domain = "", .name = "Multinomial", .id = OO_OP_Multinomial, .versions = oo_versions_Multinomial, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Neg;
 extern const oo_schema oo_versions_Neg[];
-#define OO_STANDARD_Neg .domain = "", .name = "Neg", .id = OO_OP_Neg, .versions = oo_versions_Neg, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Neg .domain = "", .name = "Neg", .id = OO_OP_Neg, .versions = oo_versions_Neg, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_NegativeLogLikelihoodLoss;
 extern const oo_schema oo_versions_NegativeLogLikelihoodLoss[];
-#define OO_STANDARD_NegativeLogLikelihoodLoss .domain = "", .name = "NegativeLogLikelihoodLoss", .id = OO_OP_NegativeLogLikelihoodLoss, .versions = oo_versions_NegativeLogLikelihoodLoss, .version_count = 3, .has_function = 1
+#define OO_STANDARD_NegativeLogLikelihoodLoss .domain = "", .name = "NegativeLogLikelihoodLoss", .id = OO_OP_NegativeLogLikelihoodLoss, .versions = oo_versions_NegativeLogLikelihoodLoss, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_NonMaxSuppression;
 extern const oo_schema oo_versions_NonMaxSuppression[];
-#define OO_STANDARD_NonMaxSuppression .domain = "", .name = "NonMaxSuppression", .id = OO_OP_NonMaxSuppression, .versions = oo_versions_NonMaxSuppression, .version_count = 2, .has_function = 0
+#define OO_STANDARD_NonMaxSuppression .domain = "", .name = "NonMaxSuppression", .id = OO_OP_NonMaxSuppression, .versions = oo_versions_NonMaxSuppression, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_NonZero;
 extern const oo_schema oo_versions_NonZero[];
-#define OO_STANDARD_NonZero .domain = "", .name = "NonZero", .id = OO_OP_NonZero, .versions = oo_versions_NonZero, .version_count = 2, .has_function = 0
+#define OO_STANDARD_NonZero .domain = "", .name = "NonZero", .id = OO_OP_NonZero, .versions = oo_versions_NonZero, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Normalizer;
 extern const oo_schema oo_versions_Normalizer[];
-#define OO_STANDARD_Normalizer .domain = "ai.onnx.ml", .name = "Normalizer", .id = OO_OP_Normalizer, .versions = oo_versions_Normalizer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Normalizer .domain = "ai.onnx.ml", .name = "Normalizer", .id = OO_OP_Normalizer, .versions = oo_versions_Normalizer, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Not;
 extern const oo_schema oo_versions_Not[];
-#define OO_STANDARD_Not .domain = "", .name = "Not", .id = OO_OP_Not, .versions = oo_versions_Not, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Not .domain = "", .name = "Not", .id = OO_OP_Not, .versions = oo_versions_Not, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_OneHot;
 extern const oo_schema oo_versions_OneHot[];
-#define OO_STANDARD_OneHot .domain = "", .name = "OneHot", .id = OO_OP_OneHot, .versions = oo_versions_OneHot, .version_count = 3, .has_function = 0
+#define OO_STANDARD_OneHot .domain = "", .name = "OneHot", .id = OO_OP_OneHot, .versions = oo_versions_OneHot, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_OneHotEncoder;
 extern const oo_schema oo_versions_OneHotEncoder[];
-#define OO_STANDARD_OneHotEncoder .domain = "ai.onnx.ml", .name = "OneHotEncoder", .id = OO_OP_OneHotEncoder, .versions = oo_versions_OneHotEncoder, .version_count = 1, .has_function = 0
+#define OO_STANDARD_OneHotEncoder .domain = "ai.onnx.ml", .name = "OneHotEncoder", .id = OO_OP_OneHotEncoder, .versions = oo_versions_OneHotEncoder, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Optional;
 extern const oo_schema oo_versions_Optional[];
-#define OO_STANDARD_Optional .domain = "", .name = "Optional", .id = OO_OP_Optional, .versions = oo_versions_Optional, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Optional .domain = "", .name = "Optional", .id = OO_OP_Optional, .versions = oo_versions_Optional, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_OptionalGetElement;
 extern const oo_schema oo_versions_OptionalGetElement[];
-#define OO_STANDARD_OptionalGetElement .domain = "", .name = "OptionalGetElement", .id = OO_OP_OptionalGetElement, .versions = oo_versions_OptionalGetElement, .version_count = 3, .has_function = 0
+#define OO_STANDARD_OptionalGetElement .domain = "", .name = "OptionalGetElement", .id = OO_OP_OptionalGetElement, .versions = oo_versions_OptionalGetElement, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_OptionalHasElement;
 extern const oo_schema oo_versions_OptionalHasElement[];
-#define OO_STANDARD_OptionalHasElement .domain = "", .name = "OptionalHasElement", .id = OO_OP_OptionalHasElement, .versions = oo_versions_OptionalHasElement, .version_count = 3, .has_function = 0
+#define OO_STANDARD_OptionalHasElement .domain = "", .name = "OptionalHasElement", .id = OO_OP_OptionalHasElement, .versions = oo_versions_OptionalHasElement, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Or;
 extern const oo_schema oo_versions_Or[];
-#define OO_STANDARD_Or .domain = "", .name = "Or", .id = OO_OP_Or, .versions = oo_versions_Or, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Or .domain = "", .name = "Or", .id = OO_OP_Or, .versions = oo_versions_Or, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_PRelu;
 extern const oo_schema oo_versions_PRelu[];
-#define OO_STANDARD_PRelu .domain = "", .name = "PRelu", .id = OO_OP_PRelu, .versions = oo_versions_PRelu, .version_count = 5, .has_function = 1
+#define OO_STANDARD_PRelu .domain = "", .name = "PRelu", .id = OO_OP_PRelu, .versions = oo_versions_PRelu, .version_count = 5, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Pack;
 extern const oo_schema oo_versions_Pack[];
-#define OO_STANDARD_Pack .domain = "", .name = "Pack", .id = OO_OP_Pack, .versions = oo_versions_Pack, .version_count = 1, .has_function = 1
+#define OO_STANDARD_Pack .domain = "", .name = "Pack", .id = OO_OP_Pack, .versions = oo_versions_Pack, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Pad;
 extern const oo_schema oo_versions_Pad[];
-#define OO_STANDARD_Pad .domain = "", .name = "Pad", .id = OO_OP_Pad, .versions = oo_versions_Pad, .version_count = 10, .has_function = 0
+#define OO_STANDARD_Pad .domain = "", .name = "Pad", .id = OO_OP_Pad, .versions = oo_versions_Pad, .version_count = 10, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Pow;
 extern const oo_schema oo_versions_Pow[];
-#define OO_STANDARD_Pow .domain = "", .name = "Pow", .id = OO_OP_Pow, .versions = oo_versions_Pow, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Pow .domain = "", .name = "Pow", .id = OO_OP_Pow, .versions = oo_versions_Pow, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_QLinearConv;
 extern const oo_schema oo_versions_QLinearConv[];
-#define OO_STANDARD_QLinearConv .domain = "", .name = "QLinearConv", .id = OO_OP_QLinearConv, .versions = oo_versions_QLinearConv, .version_count = 1, .has_function = 0
+#define OO_STANDARD_QLinearConv .domain = "", .name = "QLinearConv", .id = OO_OP_QLinearConv, .versions = oo_versions_QLinearConv, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_QLinearMatMul;
 extern const oo_schema oo_versions_QLinearMatMul[];
-#define OO_STANDARD_QLinearMatMul .domain = "", .name = "QLinearMatMul", .id = OO_OP_QLinearMatMul, .versions = oo_versions_QLinearMatMul, .version_count = 2, .has_function = 0
+#define OO_STANDARD_QLinearMatMul .domain = "", .name = "QLinearMatMul", .id = OO_OP_QLinearMatMul, .versions = oo_versions_QLinearMatMul, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_QuantizeLinear;
 extern const oo_schema oo_versions_QuantizeLinear[];
-#define OO_STANDARD_QuantizeLinear .domain = "", .name = "QuantizeLinear", .id = OO_OP_QuantizeLinear, .versions = oo_versions_QuantizeLinear, .version_count = 8, .has_function = 0
+#define OO_STANDARD_QuantizeLinear .domain = "", .name = "QuantizeLinear", .id = OO_OP_QuantizeLinear, .versions = oo_versions_QuantizeLinear, .version_count = 8, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RMSNormalization;
 extern const oo_schema oo_versions_RMSNormalization[];
-#define OO_STANDARD_RMSNormalization .domain = "", .name = "RMSNormalization", .id = OO_OP_RMSNormalization, .versions = oo_versions_RMSNormalization, .version_count = 1, .has_function = 1
+#define OO_STANDARD_RMSNormalization .domain = "", .name = "RMSNormalization", .id = OO_OP_RMSNormalization, .versions = oo_versions_RMSNormalization, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_RNN;
 extern const oo_schema oo_versions_RNN[];
-#define OO_STANDARD_RNN .domain = "", .name = "RNN", .id = OO_OP_RNN, .versions = oo_versions_RNN, .version_count = 4, .has_function = 0
+#define OO_STANDARD_RNN .domain = "", .name = "RNN", .id = OO_OP_RNN, .versions = oo_versions_RNN, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RandomNormal;
 extern const oo_schema oo_versions_RandomNormal[];
-#define OO_STANDARD_RandomNormal .domain = "", .name = "RandomNormal", .id = OO_OP_RandomNormal, .versions = oo_versions_RandomNormal, .version_count = 2, .has_function = 0
+#define OO_STANDARD_RandomNormal .domain = "", .name = "RandomNormal", .id = OO_OP_RandomNormal, .versions = oo_versions_RandomNormal, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RandomNormalLike;
 extern const oo_schema oo_versions_RandomNormalLike[];
-#define OO_STANDARD_RandomNormalLike .domain = "", .name = "RandomNormalLike", .id = OO_OP_RandomNormalLike, .versions = oo_versions_RandomNormalLike, .version_count = 2, .has_function = 0
+#define OO_STANDARD_RandomNormalLike .domain = "", .name = "RandomNormalLike", .id = OO_OP_RandomNormalLike, .versions = oo_versions_RandomNormalLike, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RandomUniform;
 extern const oo_schema oo_versions_RandomUniform[];
-#define OO_STANDARD_RandomUniform .domain = "", .name = "RandomUniform", .id = OO_OP_RandomUniform, .versions = oo_versions_RandomUniform, .version_count = 2, .has_function = 0
+#define OO_STANDARD_RandomUniform .domain = "", .name = "RandomUniform", .id = OO_OP_RandomUniform, .versions = oo_versions_RandomUniform, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RandomUniformLike;
 extern const oo_schema oo_versions_RandomUniformLike[];
-#define OO_STANDARD_RandomUniformLike .domain = "", .name = "RandomUniformLike", .id = OO_OP_RandomUniformLike, .versions = oo_versions_RandomUniformLike, .version_count = 2, .has_function = 0
+#define OO_STANDARD_RandomUniformLike .domain = "", .name = "RandomUniformLike", .id = OO_OP_RandomUniformLike, .versions = oo_versions_RandomUniformLike, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Range;
 extern const oo_schema oo_versions_Range[];
-#define OO_STANDARD_Range .domain = "", .name = "Range", .id = OO_OP_Range, .versions = oo_versions_Range, .version_count = 2, .has_function = 1
+#define OO_STANDARD_Range .domain = "", .name = "Range", .id = OO_OP_Range, .versions = oo_versions_Range, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Reciprocal;
 extern const oo_schema oo_versions_Reciprocal[];
-#define OO_STANDARD_Reciprocal .domain = "", .name = "Reciprocal", .id = OO_OP_Reciprocal, .versions = oo_versions_Reciprocal, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Reciprocal .domain = "", .name = "Reciprocal", .id = OO_OP_Reciprocal, .versions = oo_versions_Reciprocal, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReduceL1;
 extern const oo_schema oo_versions_ReduceL1[];
-#define OO_STANDARD_ReduceL1 .domain = "", .name = "ReduceL1", .id = OO_OP_ReduceL1, .versions = oo_versions_ReduceL1, .version_count = 4, .has_function = 1
+#define OO_STANDARD_ReduceL1 .domain = "", .name = "ReduceL1", .id = OO_OP_ReduceL1, .versions = oo_versions_ReduceL1, .version_count = 4, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_ReduceL2;
 extern const oo_schema oo_versions_ReduceL2[];
-#define OO_STANDARD_ReduceL2 .domain = "", .name = "ReduceL2", .id = OO_OP_ReduceL2, .versions = oo_versions_ReduceL2, .version_count = 4, .has_function = 1
+#define OO_STANDARD_ReduceL2 .domain = "", .name = "ReduceL2", .id = OO_OP_ReduceL2, .versions = oo_versions_ReduceL2, .version_count = 4, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_ReduceLogSum;
 extern const oo_schema oo_versions_ReduceLogSum[];
-#define OO_STANDARD_ReduceLogSum .domain = "", .name = "ReduceLogSum", .id = OO_OP_ReduceLogSum, .versions = oo_versions_ReduceLogSum, .version_count = 5, .has_function = 1
+#define OO_STANDARD_ReduceLogSum .domain = "", .name = "ReduceLogSum", .id = OO_OP_ReduceLogSum, .versions = oo_versions_ReduceLogSum, .version_count = 5, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_ReduceLogSumExp;
 extern const oo_schema oo_versions_ReduceLogSumExp[];
-#define OO_STANDARD_ReduceLogSumExp .domain = "", .name = "ReduceLogSumExp", .id = OO_OP_ReduceLogSumExp, .versions = oo_versions_ReduceLogSumExp, .version_count = 5, .has_function = 1
+#define OO_STANDARD_ReduceLogSumExp .domain = "", .name = "ReduceLogSumExp", .id = OO_OP_ReduceLogSumExp, .versions = oo_versions_ReduceLogSumExp, .version_count = 5, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_ReduceMax;
 extern const oo_schema oo_versions_ReduceMax[];
-#define OO_STANDARD_ReduceMax .domain = "", .name = "ReduceMax", .id = OO_OP_ReduceMax, .versions = oo_versions_ReduceMax, .version_count = 6, .has_function = 0
+#define OO_STANDARD_ReduceMax .domain = "", .name = "ReduceMax", .id = OO_OP_ReduceMax, .versions = oo_versions_ReduceMax, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReduceMean;
 extern const oo_schema oo_versions_ReduceMean[];
-#define OO_STANDARD_ReduceMean .domain = "", .name = "ReduceMean", .id = OO_OP_ReduceMean, .versions = oo_versions_ReduceMean, .version_count = 4, .has_function = 0
+#define OO_STANDARD_ReduceMean .domain = "", .name = "ReduceMean", .id = OO_OP_ReduceMean, .versions = oo_versions_ReduceMean, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReduceMin;
 extern const oo_schema oo_versions_ReduceMin[];
-#define OO_STANDARD_ReduceMin .domain = "", .name = "ReduceMin", .id = OO_OP_ReduceMin, .versions = oo_versions_ReduceMin, .version_count = 6, .has_function = 0
+#define OO_STANDARD_ReduceMin .domain = "", .name = "ReduceMin", .id = OO_OP_ReduceMin, .versions = oo_versions_ReduceMin, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReduceProd;
 extern const oo_schema oo_versions_ReduceProd[];
-#define OO_STANDARD_ReduceProd .domain = "", .name = "ReduceProd", .id = OO_OP_ReduceProd, .versions = oo_versions_ReduceProd, .version_count = 4, .has_function = 0
+#define OO_STANDARD_ReduceProd .domain = "", .name = "ReduceProd", .id = OO_OP_ReduceProd, .versions = oo_versions_ReduceProd, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReduceSum;
 extern const oo_schema oo_versions_ReduceSum[];
-#define OO_STANDARD_ReduceSum .domain = "", .name = "ReduceSum", .id = OO_OP_ReduceSum, .versions = oo_versions_ReduceSum, .version_count = 3, .has_function = 0
+#define OO_STANDARD_ReduceSum .domain = "", .name = "ReduceSum", .id = OO_OP_ReduceSum, .versions = oo_versions_ReduceSum, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReduceSumSquare;
 extern const oo_schema oo_versions_ReduceSumSquare[];
-#define OO_STANDARD_ReduceSumSquare .domain = "", .name = "ReduceSumSquare", .id = OO_OP_ReduceSumSquare, .versions = oo_versions_ReduceSumSquare, .version_count = 4, .has_function = 1
+#define OO_STANDARD_ReduceSumSquare .domain = "", .name = "ReduceSumSquare", .id = OO_OP_ReduceSumSquare, .versions = oo_versions_ReduceSumSquare, .version_count = 4, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_RegexFullMatch;
 extern const oo_schema oo_versions_RegexFullMatch[];
-#define OO_STANDARD_RegexFullMatch .domain = "", .name = "RegexFullMatch", .id = OO_OP_RegexFullMatch, .versions = oo_versions_RegexFullMatch, .version_count = 1, .has_function = 0
+#define OO_STANDARD_RegexFullMatch .domain = "", .name = "RegexFullMatch", .id = OO_OP_RegexFullMatch, .versions = oo_versions_RegexFullMatch, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Relu;
 extern const oo_schema oo_versions_Relu[];
-#define OO_STANDARD_Relu .domain = "", .name = "Relu", .id = OO_OP_Relu, .versions = oo_versions_Relu, .version_count = 4, .has_function = 1
+#define OO_STANDARD_Relu .domain = "", .name = "Relu", .id = OO_OP_Relu, .versions = oo_versions_Relu, .version_count = 4, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Reshape;
 extern const oo_schema oo_versions_Reshape[];
-#define OO_STANDARD_Reshape .domain = "", .name = "Reshape", .id = OO_OP_Reshape, .versions = oo_versions_Reshape, .version_count = 9, .has_function = 0
+#define OO_STANDARD_Reshape .domain = "", .name = "Reshape", .id = OO_OP_Reshape, .versions = oo_versions_Reshape, .version_count = 9, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Resize;
 extern const oo_schema oo_versions_Resize[];
-#define OO_STANDARD_Resize .domain = "", .name = "Resize", .id = OO_OP_Resize, .versions = oo_versions_Resize, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Resize .domain = "", .name = "Resize", .id = OO_OP_Resize, .versions = oo_versions_Resize, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ReverseSequence;
 extern const oo_schema oo_versions_ReverseSequence[];
-#define OO_STANDARD_ReverseSequence .domain = "", .name = "ReverseSequence", .id = OO_OP_ReverseSequence, .versions = oo_versions_ReverseSequence, .version_count = 2, .has_function = 0
+#define OO_STANDARD_ReverseSequence .domain = "", .name = "ReverseSequence", .id = OO_OP_ReverseSequence, .versions = oo_versions_ReverseSequence, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RoiAlign;
 extern const oo_schema oo_versions_RoiAlign[];
-#define OO_STANDARD_RoiAlign .domain = "", .name = "RoiAlign", .id = OO_OP_RoiAlign, .versions = oo_versions_RoiAlign, .version_count = 3, .has_function = 0
+#define OO_STANDARD_RoiAlign .domain = "", .name = "RoiAlign", .id = OO_OP_RoiAlign, .versions = oo_versions_RoiAlign, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_RotaryEmbedding;
 extern const oo_schema oo_versions_RotaryEmbedding[];
-#define OO_STANDARD_RotaryEmbedding .domain = "", .name = "RotaryEmbedding", .id = OO_OP_RotaryEmbedding, .versions = oo_versions_RotaryEmbedding, .version_count = 1, .has_function = 1
+#define OO_STANDARD_RotaryEmbedding .domain = "", .name = "RotaryEmbedding", .id = OO_OP_RotaryEmbedding, .versions = oo_versions_RotaryEmbedding, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Round;
 extern const oo_schema oo_versions_Round[];
-#define OO_STANDARD_Round .domain = "", .name = "Round", .id = OO_OP_Round, .versions = oo_versions_Round, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Round .domain = "", .name = "Round", .id = OO_OP_Round, .versions = oo_versions_Round, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_STFT;
 extern const oo_schema oo_versions_STFT[];
-#define OO_STANDARD_STFT .domain = "", .name = "STFT", .id = OO_OP_STFT, .versions = oo_versions_STFT, .version_count = 1, .has_function = 0
+#define OO_STANDARD_STFT .domain = "", .name = "STFT", .id = OO_OP_STFT, .versions = oo_versions_STFT, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SVMClassifier;
 extern const oo_schema oo_versions_SVMClassifier[];
-#define OO_STANDARD_SVMClassifier .domain = "ai.onnx.ml", .name = "SVMClassifier", .id = OO_OP_SVMClassifier, .versions = oo_versions_SVMClassifier, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SVMClassifier .domain = "ai.onnx.ml", .name = "SVMClassifier", .id = OO_OP_SVMClassifier, .versions = oo_versions_SVMClassifier, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_SVMRegressor;
 extern const oo_schema oo_versions_SVMRegressor[];
-#define OO_STANDARD_SVMRegressor .domain = "ai.onnx.ml", .name = "SVMRegressor", .id = OO_OP_SVMRegressor, .versions = oo_versions_SVMRegressor, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SVMRegressor .domain = "ai.onnx.ml", .name = "SVMRegressor", .id = OO_OP_SVMRegressor, .versions = oo_versions_SVMRegressor, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Scaler;
 extern const oo_schema oo_versions_Scaler[];
-#define OO_STANDARD_Scaler .domain = "ai.onnx.ml", .name = "Scaler", .id = OO_OP_Scaler, .versions = oo_versions_Scaler, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Scaler .domain = "ai.onnx.ml", .name = "Scaler", .id = OO_OP_Scaler, .versions = oo_versions_Scaler, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Scan;
 extern const oo_schema oo_versions_Scan[];
-#define OO_STANDARD_Scan .domain = "", .name = "Scan", .id = OO_OP_Scan, .versions = oo_versions_Scan, .version_count = 9, .has_function = 0
+#define OO_STANDARD_Scan .domain = "", .name = "Scan", .id = OO_OP_Scan, .versions = oo_versions_Scan, .version_count = 9, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Scatter;
 extern const oo_schema oo_versions_Scatter[];
-#define OO_STANDARD_Scatter .domain = "", .name = "Scatter", .id = OO_OP_Scatter, .versions = oo_versions_Scatter, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Scatter .domain = "", .name = "Scatter", .id = OO_OP_Scatter, .versions = oo_versions_Scatter, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ScatterElements;
 extern const oo_schema oo_versions_ScatterElements[];
-#define OO_STANDARD_ScatterElements .domain = "", .name = "ScatterElements", .id = OO_OP_ScatterElements, .versions = oo_versions_ScatterElements, .version_count = 5, .has_function = 0
+#define OO_STANDARD_ScatterElements .domain = "", .name = "ScatterElements", .id = OO_OP_ScatterElements, .versions = oo_versions_ScatterElements, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ScatterND;
 extern const oo_schema oo_versions_ScatterND[];
-#define OO_STANDARD_ScatterND .domain = "", .name = "ScatterND", .id = OO_OP_ScatterND, .versions = oo_versions_ScatterND, .version_count = 5, .has_function = 0
+#define OO_STANDARD_ScatterND .domain = "", .name = "ScatterND", .id = OO_OP_ScatterND, .versions = oo_versions_ScatterND, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Selu;
 extern const oo_schema oo_versions_Selu[];
-#define OO_STANDARD_Selu .domain = "", .name = "Selu", .id = OO_OP_Selu, .versions = oo_versions_Selu, .version_count = 3, .has_function = 1
+#define OO_STANDARD_Selu .domain = "", .name = "Selu", .id = OO_OP_Selu, .versions = oo_versions_Selu, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_SequenceAt;
 extern const oo_schema oo_versions_SequenceAt[];
-#define OO_STANDARD_SequenceAt .domain = "", .name = "SequenceAt", .id = OO_OP_SequenceAt, .versions = oo_versions_SequenceAt, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SequenceAt .domain = "", .name = "SequenceAt", .id = OO_OP_SequenceAt, .versions = oo_versions_SequenceAt, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SequenceConstruct;
 extern const oo_schema oo_versions_SequenceConstruct[];
-#define OO_STANDARD_SequenceConstruct .domain = "", .name = "SequenceConstruct", .id = OO_OP_SequenceConstruct, .versions = oo_versions_SequenceConstruct, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SequenceConstruct .domain = "", .name = "SequenceConstruct", .id = OO_OP_SequenceConstruct, .versions = oo_versions_SequenceConstruct, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SequenceEmpty;
 extern const oo_schema oo_versions_SequenceEmpty[];
-#define OO_STANDARD_SequenceEmpty .domain = "", .name = "SequenceEmpty", .id = OO_OP_SequenceEmpty, .versions = oo_versions_SequenceEmpty, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SequenceEmpty .domain = "", .name = "SequenceEmpty", .id = OO_OP_SequenceEmpty, .versions = oo_versions_SequenceEmpty, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SequenceErase;
 extern const oo_schema oo_versions_SequenceErase[];
-#define OO_STANDARD_SequenceErase .domain = "", .name = "SequenceErase", .id = OO_OP_SequenceErase, .versions = oo_versions_SequenceErase, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SequenceErase .domain = "", .name = "SequenceErase", .id = OO_OP_SequenceErase, .versions = oo_versions_SequenceErase, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SequenceInsert;
 extern const oo_schema oo_versions_SequenceInsert[];
-#define OO_STANDARD_SequenceInsert .domain = "", .name = "SequenceInsert", .id = OO_OP_SequenceInsert, .versions = oo_versions_SequenceInsert, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SequenceInsert .domain = "", .name = "SequenceInsert", .id = OO_OP_SequenceInsert, .versions = oo_versions_SequenceInsert, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SequenceLength;
 extern const oo_schema oo_versions_SequenceLength[];
-#define OO_STANDARD_SequenceLength .domain = "", .name = "SequenceLength", .id = OO_OP_SequenceLength, .versions = oo_versions_SequenceLength, .version_count = 1, .has_function = 0
+#define OO_STANDARD_SequenceLength .domain = "", .name = "SequenceLength", .id = OO_OP_SequenceLength, .versions = oo_versions_SequenceLength, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SequenceMap;
 extern const oo_schema oo_versions_SequenceMap[];
-#define OO_STANDARD_SequenceMap .domain = "", .name = "SequenceMap", .id = OO_OP_SequenceMap, .versions = oo_versions_SequenceMap, .version_count = 1, .has_function = 1
+#define OO_STANDARD_SequenceMap .domain = "", .name = "SequenceMap", .id = OO_OP_SequenceMap, .versions = oo_versions_SequenceMap, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Shape;
 extern const oo_schema oo_versions_Shape[];
-#define OO_STANDARD_Shape .domain = "", .name = "Shape", .id = OO_OP_Shape, .versions = oo_versions_Shape, .version_count = 8, .has_function = 0
+#define OO_STANDARD_Shape .domain = "", .name = "Shape", .id = OO_OP_Shape, .versions = oo_versions_Shape, .version_count = 8, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Shrink;
 extern const oo_schema oo_versions_Shrink[];
-#define OO_STANDARD_Shrink .domain = "", .name = "Shrink", .id = OO_OP_Shrink, .versions = oo_versions_Shrink, .version_count = 1, .has_function = 1
+#define OO_STANDARD_Shrink .domain = "", .name = "Shrink", .id = OO_OP_Shrink, .versions = oo_versions_Shrink, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Sigmoid;
 extern const oo_schema oo_versions_Sigmoid[];
-#define OO_STANDARD_Sigmoid .domain = "", .name = "Sigmoid", .id = OO_OP_Sigmoid, .versions = oo_versions_Sigmoid, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Sigmoid .domain = "", .name = "Sigmoid", .id = OO_OP_Sigmoid, .versions = oo_versions_Sigmoid, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Sign;
 extern const oo_schema oo_versions_Sign[];
-#define OO_STANDARD_Sign .domain = "", .name = "Sign", .id = OO_OP_Sign, .versions = oo_versions_Sign, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Sign .domain = "", .name = "Sign", .id = OO_OP_Sign, .versions = oo_versions_Sign, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Sin;
 extern const oo_schema oo_versions_Sin[];
-#define OO_STANDARD_Sin .domain = "", .name = "Sin", .id = OO_OP_Sin, .versions = oo_versions_Sin, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Sin .domain = "", .name = "Sin", .id = OO_OP_Sin, .versions = oo_versions_Sin, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Sinh;
 extern const oo_schema oo_versions_Sinh[];
-#define OO_STANDARD_Sinh .domain = "", .name = "Sinh", .id = OO_OP_Sinh, .versions = oo_versions_Sinh, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Sinh .domain = "", .name = "Sinh", .id = OO_OP_Sinh, .versions = oo_versions_Sinh, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Size;
 extern const oo_schema oo_versions_Size[];
-#define OO_STANDARD_Size .domain = "", .name = "Size", .id = OO_OP_Size, .versions = oo_versions_Size, .version_count = 7, .has_function = 0
+#define OO_STANDARD_Size .domain = "", .name = "Size", .id = OO_OP_Size, .versions = oo_versions_Size, .version_count = 7, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Slice;
 extern const oo_schema oo_versions_Slice[];
-#define OO_STANDARD_Slice .domain = "", .name = "Slice", .id = OO_OP_Slice, .versions = oo_versions_Slice, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Slice .domain = "", .name = "Slice", .id = OO_OP_Slice, .versions = oo_versions_Slice, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Softmax;
 extern const oo_schema oo_versions_Softmax[];
-#define OO_STANDARD_Softmax .domain = "", .name = "Softmax", .id = OO_OP_Softmax, .versions = oo_versions_Softmax, .version_count = 3, .has_function = 1
+#define OO_STANDARD_Softmax .domain = "", .name = "Softmax", .id = OO_OP_Softmax, .versions = oo_versions_Softmax, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_SoftmaxCrossEntropyLoss;
 extern const oo_schema oo_versions_SoftmaxCrossEntropyLoss[];
-#define OO_STANDARD_SoftmaxCrossEntropyLoss .domain = "", .name = "SoftmaxCrossEntropyLoss", .id = OO_OP_SoftmaxCrossEntropyLoss, .versions = oo_versions_SoftmaxCrossEntropyLoss, .version_count = 2, .has_function = 1
+#define OO_STANDARD_SoftmaxCrossEntropyLoss .domain = "", .name = "SoftmaxCrossEntropyLoss", .id = OO_OP_SoftmaxCrossEntropyLoss, .versions = oo_versions_SoftmaxCrossEntropyLoss, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Softplus;
 extern const oo_schema oo_versions_Softplus[];
-#define OO_STANDARD_Softplus .domain = "", .name = "Softplus", .id = OO_OP_Softplus, .versions = oo_versions_Softplus, .version_count = 2, .has_function = 1
+#define OO_STANDARD_Softplus .domain = "", .name = "Softplus", .id = OO_OP_Softplus, .versions = oo_versions_Softplus, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Softsign;
 extern const oo_schema oo_versions_Softsign[];
-#define OO_STANDARD_Softsign .domain = "", .name = "Softsign", .id = OO_OP_Softsign, .versions = oo_versions_Softsign, .version_count = 2, .has_function = 1
+#define OO_STANDARD_Softsign .domain = "", .name = "Softsign", .id = OO_OP_Softsign, .versions = oo_versions_Softsign, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_SpaceToDepth;
 extern const oo_schema oo_versions_SpaceToDepth[];
-#define OO_STANDARD_SpaceToDepth .domain = "", .name = "SpaceToDepth", .id = OO_OP_SpaceToDepth, .versions = oo_versions_SpaceToDepth, .version_count = 3, .has_function = 1
+#define OO_STANDARD_SpaceToDepth .domain = "", .name = "SpaceToDepth", .id = OO_OP_SpaceToDepth, .versions = oo_versions_SpaceToDepth, .version_count = 3, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Split;
 extern const oo_schema oo_versions_Split[];
-#define OO_STANDARD_Split .domain = "", .name = "Split", .id = OO_OP_Split, .versions = oo_versions_Split, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Split .domain = "", .name = "Split", .id = OO_OP_Split, .versions = oo_versions_Split, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SplitToSequence;
 extern const oo_schema oo_versions_SplitToSequence[];
-#define OO_STANDARD_SplitToSequence .domain = "", .name = "SplitToSequence", .id = OO_OP_SplitToSequence, .versions = oo_versions_SplitToSequence, .version_count = 2, .has_function = 0
+#define OO_STANDARD_SplitToSequence .domain = "", .name = "SplitToSequence", .id = OO_OP_SplitToSequence, .versions = oo_versions_SplitToSequence, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Sqrt;
 extern const oo_schema oo_versions_Sqrt[];
-#define OO_STANDARD_Sqrt .domain = "", .name = "Sqrt", .id = OO_OP_Sqrt, .versions = oo_versions_Sqrt, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Sqrt .domain = "", .name = "Sqrt", .id = OO_OP_Sqrt, .versions = oo_versions_Sqrt, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Squeeze;
 extern const oo_schema oo_versions_Squeeze[];
-#define OO_STANDARD_Squeeze .domain = "", .name = "Squeeze", .id = OO_OP_Squeeze, .versions = oo_versions_Squeeze, .version_count = 7, .has_function = 0
+#define OO_STANDARD_Squeeze .domain = "", .name = "Squeeze", .id = OO_OP_Squeeze, .versions = oo_versions_Squeeze, .version_count = 7, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_StringConcat;
 extern const oo_schema oo_versions_StringConcat[];
-#define OO_STANDARD_StringConcat .domain = "", .name = "StringConcat", .id = OO_OP_StringConcat, .versions = oo_versions_StringConcat, .version_count = 1, .has_function = 0
+#define OO_STANDARD_StringConcat .domain = "", .name = "StringConcat", .id = OO_OP_StringConcat, .versions = oo_versions_StringConcat, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_StringNormalizer;
 extern const oo_schema oo_versions_StringNormalizer[];
-#define OO_STANDARD_StringNormalizer .domain = "", .name = "StringNormalizer", .id = OO_OP_StringNormalizer, .versions = oo_versions_StringNormalizer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_StringNormalizer .domain = "", .name = "StringNormalizer", .id = OO_OP_StringNormalizer, .versions = oo_versions_StringNormalizer, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_StringSplit;
 extern const oo_schema oo_versions_StringSplit[];
-#define OO_STANDARD_StringSplit .domain = "", .name = "StringSplit", .id = OO_OP_StringSplit, .versions = oo_versions_StringSplit, .version_count = 1, .has_function = 0
+#define OO_STANDARD_StringSplit .domain = "", .name = "StringSplit", .id = OO_OP_StringSplit, .versions = oo_versions_StringSplit, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Sub;
 extern const oo_schema oo_versions_Sub[];
-#define OO_STANDARD_Sub .domain = "", .name = "Sub", .id = OO_OP_Sub, .versions = oo_versions_Sub, .version_count = 5, .has_function = 0
+#define OO_STANDARD_Sub .domain = "", .name = "Sub", .id = OO_OP_Sub, .versions = oo_versions_Sub, .version_count = 5, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Sum;
 extern const oo_schema oo_versions_Sum[];
-#define OO_STANDARD_Sum .domain = "", .name = "Sum", .id = OO_OP_Sum, .versions = oo_versions_Sum, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Sum .domain = "", .name = "Sum", .id = OO_OP_Sum, .versions = oo_versions_Sum, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_SwiGLU;
 extern const oo_schema oo_versions_SwiGLU[];
-#define OO_STANDARD_SwiGLU .domain = "", .name = "SwiGLU", .id = OO_OP_SwiGLU, .versions = oo_versions_SwiGLU, .version_count = 1, .has_function = 1
+#define OO_STANDARD_SwiGLU .domain = "", .name = "SwiGLU", .id = OO_OP_SwiGLU, .versions = oo_versions_SwiGLU, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Swish;
 extern const oo_schema oo_versions_Swish[];
-#define OO_STANDARD_Swish .domain = "", .name = "Swish", .id = OO_OP_Swish, .versions = oo_versions_Swish, .version_count = 1, .has_function = 1
+#define OO_STANDARD_Swish .domain = "", .name = "Swish", .id = OO_OP_Swish, .versions = oo_versions_Swish, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Tan;
 extern const oo_schema oo_versions_Tan[];
-#define OO_STANDARD_Tan .domain = "", .name = "Tan", .id = OO_OP_Tan, .versions = oo_versions_Tan, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Tan .domain = "", .name = "Tan", .id = OO_OP_Tan, .versions = oo_versions_Tan, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Tanh;
 extern const oo_schema oo_versions_Tanh[];
-#define OO_STANDARD_Tanh .domain = "", .name = "Tanh", .id = OO_OP_Tanh, .versions = oo_versions_Tanh, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Tanh .domain = "", .name = "Tanh", .id = OO_OP_Tanh, .versions = oo_versions_Tanh, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_TensorScatter;
 extern const oo_schema oo_versions_TensorScatter[];
-#define OO_STANDARD_TensorScatter .domain = "", .name = "TensorScatter", .id = OO_OP_TensorScatter, .versions = oo_versions_TensorScatter, .version_count = 1, .has_function = 0
+#define OO_STANDARD_TensorScatter .domain = "", .name = "TensorScatter", .id = OO_OP_TensorScatter, .versions = oo_versions_TensorScatter, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_TfIdfVectorizer;
 extern const oo_schema oo_versions_TfIdfVectorizer[];
-#define OO_STANDARD_TfIdfVectorizer .domain = "", .name = "TfIdfVectorizer", .id = OO_OP_TfIdfVectorizer, .versions = oo_versions_TfIdfVectorizer, .version_count = 1, .has_function = 0
+#define OO_STANDARD_TfIdfVectorizer .domain = "", .name = "TfIdfVectorizer", .id = OO_OP_TfIdfVectorizer, .versions = oo_versions_TfIdfVectorizer, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ThresholdedRelu;
 extern const oo_schema oo_versions_ThresholdedRelu[];
-#define OO_STANDARD_ThresholdedRelu .domain = "", .name = "ThresholdedRelu", .id = OO_OP_ThresholdedRelu, .versions = oo_versions_ThresholdedRelu, .version_count = 2, .has_function = 1
+#define OO_STANDARD_ThresholdedRelu .domain = "", .name = "ThresholdedRelu", .id = OO_OP_ThresholdedRelu, .versions = oo_versions_ThresholdedRelu, .version_count = 2, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Tile;
 extern const oo_schema oo_versions_Tile[];
-#define OO_STANDARD_Tile .domain = "", .name = "Tile", .id = OO_OP_Tile, .versions = oo_versions_Tile, .version_count = 3, .has_function = 0
+#define OO_STANDARD_Tile .domain = "", .name = "Tile", .id = OO_OP_Tile, .versions = oo_versions_Tile, .version_count = 3, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_TopK;
 extern const oo_schema oo_versions_TopK[];
-#define OO_STANDARD_TopK .domain = "", .name = "TopK", .id = OO_OP_TopK, .versions = oo_versions_TopK, .version_count = 4, .has_function = 0
+#define OO_STANDARD_TopK .domain = "", .name = "TopK", .id = OO_OP_TopK, .versions = oo_versions_TopK, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Transpose;
 extern const oo_schema oo_versions_Transpose[];
-#define OO_STANDARD_Transpose .domain = "", .name = "Transpose", .id = OO_OP_Transpose, .versions = oo_versions_Transpose, .version_count = 6, .has_function = 0
+#define OO_STANDARD_Transpose .domain = "", .name = "Transpose", .id = OO_OP_Transpose, .versions = oo_versions_Transpose, .version_count = 6, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_TreeEnsemble;
 extern const oo_schema oo_versions_TreeEnsemble[];
-#define OO_STANDARD_TreeEnsemble .domain = "ai.onnx.ml", .name = "TreeEnsemble", .id = OO_OP_TreeEnsemble, .versions = oo_versions_TreeEnsemble, .version_count = 1, .has_function = 0
+#define OO_STANDARD_TreeEnsemble .domain = "ai.onnx.ml", .name = "TreeEnsemble", .id = OO_OP_TreeEnsemble, .versions = oo_versions_TreeEnsemble, .version_count = 1, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_TreeEnsembleClassifier;
 extern const oo_schema oo_versions_TreeEnsembleClassifier[];
-#define OO_STANDARD_TreeEnsembleClassifier .domain = "ai.onnx.ml", .name = "TreeEnsembleClassifier", .id = OO_OP_TreeEnsembleClassifier, .versions = oo_versions_TreeEnsembleClassifier, .version_count = 3, .has_function = 0
+#define OO_STANDARD_TreeEnsembleClassifier .domain = "ai.onnx.ml", .name = "TreeEnsembleClassifier", .id = OO_OP_TreeEnsembleClassifier, .versions = oo_versions_TreeEnsembleClassifier, .version_count = 3, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_TreeEnsembleRegressor;
 extern const oo_schema oo_versions_TreeEnsembleRegressor[];
-#define OO_STANDARD_TreeEnsembleRegressor .domain = "ai.onnx.ml", .name = "TreeEnsembleRegressor", .id = OO_OP_TreeEnsembleRegressor, .versions = oo_versions_TreeEnsembleRegressor, .version_count = 3, .has_function = 0
+#define OO_STANDARD_TreeEnsembleRegressor .domain = "ai.onnx.ml", .name = "TreeEnsembleRegressor", .id = OO_OP_TreeEnsembleRegressor, .versions = oo_versions_TreeEnsembleRegressor, .version_count = 3, .newest_opset = 5, .has_function = 0
 extern const oo_operator oo_operator_Trilu;
 extern const oo_schema oo_versions_Trilu[];
-#define OO_STANDARD_Trilu .domain = "", .name = "Trilu", .id = OO_OP_Trilu, .versions = oo_versions_Trilu, .version_count = 1, .has_function = 0
+#define OO_STANDARD_Trilu .domain = "", .name = "Trilu", .id = OO_OP_Trilu, .versions = oo_versions_Trilu, .version_count = 1, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Unique;
 extern const oo_schema oo_versions_Unique[];
-#define OO_STANDARD_Unique .domain = "", .name = "Unique", .id = OO_OP_Unique, .versions = oo_versions_Unique, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Unique .domain = "", .name = "Unique", .id = OO_OP_Unique, .versions = oo_versions_Unique, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Unpack;
 extern const oo_schema oo_versions_Unpack[];
-#define OO_STANDARD_Unpack .domain = "", .name = "Unpack", .id = OO_OP_Unpack, .versions = oo_versions_Unpack, .version_count = 1, .has_function = 1
+#define OO_STANDARD_Unpack .domain = "", .name = "Unpack", .id = OO_OP_Unpack, .versions = oo_versions_Unpack, .version_count = 1, .newest_opset = 29, .has_function = 1
 extern const oo_operator oo_operator_Unsqueeze;
 extern const oo_schema oo_versions_Unsqueeze[];
-#define OO_STANDARD_Unsqueeze .domain = "", .name = "Unsqueeze", .id = OO_OP_Unsqueeze, .versions = oo_versions_Unsqueeze, .version_count = 7, .has_function = 0
+#define OO_STANDARD_Unsqueeze .domain = "", .name = "Unsqueeze", .id = OO_OP_Unsqueeze, .versions = oo_versions_Unsqueeze, .version_count = 7, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Upsample;
 extern const oo_schema oo_versions_Upsample[];
-#define OO_STANDARD_Upsample .domain = "", .name = "Upsample", .id = OO_OP_Upsample, .versions = oo_versions_Upsample, .version_count = 4, .has_function = 0
+#define OO_STANDARD_Upsample .domain = "", .name = "Upsample", .id = OO_OP_Upsample, .versions = oo_versions_Upsample, .version_count = 4, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Where;
 extern const oo_schema oo_versions_Where[];
-#define OO_STANDARD_Where .domain = "", .name = "Where", .id = OO_OP_Where, .versions = oo_versions_Where, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Where .domain = "", .name = "Where", .id = OO_OP_Where, .versions = oo_versions_Where, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_Xor;
 extern const oo_schema oo_versions_Xor[];
-#define OO_STANDARD_Xor .domain = "", .name = "Xor", .id = OO_OP_Xor, .versions = oo_versions_Xor, .version_count = 2, .has_function = 0
+#define OO_STANDARD_Xor .domain = "", .name = "Xor", .id = OO_OP_Xor, .versions = oo_versions_Xor, .version_count = 2, .newest_opset = 29, .has_function = 0
 extern const oo_operator oo_operator_ZipMap;
 extern const oo_schema oo_versions_ZipMap[];
-#define OO_STANDARD_ZipMap .domain = "ai.onnx.ml", .name = "ZipMap", .id = OO_OP_ZipMap, .versions = oo_versions_ZipMap, .version_count = 1, .has_function = 0
+#define OO_STANDARD_ZipMap .domain = "ai.onnx.ml", .name = "ZipMap", .id = OO_OP_ZipMap, .versions = oo_versions_ZipMap, .version_count = 1, .newest_opset = 5, .has_function = 0
