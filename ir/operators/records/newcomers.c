@@ -1,19 +1,13 @@
 /* Operators of opsets 27 to 29 whose records are still empty. */
 #include "ir/infer/shape_rule.h"
 
-const oo_operator oo_operator_CausalConvWithState = {OO_STANDARD(CausalConvWithState)};
-
 const oo_operator oo_operator_DequantizePacked = {OO_STANDARD(DequantizePacked)};
 
 const oo_operator oo_operator_Expm1 = {OO_STANDARD(Expm1)};
 
-const oo_operator oo_operator_FlexAttention = {OO_STANDARD(FlexAttention)};
-
 const oo_operator oo_operator_GeGLU = {OO_STANDARD(GeGLU)};
 
 const oo_operator oo_operator_GroupedMatMul = {OO_STANDARD(GroupedMatMul)};
-
-const oo_operator oo_operator_LinearAttention = {OO_STANDARD(LinearAttention)};
 
 const oo_operator oo_operator_Log1p = {OO_STANDARD(Log1p)};
 
