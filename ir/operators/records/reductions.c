@@ -77,6 +77,9 @@ static void layer_normalization(oo_site *site)
     if (oo_axis_attr(site, -1, input.count, &axis))
         statistics = reduced(site->ctx, &input, UINT64_MAX << axis, true);
     oo_yield(site, 0, &input);
+    /* Before opset 17 the scale may differ from the input in type, and then decides. */
+    if (oo_dtype_of(oo_input(site->node, 1)))
+        oo_yield_dtype(site, 0, oo_dtype_of(oo_input(site->node, 1)));
     for (int i = 1; i < site->node->output_count; i++) {
         oo_yield_dtype(site, i, oo_get_int(site->node, "stash_type", OO_FLOAT));
         oo_yield(site, i, &statistics);

@@ -3,11 +3,6 @@
 #include "ir/operators/generated/runtime.h"
 
 const oo_operator oo_operators_fused_layers[] = {
-    {OO_UNOFFICIAL(SimplifiedLayerNormalization), .roles = {[1] = OO_OPERAND_WEIGHT},
-     .infer = oo_infer_same_shape},
-    {OO_MICROSOFT(Gelu), .cost = OO_COST_CHEAP, .infer = oo_infer_same_shape},
-    {OO_MICROSOFT(BiasGelu), .roles = {[1] = OO_OPERAND_BIAS}},
-    {OO_MICROSOFT(FastGelu), .roles = {[1] = OO_OPERAND_BIAS}},
     {OO_MICROSOFT(FusedConv), .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS}},
     {OO_MICROSOFT(FusedGemm),
      .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS}},
@@ -16,10 +11,6 @@ const oo_operator oo_operators_fused_layers[] = {
     {OO_MICROSOFT(Pad), .roles = {[0] = OO_OPERAND_MOVED, [2] = OO_OPERAND_SETTING}},
     {OO_MICROSOFT(Range),
      .roles = {[0] = OO_OPERAND_SETTING, [1] = OO_OPERAND_SETTING, [2] = OO_OPERAND_SETTING}},
-    {OO_MICROSOFT(SkipLayerNormalization),
-     .roles = {[2] = OO_OPERAND_WEIGHT, [3] = OO_OPERAND_BIAS, [4] = OO_OPERAND_BIAS}},
-    {OO_MICROSOFT(SkipSimplifiedLayerNormalization),
-     .roles = {[2] = OO_OPERAND_WEIGHT, [3] = OO_OPERAND_BIAS}},
     {OO_NCHWC(Conv), .roles = {[1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS}},
     {0},
 };
