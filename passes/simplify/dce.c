@@ -70,7 +70,8 @@ static void erase_input(oo_node *node, int index)
 /* Only from the end: a gap saves little, and not every runtime's kernel expects one. */
 static void trim_optional_outputs(const sweeper *state, oo_node *node)
 {
-    while (node->output_count > 1 && !is_used(node->outputs[node->output_count - 1])) {
+    int required = node->schema && node->schema->min_outputs > 1 ? node->schema->min_outputs : 1;
+    while (node->output_count > required && !is_used(node->outputs[node->output_count - 1])) {
         erase_output(node, node->output_count - 1);
         count(state, UNUSED_OPTIONAL_OUTPUT, 1);
     }
