@@ -75,6 +75,20 @@ bool oo_term_to_attr(oo_builder *b, oo_op op, const char *name, oo_term term, oo
     }
 }
 
+/* A type that an operator gained after this opset does not change what a rule builds before. */
+enum {
+    OLDEST_OPSET_FOR_LITERALS = 26
+};
+
+static const oo_schema *schema_for_literals(const oo_builder *b, oo_op op)
+{
+    int64_t opset = oo_builder_opset(b);
+    const oo_schema *newest = oo_schema_newest(op);
+    const oo_schema *own =
+        oo_schema_at(op, opset < OLDEST_OPSET_FOR_LITERALS ? OLDEST_OPSET_FOR_LITERALS : opset);
+    return own && own->input_count == newest->input_count ? own : newest;
+}
+
 /* The literal at `index` takes a sibling's element type, else one that its place allows. */
 static oo_value *literal_input(oo_builder *b, const oo_schema *schema, oo_term inputs, int index)
 {
@@ -116,7 +130,7 @@ oo_term oo_emit(oo_builder *b, oo_op_ref op, oo_attrs attrs, oo_term inputs, int
             continue;
         values[i] = inputs.items[i].kind == OO_TERM_VALUE
                         ? inputs.items[i].value
-                        : literal_input(b, oo_schema_newest(op.op), inputs, i);
+                        : literal_input(b, schema_for_literals(b, op.op), inputs, i);
         if (!values[i])
             return oo_decline(oo_format(
                 b->scratch, "input %d of %s is neither a graph value nor a literal of its type", i,

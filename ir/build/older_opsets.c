@@ -26,7 +26,9 @@ static void respell_defaults(oo_node *node)
         const oo_attr_spec *now = &newest->attrs[i];
         const oo_attr_spec *then = oo_schema_attr(node->schema, now->value.name);
         const oo_attr *given = oo_find_attr(node, now->value.name);
-        if (given && is_default(ctx, then ? then : now, given))
+        const oo_attr *former = oo_former_value(node->schema, now->value.name);
+        if (given && (former ? oo_attr_equal(ctx, former, given)
+                             : is_default(ctx, then ? then : now, given)))
             oo_remove_attr(node, now->value.name);
         else if (!given && now->has_default && then && !is_default(ctx, then, &now->value))
             oo_set_attr(node, now->value);
@@ -167,8 +169,10 @@ static bool count_axes_from_start(oo_arena *scratch, oo_node *node)
 static bool values_fit(const oo_node *node)
 {
     const oo_schema *schema = node->schema;
-    const oo_late_value *late = oo_named_operator(node)->history.late_values;
-    for (; late && late->attr; late++)
+    const oo_older_versions *history = &oo_named_operator(node)->history;
+    if (history->needs_later_version && history->needs_later_version(node))
+        return false;
+    for (const oo_late_value *late = history->late_values; late && late->attr; late++)
         if (schema->since < late->since && oo_attr_is(node, late->attr, late->value))
             return false;
     for (int i = 0; i < node->input_count; i++)

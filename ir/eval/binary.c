@@ -42,6 +42,11 @@ static inline double larger(double a, double b)
     return b > a || isnan(b) ? b : a;
 }
 
+/* From this version, Mod floors floats too, and BitShift takes any distance. */
+enum {
+    FIRST_TOTAL_VERSION = 28
+};
+
 #define EACH(result)                                                                               \
     for (int i = 0; i < count; i++)                                                                \
         a[i] = (result);                                                                           \
@@ -79,6 +84,16 @@ static void combine_reals(oo_op op, double *restrict a, const double *restrict b
     default:
         EACH(a[i] + b[i]);
     }
+}
+
+/* From remainders with the dividend's sign to those with the divisor's. */
+static void floor_remainders(double *restrict rest, const double *restrict b, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (rest[i] == 0)
+            rest[i] = copysign(0, b[i]);
+        else if ((rest[i] < 0) != (b[i] < 0))
+            rest[i] += b[i];
 }
 
 static void combine_floats(oo_op op, float *restrict a, const float *restrict b, int count)
@@ -141,7 +156,8 @@ static bool compute_reals(oo_eval *eval, oo_view *views)
     if (dtype == OO_FLOAT &&
         (op == OO_OP_Add || op == OO_OP_Sub || op == OO_OP_Mul || op == OO_OP_Div))
         return compute_floats(eval, views);
-    if (op == OO_OP_Mod && !oo_get_int(eval->node, "fmod", 0))
+    bool floors = op == OO_OP_Mod && !oo_get_int(eval->node, "fmod", 0);
+    if (floors && eval->node->schema->since < FIRST_TOTAL_VERSION)
         return false;
     if (op == OO_OP_Pow && dtype == OO_DOUBLE && !has_plain_exponents(eval))
         return false;
@@ -152,6 +168,8 @@ static bool compute_reals(oo_eval *eval, oo_view *views)
         for (int k = 1; k < eval->input_count; k++) {
             oo_load_reals(eval->inputs[k], views[k].at, oo_walk_step(&walk, k), walk.length, b);
             combine_reals(op, a, b, walk.length);
+            if (floors)
+                floor_remainders(a, b, walk.length);
         }
         for (int i = 0; op == OO_OP_Mean && i < walk.length; i++)
             a[i] /= eval->input_count;
@@ -244,10 +262,14 @@ static bool raise_to_power(oo_dtype dtype, int64_t *base, int64_t exponent)
 
 static bool shift(const oo_node *node, oo_dtype dtype, int64_t *a, int64_t distance)
 {
-    if (distance < 0 || distance >= oo_dtype_bits(dtype))
-        return false;
-    bool left = strcmp(oo_get_string(node, "direction", ""), "LEFT") == 0;
-    *a = (int64_t)(left ? (uint64_t)*a << distance : (uint64_t)*a >> distance);
+    bool left = oo_attr_is(node, "direction", "LEFT");
+    uint64_t bits = (uint64_t)*a;
+    uint64_t fill = !left && oo_dtype_is_signed(dtype) && *a < 0 ? UINT64_MAX : 0;
+    if (distance < 0 || distance >= oo_dtype_bits(dtype)) {
+        *a = (int64_t)fill;
+        return node->schema->since >= FIRST_TOTAL_VERSION;
+    }
+    *a = (int64_t)(left ? bits << distance : ((bits ^ fill) >> distance) ^ fill);
     return true;
 }
 

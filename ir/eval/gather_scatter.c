@@ -160,12 +160,13 @@ typedef enum {
     MULTIPLY,
     MAXIMUM,
     MINIMUM,
+    MEAN,
     NO_REDUCTION_KNOWN
 } reduction;
 
 static reduction reduction_of(const oo_node *node)
 {
-    static const char *const names[] = {"none", "add", "mul", "max", "min"};
+    static const char *const names[] = {"none", "add", "mul", "max", "min", "mean"};
     for (int kind = 0; kind < OO_COUNT(names); kind++)
         if (strcmp(oo_get_string(node, "reduction", "none"), names[kind]) == 0)
             return (reduction)kind;
@@ -198,11 +199,68 @@ static void update_integer(reduction kind, const oo_eval *eval, int64_t at, int6
     oo_store_int(dtype, eval->payloads[0], at, dtype == OO_BOOL ? a != 0 : a);
 }
 
+/* The mean of `count` terms, of which each adds its share so that no sum overflows. */
+typedef struct {
+    int64_t count;
+    double real;
+    uint64_t whole;
+    int64_t remainders;
+} mean;
+
+static void add_share(mean *m, const oo_tensor *terms, int64_t at)
+{
+    if (oo_dtype_is_float(terms->dtype)) {
+        m->real += oo_tensor_double(terms, at) / (double)m->count;
+        return;
+    }
+    int64_t term = oo_tensor_int(terms, at);
+    uint64_t share = oo_dtype_is_signed(terms->dtype) ? (uint64_t)(term / m->count)
+                                                      : (uint64_t)term / (uint64_t)m->count;
+    m->remainders += (int64_t)((uint64_t)term - share * (uint64_t)m->count);
+    m->whole += share + (uint64_t)(m->remainders / m->count);
+    m->remainders %= m->count;
+}
+
+static int64_t target_of(const blocks *found, int64_t update)
+{
+    return found->starts[update / found->width] + update % found->width;
+}
+
+static void average(const oo_eval *eval, const blocks *found)
+{
+    const oo_tensor *data = eval->inputs[0], *updates = eval->inputs[2];
+    mean *means = OO_NEW_ARRAY(eval->scratch, mean, (size_t)updates->count);
+    mean **at_place = OO_NEW_ARRAY(eval->scratch, mean *, (size_t)data->count);
+    for (int64_t i = 0; i < updates->count; i++) {
+        mean **m = &at_place[target_of(found, i)];
+        if (!*m) {
+            means[i] = (mean){.count = 1, .real = -0.0};
+            *m = &means[i];
+        }
+        (*m)->count++;
+    }
+    for (int64_t i = 0; i < updates->count; i++)
+        add_share(at_place[target_of(found, i)], updates, i);
+    for (int64_t at = 0; at < data->count; at++) {
+        mean *m = at_place[at];
+        if (!m)
+            continue;
+        add_share(m, data, at);
+        if (oo_dtype_is_float(data->dtype))
+            oo_store_reals(data->dtype, eval->payloads[0], at, 1, &m->real);
+        else
+            oo_store_int(data->dtype, eval->payloads[0], at,
+                         (int64_t)(m->whole - (m->remainders < 0)));
+    }
+}
+
 bool oo_kernel_scatter(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     reduction kind = reduction_of(eval->node);
     blocks found;
+    if (kind == MEAN && (dtype == OO_BOOL || eval->node->schema->since < 29))
+        return false;
     if (kind == NO_REDUCTION_KNOWN || eval->inputs[0]->count != eval->outputs[0]->count ||
         !locate(eval, &found, eval->inputs[2]) ||
         (kind == REPLACE ? has_repeats(eval, &found) : !oo_is_real(dtype)))
@@ -211,8 +269,12 @@ bool oo_kernel_scatter(oo_eval *eval)
     if (!out)
         return kind == REPLACE;
     oo_copy_elements(dtype, out, 0, eval->inputs[0]->data, 0, eval->inputs[0]->count);
+    if (kind == MEAN) {
+        average(eval, &found);
+        return true;
+    }
     for (int64_t i = 0; i < eval->inputs[2]->count; i++) {
-        int64_t at = found.starts[i / found.width] + i % found.width;
+        int64_t at = target_of(&found, i);
         if (kind == REPLACE)
             oo_copy_elements(dtype, out, at, eval->inputs[2]->data, i, 1);
         else if (!oo_dtype_is_float(dtype))

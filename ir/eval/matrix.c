@@ -90,16 +90,23 @@ bool oo_kernel_mat_mul(oo_eval *eval)
 bool oo_kernel_gemm(oo_eval *eval)
 {
     const oo_tensor *a = eval->inputs[0], *b = eval->inputs[1], *c = oo_eval_input(eval, 2);
-    bool flip_a = oo_get_int(eval->node, "transA", 0), flip_b = oo_get_int(eval->node, "transB", 0);
-    if (a->rank != 2 || b->rank != 2 || a->dims[!flip_a] != b->dims[flip_b] ||
+    if (a->rank < 1 || a->rank != eval->outputs[0]->rank || b->rank != 2 ||
         !oo_dtype_is_float(a->dtype))
         return false;
-    product plan = {
-        .extent = {2, {a->dims[flip_a], b->dims[!flip_b]}},
-        .views = {{.strides = {flip_a ? 1 : a->dims[1], 0}},
-                  {.strides = {0, flip_b ? b->dims[1] : 1}}},
-        .steps = {flip_a ? a->dims[1] : 1, flip_b ? 1 : b->dims[1]},
-        .depth = b->dims[flip_b],
-    };
+    int last = a->rank - 1;
+    int summed = last > 0 && oo_get_int(eval->node, "transA", 0) ? last - 1 : last;
+    bool flip_b = oo_get_int(eval->node, "transB", 0);
+    product plan = {.extent = oo_extent_of(a), .depth = b->dims[flip_b]};
+    if (a->dims[summed] != plan.depth)
+        return false;
+    plan.views[0] = oo_dense_view(&plan.extent);
+    plan.steps[0] = plan.views[0].strides[summed];
+    plan.steps[1] = flip_b ? 1 : b->dims[1];
+    /* The rows take the place of the axis that is summed over, and the columns come last. */
+    plan.extent.dims[summed] = a->dims[last];
+    plan.views[0].strides[summed] = 1;
+    plan.extent.dims[last] = b->dims[!flip_b];
+    plan.views[0].strides[last] = 0;
+    plan.views[1].strides[last] = flip_b ? b->dims[1] : 1;
     return (!c || oo_broadcast_view(c, &plan.extent, &plan.views[2])) && multiply(eval, &plan);
 }

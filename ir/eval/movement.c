@@ -88,15 +88,19 @@ bool oo_kernel_move_blocks(oo_eval *eval)
     int64_t block = oo_get_int(eval->node, "blocksize", 0);
     if (eval->inputs[0]->rank != 4 || block < 1 || block > INT16_MAX)
         return false;
+    bool depth_first = oo_attr_is(eval->node, "mode", "DCR");
+    if (!depth_first && !oo_attr_is(eval->node, "mode", "CRD"))
+        return false;
     if (eval->node->op == OO_OP_SpaceToDepth) {
         oo_extent from = {6, {dims[0], dims[1], dims[2] / block, block, dims[3] / block, block}};
         return dims[2] % block == 0 && dims[3] % block == 0 &&
-               permute(eval, from, OO_INTS(0, 3, 5, 1, 2, 4));
+               permute(eval, from,
+                       depth_first ? OO_INTS(0, 3, 5, 1, 2, 4) : OO_INTS(0, 1, 3, 5, 2, 4));
     }
     int64_t channels = dims[1] / (block * block);
     if (channels * block * block != dims[1])
         return false;
-    if (strcmp(oo_get_string(eval->node, "mode", "DCR"), "DCR") == 0)
+    if (depth_first)
         return permute(eval, (oo_extent){6, {dims[0], block, block, channels, dims[2], dims[3]}},
                        OO_INTS(0, 3, 4, 1, 5, 2));
     return permute(eval, (oo_extent){6, {dims[0], channels, block, block, dims[2], dims[3]}},

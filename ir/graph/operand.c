@@ -5,9 +5,21 @@
 
 #include <string.h>
 
+const oo_attr *oo_former_value(const oo_schema *schema, const char *name)
+{
+    const oo_attr *former =
+        schema ? oo_standard_operators[schema->op]->history.former_values : NULL;
+    for (; former && former->name; former++)
+        if (strcmp(former->name, name) == 0 && !oo_schema_attr(schema, name))
+            return former;
+    return NULL;
+}
+
 const oo_attr *oo_get_attr(const oo_node *node, const char *name)
 {
     const oo_attr *attr = oo_find_attr(node, name);
+    if (!attr)
+        attr = oo_former_value(node->schema, name);
     if (attr)
         return attr;
     const oo_attr_spec *spec =
@@ -111,6 +123,11 @@ bool oo_has_old_meaning(const oo_node *node)
     const oo_older_versions *history =
         node->schema ? &oo_standard_operators[node->schema->op]->history : NULL;
     return history && history->has_old_meaning && history->has_old_meaning(node);
+}
+
+int oo_summed_axis(const oo_node *product)
+{
+    return oo_get_int(product, "transA", 0) && oo_rank(oo_input(product, 0)) != 1 ? -2 : -1;
 }
 
 bool oo_reduced_axes(const oo_node *node, oo_ints *axes)

@@ -6,7 +6,11 @@
 
 #include "ir/graph/value_queries.h"
 
-/* The node's attribute, else its version's default, else the newest version's; or NULL. */
+/* What that version, which may be NULL, has in place of an attribute that came later with another
+ * default; or NULL. */
+const oo_attr *oo_former_value(const oo_schema *schema, const char *name);
+/* The node's attribute, else its version's default or former value, else the newest version's
+ * default; or NULL. */
 const oo_attr *oo_get_attr(const oo_node *node, const char *name);
 int64_t oo_get_int(const oo_node *node, const char *name, int64_t otherwise);
 float oo_get_float(const oo_node *node, const char *name, float otherwise);
@@ -27,6 +31,9 @@ bool oo_operand_number(const oo_node *node, int index, double *value);
 /* The node computes something other than the newest version would with the same operands, as
  * Softmax did before opset 13. Text rules never match it. */
 bool oo_has_old_meaning(const oo_node *node);
+
+/* The axis of its first operand that a MatMul or Gemm sums over: -1 or -2. */
+int oo_summed_axis(const oo_node *product);
 
 /* A reduction's axes, ascending and not negative, after its defaults. False if not known. */
 bool oo_reduced_axes(const oo_node *node, oo_ints *axes);

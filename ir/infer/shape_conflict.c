@@ -1,5 +1,6 @@
 #include "ir/infer/shape_conflict.h"
 
+#include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
@@ -45,8 +46,9 @@ static bool matmul_conflicts(const oo_node *node, const oo_value *a, const oo_va
 
 static bool gemm_conflicts(const oo_node *node, const oo_value *a, const oo_value *b)
 {
-    return rank_differs(a, 2) || rank_differs(b, 2) ||
-           differ(oo_static_dim(a, !integer_attr_is_set(node, "transA")),
+    return (node->schema->since < 29 ? rank_differs(a, 2) : oo_rank(a) == 0) ||
+           rank_differs(b, 2) ||
+           differ(oo_static_dim(a, oo_summed_axis(node)),
                   oo_static_dim(b, integer_attr_is_set(node, "transB")));
 }
 

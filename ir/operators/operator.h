@@ -137,11 +137,15 @@ typedef struct {
 typedef struct {
     const oo_moved_operand *moved_operands;
     const oo_late_value *late_values;
+    /* What the versions that lack an attribute take it to be, where that is not its default. */
+    const oo_attr *former_values;
     int broadcasts_since;
     /* Runtimes give it the meaning of its first version in the opsets before that one too. */
     bool is_accepted_early;
     /* The node computes something other than the newest version would with the same operands. */
     bool (*has_old_meaning)(const struct oo_node *node);
+    /* The node fits its version's schema, but only a later version gives it a meaning. */
+    bool (*needs_later_version)(const struct oo_node *node);
 } oo_older_versions;
 #define OO_MOVED_OPERANDS(...)                                                                     \
     .history.moved_operands = (const oo_moved_operand[])                                           \

@@ -2,6 +2,12 @@
 #include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
+static bool floors_floats_too_early(const oo_node *node)
+{
+    return node->schema->since < 28 && !oo_get_int(node, "fmod", 0) &&
+           oo_dtype_is_float(oo_dtype_of(oo_input(node, 0)));
+}
+
 const oo_operator oo_operator_Add = {
     OO_STANDARD(Add),
     .traits = OO_ELEMENTWISE | OO_COMMUTATIVE | OO_ROUNDS_ONCE | OO_BLENDS_PROBABILITIES |
@@ -118,6 +124,7 @@ const oo_operator oo_operator_Mod = {
     .traits = OO_ELEMENTWISE,
     .infer = oo_infer_broadcast,
     .kernel = oo_kernel_broadcast,
+    .history.needs_later_version = floors_floats_too_early,
 };
 
 const oo_operator oo_operator_Mul = {

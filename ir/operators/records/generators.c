@@ -57,6 +57,13 @@ static void size_of(oo_site *site)
     oo_yield_contents(site, 0, OO_DIMS(oo_dims_product(site->ctx, &shape, 0, shape.count)));
 }
 
+/* 16-bit types are counted in `stash_type`. */
+static int64_t counting_dtype(const oo_site *site)
+{
+    oo_dtype dtype = site->results[0].dtype;
+    return oo_dtype_bits(dtype) == 16 ? oo_get_int(site->node, "stash_type", OO_FLOAT) : dtype;
+}
+
 /* Implementations divide in float or in double, so only a length that both give is certain. */
 static const oo_dim *real_range_length(const oo_site *site)
 {
@@ -65,10 +72,10 @@ static const oo_dim *real_range_length(const oo_site *site)
         !oo_operand_number(site->node, 2, &delta) || delta == 0)
         return NULL;
     double length = ceil((limit - start) / delta);
-    if (!(fabs(length) < 0x1p52))
+    int64_t dtype = counting_dtype(site);
+    if (!(fabs(length) < 0x1p52) || (dtype != OO_FLOAT && dtype != OO_DOUBLE))
         return NULL;
-    if (site->results[0].dtype == OO_FLOAT &&
-        ceilf(((float)limit - (float)start) / (float)delta) != length)
+    if (dtype == OO_FLOAT && ceilf(((float)limit - (float)start) / (float)delta) != length)
         return NULL;
     return oo_dim_constant(site->ctx, length > 0 ? (int64_t)length : 0);
 }

@@ -306,7 +306,8 @@ const oo_operator oo_operator_ScatterElements = {
     .traits = OO_SCATTERS | OO_GRADIENT_SELECTS,
     .infer = oo_infer_same_shape,
     .kernel = oo_kernel_scatter,
-    OO_LATE_VALUES({"reduction", "max", .since = 18}, {"reduction", "min", .since = 18}),
+    OO_LATE_VALUES({"reduction", "max", .since = 18}, {"reduction", "min", .since = 18},
+                   {"reduction", "mean", .since = 29}),
 };
 
 const oo_operator oo_operator_ScatterND = {
@@ -314,7 +315,8 @@ const oo_operator oo_operator_ScatterND = {
     .traits = OO_SCATTERS | OO_GRADIENT_SELECTS,
     .infer = oo_infer_same_shape,
     .kernel = oo_kernel_scatter,
-    OO_LATE_VALUES({"reduction", "max", .since = 18}, {"reduction", "min", .since = 18}),
+    OO_LATE_VALUES({"reduction", "max", .since = 18}, {"reduction", "min", .since = 18},
+                   {"reduction", "mean", .since = 29}),
 };
 
 const oo_operator oo_operator_Slice = {

@@ -21,11 +21,29 @@ static void matmul(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
+static bool takes_only_matrices(const oo_node *gemm)
+{
+    return gemm->schema->since < 29;
+}
+
+static bool has_other_rank_too_early(const oo_node *gemm)
+{
+    int rank = oo_rank(oo_input(gemm, 0));
+    return takes_only_matrices(gemm) && rank != OO_UNRANKED && rank != 2;
+}
+
 static void gemm(oo_site *site)
 {
-    const oo_dim *rows = oo_input_dim(site, 0, oo_get_int(site->node, "transA", 0) ? 1 : 0);
-    const oo_dim *columns = oo_input_dim(site, 1, oo_get_int(site->node, "transB", 0) ? 0 : 1);
-    oo_yield(site, 0, OO_DIMS(rows, columns));
+    oo_dims shape = oo_input_shape(site, 0);
+    if (takes_only_matrices(site->node))
+        shape = *OO_DIMS(oo_input_dim(site, 0, 0), oo_input_dim(site, 0, 1));
+    if (shape.count < 1)
+        return;
+    int last = shape.count - 1;
+    if (last > 0 && oo_get_int(site->node, "transA", 0))
+        shape.at[last - 1] = shape.at[last];
+    shape.at[last] = oo_input_dim(site, 1, oo_get_int(site->node, "transB", 0) ? 0 : 1);
+    oo_yield(site, 0, &shape);
 }
 
 static void determinant(oo_site *site)
@@ -182,6 +200,7 @@ const oo_operator oo_operator_Gemm = {
     .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
     .infer = gemm,
     .kernel = oo_kernel_gemm,
+    .history.needs_later_version = has_other_rank_too_early,
 };
 
 const oo_operator oo_operator_LSTM = {

@@ -238,7 +238,7 @@ const oo_operator oo_operator_Concat = {
 };
 
 const oo_operator oo_operator_DepthToSpace = {
-    OO_STANDARD(DepthToSpace),         .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS,
+    OO_STANDARD(DepthToSpace),         .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS | OO_CORE,
     .roles = {[0] = OO_OPERAND_MOVED}, .infer = move_blocks,
     .kernel = oo_kernel_move_blocks,
 };
@@ -269,7 +269,7 @@ const oo_operator oo_operator_ReverseSequence = {
 };
 
 const oo_operator oo_operator_SpaceToDepth = {
-    OO_STANDARD(SpaceToDepth),         .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS,
+    OO_STANDARD(SpaceToDepth),         .traits = OO_COPIES | OO_KEEPS_ALL_ELEMENTS | OO_CORE,
     .roles = {[0] = OO_OPERAND_MOVED}, .infer = move_blocks,
     .kernel = oo_kernel_move_blocks,
 };

@@ -70,7 +70,14 @@ const oo_operator oo_operator_DFT = {
     OO_MOVED_OPERANDS({2, "axis", .since = 20}),
 };
 
-const oo_operator oo_operator_HammingWindow = {OO_STANDARD(HammingWindow), .infer = window};
+const oo_operator oo_operator_HammingWindow = {
+    OO_STANDARD(HammingWindow),
+    .infer = window,
+    .history.former_values =
+        (const oo_attr[]){{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 25.0F / 46},
+                          {.name = "beta", .kind = OO_ATTR_FLOAT, .f = 21.0F / 46},
+                          {0}},
+};
 
 const oo_operator oo_operator_HannWindow = {OO_STANDARD(HannWindow), .infer = window};
 

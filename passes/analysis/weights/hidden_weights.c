@@ -179,7 +179,7 @@ static void find_dropped_bias(search *s, oo_node *node)
         return;
     const oo_module_tensor *origin = oo_bias_argument(&s->survey->module, node);
     const oo_value *result = oo_result(node, 0);
-    int64_t size = oo_static_dim(result, 1);
+    int64_t size = oo_static_dim(result, node->op == OO_OP_Gemm ? -1 : 1);
     if (!origin || !origin->is_parameter || size < 0 || oo_map_get_pointer(&s->present, origin) ||
         oo_map_get_pointer(&s->by_origin, origin) || !oo_dtype_of(result))
         return;

@@ -108,8 +108,16 @@ static bool differentiate_shift(oo_backward *step)
     if (step->wanted[1])
         return false;
     double base = oo_attr_is(step->node, "direction", "LEFT") ? 2 : 0.5;
-    oo_value *factor = OO_EMIT(b, Pow, oo_build_scalar(b, OO_FLOAT, base),
-                               oo_build_cast(b, step->operands[1], OO_FLOAT));
+    oo_value *places = oo_build_cast(b, step->operands[1], OO_FLOAT);
+    oo_value *factor = OO_EMIT(b, Pow, oo_build_scalar(b, OO_FLOAT, base), places);
+    if (step->node->schema->since >= 28) { /* any other distance leaves nothing of the level */
+        oo_value *zero = oo_build_scalar(b, OO_FLOAT, 0);
+        oo_value *width =
+            oo_build_scalar(b, OO_FLOAT, oo_dtype_bits(oo_dtype_of(step->operands[0])));
+        oo_value *is_within = OO_EMIT(b, And, OO_EMIT(b, GreaterOrEqual, places, zero),
+                                      OO_EMIT(b, Less, places, width));
+        factor = OO_EMIT(b, Where, is_within, factor, zero);
+    }
     step->outgoing[0] =
         oo_build_unbroadcast(b, OO_EMIT(b, Mul, step->incoming[0], factor), step->operands[0]);
     return true;

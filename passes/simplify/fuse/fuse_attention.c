@@ -111,13 +111,14 @@ static bool mask_fits(const oo_ctx *ctx, const attention *found, const oo_value 
            (oo_rank(mask) >= 0 && (oo_rank(mask) < 3 || oo_static_dim(mask, -3) == 1));
 }
 
-/* Range(0, n, 1) */
+/* Range(0, n, 1). In a 16-bit float, neighbouring positions soon round to one number. */
 static bool counts_up(const oo_value *value)
 {
     const oo_node *range = oo_produced_by(value, OO_OP_Range);
     double first = 0;
     double step = 0;
-    return range && oo_operand_number(range, 0, &first) && first == 0 &&
+    return range && oo_dtype_of(value) != OO_FLOAT16 && oo_dtype_of(value) != OO_BFLOAT16 &&
+           oo_operand_number(range, 0, &first) && first == 0 &&
            oo_operand_number(range, 2, &step) && step == 1;
 }
 

@@ -53,7 +53,7 @@ static oo_count count_product(oo_freer *f, const oo_node *node)
 {
     oo_count count = {.total = 1};
     if (node->op != OO_OP_Einsum) {
-        add_axis(f, &count, oo_input(node, 0), oo_get_int(node, "transA", 0) ? -2 : -1);
+        add_axis(f, &count, oo_input(node, 0), oo_summed_axis(node));
         return count;
     }
     const oo_value *result = oo_result(node, 0);

@@ -218,10 +218,12 @@ static void require_equal_inner_sizes(oo_freer *f, oo_node *node, int left_back,
 
 static void free_gemm(oo_freer *f, oo_node *node)
 {
-    int rows = oo_get_int(node, "transA", 0) ? -1 : -2;
+    oo_value *a = oo_input(node, 0);
+    int summed = oo_summed_axis(node);
     int columns = oo_get_int(node, "transB", 0) ? -2 : -1;
-    require_equal_inner_sizes(f, node, -3 - rows, -3 - columns);
-    fit_broadcast(f, node, 2, -2, (axis_of){oo_input(node, 0), rows});
+    require_equal_inner_sizes(f, node, summed, -3 - columns);
+    for (int back = -2; back >= -oo_rank(a); back--)
+        fit_broadcast(f, node, 2, back, (axis_of){a, back == summed ? -1 : back});
     fit_broadcast(f, node, 2, -1, (axis_of){oo_input(node, 1), columns});
 }
 
