@@ -204,6 +204,9 @@ static const char *describe_failure(oo_builder *b, const oo_node *node, oo_op op
 oo_node *oo_build_node(oo_builder *b, oo_op op, oo_attrs attrs, oo_value *const *inputs,
                        int input_count, int output_count)
 {
+    if (op == OO_OP_Identity && input_count == 1 && inputs[0] && oo_is_copied_by_cast(inputs[0]))
+        return oo_build_node(b, OO_OP_Cast, OO_ATTRS(oo_attr_int("to", oo_dtype_of(inputs[0]))),
+                             inputs, input_count, output_count);
     node_request request = {attrs, inputs, input_count, output_count};
     oo_node *node = spell_in_oldest_version(b, op, request);
     if (!node) { /* a stand-in lets the caller carry on until it checks */
@@ -340,7 +343,9 @@ static bool is_reusable(const oo_value *value)
 
 oo_value *oo_build_constant(oo_builder *b, const oo_tensor *tensor)
 {
-    bool is_array = oo_dtype_is_float(tensor->dtype) && tensor->rank > 0;
+    /* A Constant node cannot hold float6, which is never a parameter either. */
+    bool is_array = oo_dtype_is_float(tensor->dtype) && tensor->rank > 0 &&
+                    !oo_dtype_straddles_bytes(tensor->dtype);
     if (!tensor->data || tensor->dtype == OO_STRING || tensor->size > LARGEST_SHARED_CONSTANT ||
         (is_array && b->lift_floats))
         return new_constant(b, tensor, is_array);

@@ -15,9 +15,17 @@ bool oo_replaces_freely(const oo_value *old, const oo_value *fresh)
     return fresh->producer || (!fresh->name && !fresh->input && !fresh->graph->owner);
 }
 
+bool oo_is_copied_by_cast(const oo_value *value)
+{
+    return value->type && oo_dtype_straddles_bytes(value->type->dtype);
+}
+
 static oo_value *copy_at_end(oo_graph *graph, oo_value *value)
 {
-    oo_node *identity = oo_node_new(graph, NULL, "Identity", 1, 1);
+    bool casts = oo_is_copied_by_cast(value);
+    oo_node *identity = oo_node_new(graph, NULL, casts ? "Cast" : "Identity", 1, 1);
+    if (casts)
+        oo_set_attr(identity, oo_attr_int("to", value->type->dtype));
     oo_set_input(identity, 0, value);
     oo_value *copy = oo_ensure_output(identity, 0);
     copy->type = value->type;

@@ -9,6 +9,8 @@
 void oo_replace_value(oo_value *old, oo_value *fresh);
 /* Replacing needs no Identity. Ask before removing a no-op, or the rewrite never ends. */
 bool oo_replaces_freely(const oo_value *old, const oo_value *fresh);
+/* Identity does not take the float6 types, so such a value is copied by a Cast to its own type. */
+bool oo_is_copied_by_cast(const oo_value *value);
 /* Replaces the outputs (NULL for those without uses), removes the node and prunes its inputs. */
 void oo_replace_node(oo_node *node, oo_value *const *results, int count);
 

@@ -82,13 +82,15 @@ static bool is_mergeable(const merger *state, const oo_node *node)
     return state->merges_nodes && !node->has_subgraphs && oo_node_is_pure(node);
 }
 
-/* An output that must keep its name becomes an Identity, which every opset has for tensors. */
+/* An output that must keep its name becomes an Identity, which every opset has for most
+ * tensors. */
 static bool gains_from_merging(const oo_node *node, const oo_node *first)
 {
     for (int i = 0; i < node->output_count; i++) {
         const oo_value *output = node->outputs[i];
         if (output && !oo_replaces_freely(output, first->outputs[i]) &&
-            (node->op == OO_OP_Identity || node->output_count > 1 || !oo_dtype_of(output)))
+            (node->op == OO_OP_Identity || node->output_count > 1 || !oo_dtype_of(output) ||
+             oo_is_copied_by_cast(output)))
             return false;
     }
     return true;

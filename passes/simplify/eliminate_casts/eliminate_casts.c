@@ -58,6 +58,8 @@ static const char *cast_like_to_cast(oo_node *like)
 
 static const char *drop_cast(oo_node *cast, oo_value *source, oo_cast_rule rule)
 {
+    if (oo_is_copied_by_cast(source) && !oo_replaces_freely(cast->outputs[0], source))
+        return NULL;
     oo_replace_node(cast, &source, 1);
     return oo_cast_rule_names[rule];
 }
