@@ -189,6 +189,15 @@ static void narrow(oo_ctx *ctx, oo_tensor *tensor, const Onnx__TensorProto *prot
     tensor->data = payload;
 }
 
+static void pack_elements(oo_ctx *ctx, oo_tensor *tensor, const Onnx__TensorProto *proto)
+{
+    require_amount(ctx, proto, proto->n_int32_data, (size_t)tensor->count, "values");
+    void *payload = oo_alloc_array(ctx->arena, tensor->size, 1);
+    for (int64_t i = 0; i < tensor->count; i++)
+        oo_store_bits(tensor->dtype, payload, i, (uint32_t)proto->int32_data[i]);
+    tensor->data = payload;
+}
+
 static void take_typed(oo_ctx *ctx, oo_tensor *tensor, const Onnx__TensorProto *proto)
 {
     size_t width = oo_typed_width(tensor->dtype);
@@ -216,7 +225,10 @@ static void take_typed(oo_ctx *ctx, oo_tensor *tensor, const Onnx__TensorProto *
                 refuse(ctx, proto, "has no data, and no known element type");
             tensor->size = proto->n_int32_data * width;
         }
-        narrow(ctx, tensor, proto, proto->n_int32_data, proto->int32_data, 4, width);
+        if (oo_dtype_straddles_bytes(tensor->dtype))
+            pack_elements(ctx, tensor, proto);
+        else
+            narrow(ctx, tensor, proto, proto->n_int32_data, proto->int32_data, 4, width);
     }
 }
 

@@ -179,7 +179,10 @@ static void encode_integers(oo_emitter *out, int number, const oo_tensor *tensor
                                oo_dtype_is_signed(tensor->dtype));
     uint64_t sign = is_signed ? UINT64_C(1) << (8 * width - 1) : 0;
     oo_open_message list = oo_emit_begin(out, number);
-    for (size_t at = 0; at + width <= tensor->size; at += width) {
+    bool straddles = oo_dtype_straddles_bytes(tensor->dtype);
+    for (int64_t i = 0; straddles && i < tensor->count; i++)
+        oo_emit_varint(out, oo_load_bits(tensor->dtype, payload, i));
+    for (size_t at = 0; !straddles && at + width <= tensor->size; at += width) {
         uint64_t entry = 0;
         memcpy(&entry, payload + at, width);
         oo_emit_varint(out, (entry ^ sign) - sign);

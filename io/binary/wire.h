@@ -66,8 +66,8 @@ static inline int oo_typed_field(oo_dtype dtype)
     }
 }
 
-/* The bytes of payload in one entry of an integer field. Narrow types come packed in bytes; of
- * unknown types, whole entries are kept. */
+/* The bytes of payload in one entry of an integer field. Narrow types come packed in bytes, unless
+ * they straddle them; of unknown types, whole entries are kept. */
 static inline size_t oo_typed_width(oo_dtype dtype)
 {
     int bits = oo_dtype_bits(dtype);

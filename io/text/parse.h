@@ -47,6 +47,8 @@ const oo_notes *oo_finish_notes(oo_parser *p, const oo_notes_draft *draft);
 const oo_notes *oo_take_notes(oo_parser *p);
 
 bool oo_at_type(const oo_parser *p);
+/* At a type that a name follows. */
+bool oo_at_declared_type(const oo_parser *p);
 const oo_type *oo_take_type(oo_parser *p);
 
 /* The elements or the external data of a tensor, whose type began at `start`. */

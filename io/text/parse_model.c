@@ -22,7 +22,7 @@ static entry take_entry(oo_text_body *b, bool may_have_value)
 {
     oo_parser *p = b->p;
     oo_token start = p->lexer.token;
-    entry item = {.info.type = oo_at_type(p) ? oo_take_type(p) : NULL};
+    entry item = {.info.type = oo_at_declared_type(p) ? oo_take_type(p) : NULL};
     oo_token name = p->lexer.token;
     item.name = oo_take_name(p, p->ctx->arena, item.info.type ? "a name" : "a type or a name");
     oo_scope_at(b->scope, name.line, name.column);

@@ -49,7 +49,10 @@ static uint64_t take_small_float(oo_parser *p, oo_dtype dtype)
     double value;
     memcpy(&value, &wide, sizeof value);
     uint64_t bits = oo_float_encode(dtype, value, false);
-    if (isfinite(value) && !isfinite(oo_float_decode(dtype, bits)))
+    bool is_clamped =
+        oo_dtype_bits(dtype) < 8 &&
+        !(fabs(value) <= oo_float_decode(dtype, oo_float_encode(dtype, INFINITY, true)));
+    if (is_clamped || (isfinite(value) && !isfinite(oo_float_decode(dtype, bits))))
         oo_lexer_fail(&p->lexer, token, "this number is out of range for %s", oo_dtype_name(dtype));
     return bits;
 }
@@ -58,7 +61,7 @@ static uint64_t take_item(oo_parser *p, oo_dtype dtype, oo_dtype item)
 {
     if (item == OO_FLOAT || item == OO_DOUBLE)
         return oo_take_real(p, item);
-    if (oo_dtype_is_float(dtype) && oo_dtype_bits(dtype) >= 8 && oo_at_real(p))
+    if (oo_dtype_is_float(dtype) && oo_dtype_bits(dtype) == oo_dtype_bits(item) && oo_at_real(p))
         return take_small_float(p, dtype);
     if (item == OO_BOOL) /* a file may hold any byte there */
         return take_integer(p, p->lexer.token.annotated ? 8 : 1, false, dtype);
@@ -73,7 +76,7 @@ static _Noreturn void fail_count(oo_parser *p, const oo_tensor *tensor, const ch
 {
     int bits = oo_dtype_bits(tensor->dtype);
     const char *hint = NULL;
-    if (bits > 0 && bits < 8)
+    if (bits < oo_dtype_bits(oo_text_item_type(tensor->dtype)))
         hint = oo_format(p->scratch, "each number is a byte of %d elements, lowest bits first",
                          8 / bits);
     oo_raise(p->ctx, (oo_diagnostic){.status = OO_ERROR_MODEL,
@@ -123,11 +126,10 @@ static void take_unknown_bytes(oo_parser *p, oo_tensor *tensor)
 static void take_items(oo_parser *p, oo_tensor *tensor, const char *name, oo_token start)
 {
     oo_dtype item = oo_text_item_type(tensor->dtype);
-    size_t item_size = item == OO_STRING ? sizeof(oo_bytes) : (size_t)oo_dtype_bits(item) / 8;
-    size_t expected = item == OO_STRING ? (size_t)tensor->count : tensor->size / item_size;
+    size_t expected = (size_t)oo_text_item_count(tensor);
     /* A shape alone must not make us allocate more than the text could fill. */
     size_t room = expected <= (size_t)(p->lexer.end - p->lexer.token.text) ? expected : 0;
-    void *payload = oo_alloc_array(p->ctx->arena, room, item_size);
+    void *payload = oo_alloc_array(p->ctx->arena, oo_payload_size(item, (int64_t)room), 1);
     size_t found = 0;
     for (; oo_lexer_more(&p->lexer, (int64_t)found, '}'); found++) {
         if (item == OO_STRING) {

@@ -97,7 +97,7 @@ static oo_dtype take_dtype(oo_parser *p)
         return (oo_dtype)number;
     }
     oo_dtype dtype = oo_dtype_named(oo_spelling(p, token));
-    if (dtype == OO_UNDEFINED)
+    if (dtype == OO_UNDEFINED && !oo_token_is(token, "undefined"))
         oo_lexer_expected(&p->lexer, "an element type such as float or int64");
     oo_lexer_take(&p->lexer);
     return dtype;
@@ -109,7 +109,8 @@ static oo_type_kind take_kind(oo_parser *p)
     static const char *const words[] = {[OO_TYPE_SEQUENCE] = "seq",
                                         [OO_TYPE_OPTIONAL] = "optional",
                                         [OO_TYPE_MAP] = "map",
-                                        [OO_TYPE_SPARSE] = "sparse_tensor"};
+                                        [OO_TYPE_SPARSE] = "sparse_tensor",
+                                        [OO_TYPE_OPAQUE] = "opaque"};
     for (int kind = OO_TYPE_SEQUENCE; kind < OO_COUNT(words); kind++) {
         if (oo_token_is(p->lexer.token, words[kind])) {
             oo_lexer_take(&p->lexer);
@@ -117,14 +118,34 @@ static oo_type_kind take_kind(oo_parser *p)
             return (oo_type_kind)kind;
         }
     }
-    if (oo_lexer_accept_note(&p->lexer, "opaque"))
-        return OO_TYPE_OPAQUE;
     return oo_lexer_accept_note(&p->lexer, "unset") ? OO_TYPE_UNSET : OO_TYPE_TENSOR;
 }
 
+static const char *take_dotted_name(oo_parser *p)
+{
+    oo_buffer name = {.arena = p->ctx->arena};
+    oo_append_text(&name, oo_take_name(p, p->scratch, "a name"));
+    while (oo_lexer_accept(&p->lexer, '.'))
+        oo_appendf(&name, ".%s", oo_take_name(p, p->scratch, "a name"));
+    return oo_buffer_text(&name);
+}
+
+/* Nothing, `name`, `domain,` or `domain,name`. */
+static void take_opaque_names(oo_parser *p, oo_type_notes *notes)
+{
+    if (oo_token_is(p->lexer.token, ")"))
+        return;
+    notes->opaque_name = take_dotted_name(p);
+    if (!oo_lexer_accept(&p->lexer, ','))
+        return;
+    notes->opaque_domain = notes->opaque_name;
+    notes->opaque_name = oo_token_is(p->lexer.token, ")") ? NULL : take_dotted_name(p);
+}
+
+/* Earlier releases wrote the names of an opaque type as notes. */
 static const oo_type_notes *take_type_notes(oo_parser *p, oo_type_notes notes)
 {
-    bool any = notes.dim_denotations != NULL;
+    bool any = notes.dim_denotations || notes.opaque_domain || notes.opaque_name;
     while (oo_take_text_note(p, "opaque_domain", &notes.opaque_domain) ||
            oo_take_text_note(p, "opaque_name", &notes.opaque_name) ||
            oo_take_text_note(p, "denotes", &notes.denotation) ||
@@ -148,7 +169,10 @@ static const oo_type *take_type(oo_parser *p, int depth)
         take_shape(p, type, &notes);
     if (kind == OO_TYPE_MAP)
         oo_lexer_expect(&p->lexer, ',');
-    if (kind == OO_TYPE_MAP || kind == OO_TYPE_SEQUENCE || kind == OO_TYPE_OPTIONAL)
+    if (kind == OO_TYPE_OPAQUE)
+        take_opaque_names(p, &notes);
+    if ((kind == OO_TYPE_MAP || kind == OO_TYPE_SEQUENCE || kind == OO_TYPE_OPTIONAL) &&
+        !oo_token_is(p->lexer.token, ")"))
         type->element = take_type(p, depth + 1);
     if (kind != OO_TYPE_TENSOR)
         oo_lexer_expect(&p->lexer, ')');
@@ -161,6 +185,23 @@ const oo_type *oo_take_type(oo_parser *p)
     return take_type(p, 0);
 }
 
+/* Whether the word of a type is a mere name here. Functions may have such inputs and outputs, and
+ * text from before a word was reserved has it without quotes. */
+static bool is_bare_name(const oo_parser *p)
+{
+    oo_lexer ahead = p->lexer;
+    oo_lexer_take(&ahead);
+    if (oo_lexer_accept_note(&ahead, "doc") || oo_lexer_accept_note(&ahead, "meta") ||
+        oo_lexer_accept_note(&ahead, "wire"))
+        return true;
+    return ahead.token.kind != OO_TOKEN_END && strchr(",)>=", *ahead.token.text);
+}
+
+bool oo_at_declared_type(const oo_parser *p)
+{
+    return oo_at_type(p) && !is_bare_name(p);
+}
+
 bool oo_at_type(const oo_parser *p)
 {
     oo_token token = p->lexer.token;
@@ -168,6 +209,9 @@ bool oo_at_type(const oo_parser *p)
     if (token.kind != OO_TOKEN_WORD || token.size >= sizeof word)
         return false;
     memcpy(word, token.text, token.size);
+    /* Before a parenthesis, an element type's word is the name of a graph. */
+    if (oo_dtype_named(word) || oo_token_is(token, "undefined"))
+        return !oo_token_is(oo_lexer_peek(&p->lexer), "(");
     return oo_text_is_type_word(word) || (token.annotated && oo_text_is_annotation_word(word) &&
                                           oo_token_is(oo_lexer_peek(&p->lexer), "("));
 }

@@ -98,14 +98,9 @@ void oo_print_notes(oo_writer *w, const oo_notes *notes)
 
 /* Types. */
 
-static bool is_named(oo_dtype dtype)
-{
-    return dtype != OO_UNDEFINED && oo_dtype_name(dtype);
-}
-
 static void print_dtype(oo_writer *w, oo_dtype dtype)
 {
-    if (is_named(dtype)) {
+    if (oo_dtype_name(dtype)) {
         oo_put(w, oo_dtype_name(dtype));
         return;
     }
@@ -116,18 +111,8 @@ static void print_dtype(oo_writer *w, oo_dtype dtype)
 
 bool oo_type_is_printable(const oo_type *type)
 {
-    switch (type ? type->kind : OO_TYPE_UNSET) {
-    case OO_TYPE_TENSOR:
-    case OO_TYPE_SPARSE:
-        return is_named(type->dtype);
-    case OO_TYPE_MAP:
-        return is_named(type->dtype) && oo_type_is_printable(type->element);
-    case OO_TYPE_SEQUENCE:
-    case OO_TYPE_OPTIONAL:
-        return oo_type_is_printable(type->element);
-    default:
-        return false;
-    }
+    return type && type->kind != OO_TYPE_UNSET && oo_dtype_name(type->dtype) &&
+           (!type->element || oo_type_is_printable(type->element));
 }
 
 static void print_dim(oo_writer *w, const oo_dim *dim)
@@ -138,14 +123,10 @@ static void print_dim(oo_writer *w, const oo_dim *dim)
         return;
     }
     const char *text = oo_dim_text(w->ctx, dim);
-    if (!text || oo_text_is_word(text)) {
+    if (!text || oo_text_is_word(text))
         oo_put(w, text ? text : "?");
-        return;
-    }
-    oo_put_in(w, OO_PLAIN, "?");
-    w->hidden++;
-    oo_put_string(w, text);
-    w->hidden--;
+    else
+        oo_put_string(w, text);
 }
 
 static void print_dtype_and_shape(oo_writer *w, const oo_type *type)
@@ -163,6 +144,16 @@ static void print_dtype_and_shape(oo_writer *w, const oo_type *type)
     oo_put(w, "]");
 }
 
+static void print_opaque_names(oo_writer *w, const oo_type_notes *notes)
+{
+    if (notes && notes->opaque_domain) {
+        oo_put_dotted_name(w, notes->opaque_domain);
+        oo_put(w, ",");
+    }
+    if (notes && notes->opaque_name)
+        oo_put_dotted_name(w, notes->opaque_name);
+}
+
 static void print_bare_type(oo_writer *w, const oo_type *type)
 {
     switch (type->kind) {
@@ -176,20 +167,21 @@ static void print_bare_type(oo_writer *w, const oo_type *type)
     case OO_TYPE_SEQUENCE:
     case OO_TYPE_OPTIONAL:
         oo_put(w, type->kind == OO_TYPE_SEQUENCE ? "seq(" : "optional(");
-        oo_print_type(w, type->element);
         break;
     case OO_TYPE_MAP:
         oo_put(w, "map(");
         print_dtype(w, type->dtype);
         oo_put(w, ", ");
-        oo_print_type(w, type->element);
         break;
     case OO_TYPE_OPAQUE:
         oo_put(w, "opaque(");
+        print_opaque_names(w, type->notes);
         break;
     default:
         oo_put(w, "unset(");
     }
+    if (type->element)
+        oo_print_type(w, type->element);
     oo_put(w, ")");
 }
 
@@ -202,8 +194,6 @@ void oo_print_type(oo_writer *w, const oo_type *type)
     print_bare_type(w, type);
     if (!type->notes)
         return;
-    print_text_note(w, "opaque_domain", type->notes->opaque_domain);
-    print_text_note(w, "opaque_name", type->notes->opaque_name);
     print_text_note(w, "denotes", type->notes->denotation);
     if (type->notes->opaque.size)
         print_note(w, "type_wire", type->notes->opaque);
@@ -223,7 +213,7 @@ static void print_dims(oo_writer *w, oo_ints dims)
 
 void oo_print_tensor_type(oo_writer *w, const oo_tensor *tensor)
 {
-    bool unknown = !is_named(tensor->dtype);
+    bool unknown = tensor->dtype == OO_UNDEFINED || !oo_dtype_name(tensor->dtype);
     if (unknown)
         oo_put_in(w, OO_PLAIN, oo_format(w->arena, "uint8[%zu]", tensor->size));
     w->hidden += unknown;
@@ -261,16 +251,15 @@ static void print_item(oo_writer *w, oo_dtype type, const void *items, int64_t i
 static void print_items(oo_writer *w, const oo_tensor *tensor)
 {
     oo_dtype type = oo_text_item_type(tensor->dtype);
-    size_t item_size = type == OO_STRING ? sizeof(oo_bytes) : (size_t)oo_dtype_bits(type) / 8;
-    int64_t count = type == OO_STRING ? tensor->count : (int64_t)(tensor->size / item_size);
-    int64_t step = tensor->data ? count : (int64_t)(CHUNK_SIZE / item_size);
+    int64_t count = oo_text_item_count(tensor);
+    int64_t step = tensor->data ? count : (int64_t)(CHUNK_SIZE / oo_payload_size(type, 1));
     if (!tensor->data && !w->chunk)
         w->chunk = oo_alloc_raw(w->arena, CHUNK_SIZE);
     for (int64_t first = 0; first < count; first += step) {
         int64_t part = count - first < step ? count - first : step;
         if (!tensor->data)
-            oo_tensor_read(w->ctx, tensor, (uint64_t)first * item_size, (size_t)part * item_size,
-                           w->chunk);
+            oo_tensor_read(w->ctx, tensor, oo_payload_size(type, first),
+                           oo_payload_size(type, part), w->chunk);
         for (int64_t i = 0; i < part; i++) {
             oo_put_separator(w, first + i, count);
             print_item(w, type, tensor->data ? tensor->data : w->chunk, i);

@@ -29,9 +29,12 @@ static bool value_is_printable(const oo_attr *attr)
     }
 }
 
-static bool attr_is_printable(const oo_attr *attr)
+static void print_word(oo_writer *w, const char *text)
 {
-    return oo_text_is_word(attr->name) && value_is_printable(attr);
+    if (oo_text_is_word(text))
+        oo_put(w, text);
+    else
+        oo_put_string(w, text);
 }
 
 static void print_float(oo_writer *w, const float *value)
@@ -107,10 +110,7 @@ static void print_attr_value(oo_writer *w, const oo_attr *attr)
 static void print_attr(oo_writer *w, const oo_attr *attr)
 {
     bool empty = oo_text_item_kind(attr->kind) != attr->kind && attr->count == 0;
-    if (oo_text_is_word(attr->name))
-        oo_put(w, attr->name);
-    else
-        oo_put_string(w, attr->name);
+    print_word(w, attr->name);
     if (attr->kind != OO_ATTR_UNDEFINED &&
         (attr->reference || empty || !value_is_printable(attr))) {
         oo_put(w, ": ");
@@ -130,14 +130,14 @@ void oo_print_attrs(oo_writer *w, const char *const *names, int name_count, cons
 {
     int last_plain = name_count - 1;
     for (int i = 0; i < count; i++)
-        if (attr_is_printable(&attrs[i]))
+        if (value_is_printable(&attrs[i]))
             last_plain = name_count + i;
     if (name_count + count == 0)
         return;
     oo_put_in(w, last_plain < 0 ? OO_EXACT : OO_BOTH, " <");
     w->indent += spread;
     for (int i = 0; i < name_count + count; i++) {
-        bool hidden = i >= name_count && !attr_is_printable(&attrs[i - name_count]);
+        bool hidden = i >= name_count && !value_is_printable(&attrs[i - name_count]);
         if (spread)
             oo_end_line(w);
         w->hidden += hidden;
@@ -157,34 +157,16 @@ void oo_print_attrs(oo_writer *w, const char *const *names, int name_count, cons
 
 /* Nodes. */
 
-static bool is_dotted_words(const char *text)
-{
-    for (bool start = true;; start = *text++ == '.') {
-        if (start && !oo_text_starts_word(*text))
-            return false;
-        if (*text != '.' && !oo_text_continues_word(*text))
-            return !*text;
-    }
-}
-
-static void print_word(oo_writer *w, const char *text, bool is_plain)
-{
-    if (is_plain)
-        oo_put(w, text);
-    else
-        oo_put_stand_in(w, text);
-}
-
 static void print_operator(oo_writer *w, const oo_node *node)
 {
     if (node->domain && *node->domain) {
-        print_word(w, node->domain, is_dotted_words(node->domain));
+        oo_put_dotted_name(w, node->domain);
         oo_put(w, ".");
     }
-    print_word(w, node->op_type, oo_text_is_word(node->op_type));
+    print_word(w, node->op_type);
     if (node->overload && *node->overload) {
         oo_put(w, ":");
-        print_word(w, node->overload, oo_text_is_word(node->overload));
+        print_word(w, node->overload);
     }
 }
 

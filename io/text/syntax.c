@@ -13,13 +13,23 @@ bool oo_text_is_word(const char *text)
     return !*text;
 }
 
+bool oo_text_is_dotted_words(const char *text)
+{
+    for (bool start = true;; start = *text++ == '.') {
+        if (start && !oo_text_starts_word(*text))
+            return false;
+        if (*text != '.' && !oo_text_continues_word(*text))
+            return !*text;
+    }
+}
+
 bool oo_text_is_type_word(const char *word)
 {
-    static const char *const containers[] = {"seq", "map", "optional", "sparse_tensor"};
+    static const char *const containers[] = {"seq", "map", "optional", "sparse_tensor", "opaque"};
     for (int i = 0; i < OO_COUNT(containers); i++)
         if (strcmp(word, containers[i]) == 0)
             return true;
-    return oo_dtype_named(word) != OO_UNDEFINED;
+    return oo_dtype_named(word) != OO_UNDEFINED || strcmp(word, "undefined") == 0;
 }
 
 oo_dtype oo_text_item_type(oo_dtype dtype)
@@ -36,15 +46,24 @@ oo_dtype oo_text_item_type(oo_dtype dtype)
         return OO_UINT16;
     case OO_STRING:
     case OO_BOOL:
+    case OO_FLOAT6E2M3:
+    case OO_FLOAT6E3M2:
         return dtype;
     default:
         return oo_dtype_is_integer(dtype) && oo_dtype_bits(dtype) >= 8 ? dtype : OO_UINT8;
     }
 }
 
+int64_t oo_text_item_count(const oo_tensor *tensor)
+{
+    oo_dtype item = oo_text_item_type(tensor->dtype);
+    return item == tensor->dtype ? tensor->count
+                                 : (int64_t)(tensor->size / oo_payload_size(item, 1));
+}
+
 bool oo_text_is_annotation_word(const char *word)
 {
-    static const char *const words[] = {"dtype", "opaque", "unset", "sparse"};
+    static const char *const words[] = {"dtype", "unset", "sparse"};
     for (int i = 0; i < OO_COUNT(words); i++)
         if (strcmp(word, words[i]) == 0)
             return true;

@@ -25,14 +25,16 @@ static inline bool oo_text_continues_word(char c)
 }
 
 bool oo_text_is_word(const char *text);
+bool oo_text_is_dotted_words(const char *text);
 /* The standard syntax takes it for the start of a type. */
 bool oo_text_is_type_word(const char *word);
 /* In an annotation it starts a type or a sparse tensor, if a parenthesis follows. */
 bool oo_text_is_annotation_word(const char *word);
 
 /* The type of each number between a tensor's braces: a complex element is two floats, a small
- * float is its bit pattern, and whatever is packed or unknown is bytes. */
+ * float is its bit pattern, and 4-bit, 2-bit and unknown types are bytes. */
 oo_dtype oo_text_item_type(oo_dtype dtype);
+int64_t oo_text_item_count(const oo_tensor *tensor);
 
 /* What a list attribute holds; any other kind is its own item. */
 oo_attr_kind oo_text_item_kind(oo_attr_kind kind);

@@ -101,8 +101,7 @@ void oo_put_real(oo_writer *w, oo_dtype dtype, uint64_t bits)
     double wide;
     memcpy(&single, &low, sizeof single);
     memcpy(&wide, &bits, sizeof wide);
-    int kind = dtype == OO_FLOAT ? fpclassify(single) : fpclassify(wide);
-    if (kind == FP_NAN) {
+    if (dtype == OO_FLOAT ? isnan(single) : isnan(wide)) {
         put_nan(w, dtype, bits);
         return;
     }
@@ -110,9 +109,7 @@ void oo_put_real(oo_writer *w, oo_dtype dtype, uint64_t bits)
         oo_append_float(&w->number, single);
     else
         oo_append_double(&w->number, wide);
-    if (kind == FP_SUBNORMAL) /* which onnx.parser refuses */
-        oo_put_in(w, OO_PLAIN, w->number.data[0] == '-' ? "-0.0" : "0.0");
-    put_number(w, kind == FP_SUBNORMAL ? OO_EXACT : OO_BOTH);
+    put_number(w, OO_BOTH);
 }
 
 /* Strings. */
@@ -160,6 +157,14 @@ void oo_put_string(oo_writer *w, const char *text)
 void oo_put_name(oo_writer *w, const char *name)
 {
     if (name && oo_text_is_word(name) && !oo_text_is_type_word(name))
+        oo_put(w, name);
+    else
+        oo_put_string(w, name);
+}
+
+void oo_put_dotted_name(oo_writer *w, const char *name)
+{
+    if (oo_text_is_dotted_words(name))
         oo_put(w, name);
     else
         oo_put_string(w, name);

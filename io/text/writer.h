@@ -47,6 +47,8 @@ void oo_put_bytes(oo_writer *w, oo_bytes bytes);
 void oo_put_string(oo_writer *w, const char *text);
 /* In quotes if it needs them. */
 void oo_put_name(oo_writer *w, const char *name);
+/* The same, where words may be joined by dots. */
+void oo_put_dotted_name(oo_writer *w, const char *name);
 /* For places where the standard syntax allows no quotes: there, a word that resembles `name`. */
 void oo_put_stand_in(oo_writer *w, const char *name);
 

@@ -18,19 +18,41 @@
 
 enum {
     LENGTH_BYTES = 8,
+    HEADER_GLIMPSE = 64,
     HEADER_LIMIT = 100 * 1000 * 1000, /* the format's own */
 };
 
 static const char metadata_key[] = "__metadata__";
 
 static const char *const dtype_names[OO_DTYPE_COUNT] = {
-    [OO_BOOL] = "BOOL",          [OO_UINT8] = "U8",           [OO_INT8] = "I8",
-    [OO_UINT16] = "U16",         [OO_INT16] = "I16",          [OO_UINT32] = "U32",
-    [OO_INT32] = "I32",          [OO_UINT64] = "U64",         [OO_INT64] = "I64",
-    [OO_FLOAT16] = "F16",        [OO_BFLOAT16] = "BF16",      [OO_FLOAT] = "F32",
-    [OO_DOUBLE] = "F64",         [OO_COMPLEX64] = "C64",      [OO_FLOAT8E4M3FN] = "F8_E4M3",
-    [OO_FLOAT8E5M2] = "F8_E5M2", [OO_FLOAT8E8M0] = "F8_E8M0", [OO_FLOAT4E2M1] = "F4",
+    [OO_BOOL] = "BOOL",
+    [OO_UINT8] = "U8",
+    [OO_INT8] = "I8",
+    [OO_UINT16] = "U16",
+    [OO_INT16] = "I16",
+    [OO_UINT32] = "U32",
+    [OO_INT32] = "I32",
+    [OO_UINT64] = "U64",
+    [OO_INT64] = "I64",
+    [OO_FLOAT16] = "F16",
+    [OO_BFLOAT16] = "BF16",
+    [OO_FLOAT] = "F32",
+    [OO_DOUBLE] = "F64",
+    [OO_COMPLEX64] = "C64",
+    [OO_FLOAT8E4M3FN] = "F8_E4M3",
+    [OO_FLOAT8E5M2] = "F8_E5M2",
+    [OO_FLOAT8E8M0] = "F8_E8M0",
+    [OO_FLOAT4E2M1] = "F4",
+    [OO_FLOAT8E4M3FNUZ] = "F8_E4M3FNUZ",
+    [OO_FLOAT8E5M2FNUZ] = "F8_E5M2FNUZ",
+    [OO_FLOAT6E2M3] = "F6_E2M3",
+    [OO_FLOAT6E3M2] = "F6_E3M2",
 };
+
+static bool fills_whole_bytes(const oo_tensor *tensor)
+{
+    return tensor->count * oo_dtype_bits(tensor->dtype) % 8 == 0;
+}
 
 /* Reading. */
 
@@ -72,15 +94,17 @@ static reader open_reader(oo_ctx *ctx, const char *path)
     return file;
 }
 
-/* False unless a length and the start of a JSON object are there. */
+/* False unless a length and the start of a JSON object are there, perhaps after blanks. */
 static bool read_header_length(const reader *file, uint64_t *length)
 {
-    unsigned char start[LENGTH_BYTES + 1];
-    if (file->size < sizeof start)
+    char start[LENGTH_BYTES + HEADER_GLIMPSE + 1] = "";
+    size_t size = file->size < sizeof start ? file->size : sizeof start - 1;
+    if (size <= LENGTH_BYTES)
         return false;
-    file->source->read(file->ctx, file->source, 0, sizeof start, start);
+    file->source->read(file->ctx, file->source, 0, size, start);
     *length = oo_load_bits(OO_UINT64, start, 0);
-    return start[LENGTH_BYTES] == '{';
+    size_t blanks = strspn(start + LENGTH_BYTES, " \t\r\n");
+    return blanks == HEADER_GLIMPSE || start[LENGTH_BYTES + blanks] == '{';
 }
 
 bool oo_is_safetensors(oo_ctx *ctx, const char *path)
@@ -131,7 +155,7 @@ static const oo_tensor *read_entry(oo_arena *arena, const reader *file, oo_json_
     if (!oo_element_count(dims, &count))
         refuse_entry(file, entry, "its shape is too large");
     oo_tensor *tensor = oo_tensor_header(file->ctx->arena, dtype, dims);
-    if (dtype == OO_FLOAT4E2M1 && count % 2)
+    if (!fills_whole_bytes(tensor))
         refuse_entry(file, entry, "its data does not end on a byte");
     if (range.count != 2 || range.items[1] - range.items[0] != (int64_t)tensor->size)
         refuse_entry(file, entry, "its data_offsets do not fit its dtype and shape");
@@ -283,7 +307,7 @@ const char *oo_safetensors_note(oo_ctx *ctx, const char *path, const char *key)
 static bool can_hold(const oo_tensor *tensor)
 {
     return (unsigned)tensor->dtype < OO_DTYPE_COUNT && dtype_names[tensor->dtype] &&
-           (tensor->dtype != OO_FLOAT4E2M1 || tensor->count % 2 == 0);
+           fills_whole_bytes(tensor);
 }
 
 static void check_writable(oo_arena *arena, const char *path, const oo_named_tensor *entry)
@@ -309,9 +333,10 @@ static void check_writable(oo_arena *arena, const char *path, const oo_named_ten
 static oo_named_tensors in_aligned_order(oo_arena *arena, oo_named_tensors tensors)
 {
     oo_named_tensors ordered = {0};
-    for (int bits = 64; bits >= 4; bits /= 2)
+    static const int widths[] = {64, 32, 16, 8, 6, 4};
+    for (int width = 0; width < OO_COUNT(widths); width++)
         for (int i = 0; i < tensors.count; i++)
-            if (oo_dtype_bits(tensors.items[i].tensor->dtype) == bits)
+            if (oo_dtype_bits(tensors.items[i].tensor->dtype) == widths[width])
                 OO_PUSH(arena, &ordered, tensors.items[i]);
     return ordered;
 }

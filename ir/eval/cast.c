@@ -103,7 +103,7 @@ static bool encode(const oo_node *node, oo_dtype to, bool saturate, double value
     /* Opset 24 changed what these infinities become, and runtimes follow either text. */
     if (isinf(value) && saturate && (to == OO_FLOAT8E4M3FNUZ || to == OO_FLOAT8E5M2FNUZ))
         return false;
-    if (isnan(value) && to == OO_FLOAT4E2M1)
+    if (isnan(value) && oo_dtype_bits(to) < 8) /* these have no NaN */
         return false;
     *bits = oo_float_encode(to, isnan(value) ? NAN : value, saturate);
     return true;

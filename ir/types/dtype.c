@@ -96,6 +96,11 @@ bool oo_dtype_is_signed(oo_dtype dtype)
     return row_of(dtype)->kind == SIGNED;
 }
 
+bool oo_dtype_straddles_bytes(oo_dtype dtype)
+{
+    return oo_dtype_bits(dtype) == 6;
+}
+
 bool oo_dtype_is_differentiable(oo_dtype dtype)
 {
     return oo_dtype_is_float(dtype) && oo_dtype_bits(dtype) >= 16;

@@ -47,6 +47,8 @@ int oo_dtype_bits(oo_dtype dtype);
 bool oo_dtype_is_float(oo_dtype dtype);
 bool oo_dtype_is_integer(oo_dtype dtype); /* bool is not */
 bool oo_dtype_is_signed(oo_dtype dtype);  /* of integers */
+/* Elements lie across bytes, so where ONNX lists numbers it gives each of them one of its own. */
+bool oo_dtype_straddles_bytes(oo_dtype dtype);
 /* float16, bfloat16, float and double: the types that carry gradients. */
 bool oo_dtype_is_differentiable(oo_dtype dtype);
 

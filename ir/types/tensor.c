@@ -187,6 +187,21 @@ bool oo_tensor_equal(oo_ctx *ctx, const oo_tensor *a, const oo_tensor *b)
     return oo_tensor_available(ctx, a) && oo_tensor_available(ctx, b) && streams_equal(ctx, a, b);
 }
 
+/* An element of six bits may go on in the next byte. */
+static unsigned load_narrow(const unsigned char *bytes, int shift, int width)
+{
+    unsigned pair = shift + width > 8 ? bytes[0] | (unsigned)bytes[1] << 8 : bytes[0];
+    return (pair >> shift) & ((1U << width) - 1);
+}
+
+static void store_narrow(unsigned char *bytes, int shift, int width, uint64_t bits)
+{
+    uint64_t mask = ((1U << width) - 1) << shift, placed = bits << shift & mask;
+    bytes[0] = (unsigned char)((bytes[0] & ~mask) | placed);
+    if (shift + width > 8)
+        bytes[1] = (unsigned char)((bytes[1] & ~(mask >> 8)) | placed >> 8);
+}
+
 uint64_t oo_load_bits(oo_dtype dtype, const void *payload, int64_t index)
 {
     const unsigned char *bytes = payload;
@@ -199,7 +214,7 @@ uint64_t oo_load_bits(oo_dtype dtype, const void *payload, int64_t index)
     else if (width == 16)
         memcpy(&bits, bytes + index * 2, 2);
     else if (width > 0 && width <= 8)
-        bits = (bytes[index * width / 8] >> (index * width % 8)) & ((1U << width) - 1);
+        bits = load_narrow(bytes + index * width / 8, (int)(index * width % 8), width);
     return bits;
 }
 
@@ -214,10 +229,7 @@ void oo_store_bits(oo_dtype dtype, void *payload, int64_t index, uint64_t bits)
     } else if (width == 16) {
         memcpy(bytes + index * 2, &bits, 2);
     } else if (width > 0 && width <= 8) {
-        int shift = (int)(index * width % 8);
-        uint64_t mask = ((1U << width) - 1) << shift;
-        unsigned char *byte = &bytes[index * width / 8];
-        *byte = (unsigned char)((*byte & ~mask) | (bits << shift & mask));
+        store_narrow(bytes + index * width / 8, (int)(index * width % 8), width, bits);
     }
 }
 

@@ -111,6 +111,14 @@ static void append_tensor_type(oo_buffer *text, const oo_type *type)
     oo_append_text(text, "]");
 }
 
+static void append_opaque_names(oo_buffer *text, const oo_type_notes *notes)
+{
+    if (notes && notes->opaque_domain && *notes->opaque_domain)
+        oo_appendf(text, "%s,", notes->opaque_domain);
+    if (notes && notes->opaque_name)
+        oo_append_text(text, notes->opaque_name);
+}
+
 static void append_type(oo_buffer *text, const oo_type *type)
 {
     switch (type ? type->kind : OO_TYPE_UNSET) {
@@ -118,8 +126,9 @@ static void append_type(oo_buffer *text, const oo_type *type)
         oo_append_text(text, "?");
         return;
     case OO_TYPE_OPAQUE:
-        oo_append_text(text, "opaque");
-        return;
+        oo_append_text(text, "opaque(");
+        append_opaque_names(text, type->notes);
+        break;
     case OO_TYPE_TENSOR:
         append_tensor_type(text, type);
         return;

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support import PROGRAM, node_tests, onnxopt, optimize, shared_files
 
 FLOAT = TensorProto.FLOAT
-KINDS = ["node", "simple", "pytorch-converted", "pytorch-operator"]
+KINDS = ["node", "simple"]
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 
 

@@ -13,7 +13,14 @@ from support.runtime import reference_runner, run
 
 NAMES = ["BOOL", *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))]
 NAMES += ["FLOAT16", "FLOAT", "DOUBLE", "BFLOAT16", "FLOAT4E2M1", "INT4", "UINT4", "INT2", "UINT2"]
-NAMES += ["FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"]
+NAMES += [
+    "FLOAT8E4M3FN",
+    "FLOAT8E4M3FNUZ",
+    "FLOAT8E5M2",
+    "FLOAT8E5M2FNUZ",
+    "FLOAT6E2M3",
+    "FLOAT6E3M2",
+]
 NUMPY_NAMES = NAMES[:12]
 REALS = [
     0,
@@ -61,7 +68,7 @@ def model_of(nodes, inputs, outputs, initializers=()):
         for values in (inputs, outputs)
     )
     graph = helper.make_graph(nodes, "g", inputs, outputs, initializers)
-    return helper.make_model(graph, ir_version=13, opset_imports=[helper.make_opsetid("", 25)])
+    return helper.make_model(graph, ir_version=14, opset_imports=[helper.make_opsetid("", 28)])
 
 
 def cast(source, result, to, **attributes):

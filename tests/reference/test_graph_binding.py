@@ -120,7 +120,7 @@ def test_tensors_go_to_and_from_arrays(model, kind):
         else numbers.astype(helper.tensor_dtype_to_np_dtype(kind))
     ).T
     expected = numpy_helper.from_array(array, "k")
-    if kind.name in ("UINT4", "INT4", "FLOAT4E2M1", "UINT2", "INT2"):
+    if kind.name in ("UINT4", "INT4", "FLOAT4E2M1", "UINT2", "INT2", "FLOAT6E2M3", "FLOAT6E3M2"):
         tensor = model.tensor_from_bytes(kind, array.shape, expected.raw_data)
         assert tensor.to_bytes() == expected.raw_data
         with pytest.raises(TypeError, match="packed"):

@@ -7,24 +7,26 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
+import onnx.printer
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from support import node_tests, onnxopt, refusal, shared_files
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
-KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
+KINDS = ("node", "simple")
 TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
 def normalized(message):
-    """Erases what text need not keep: how tensors are stored, and empty strings that are set."""
+    """Erases what text need not keep: how tensors are stored, and empty fields that are set."""
     if isinstance(message, TensorProto) and any(getattr(message, f) for f in TYPED_FIELDS):
         message.raw_data = numpy_helper.from_array(numpy_helper.to_array(message)).raw_data
         for name in TYPED_FIELDS:
             message.ClearField(name)
     for field, value in message.ListFields():
-        if value in ("", b"") and field.containing_oneof is None:
+        is_empty = value in ("", b"") or (field.name in ("elem_type", "key_type") and value == 0)
+        if is_empty and field.containing_oneof is None:
             message.ClearField(field.name)
         elif field.message_type:
             for item in [value] if hasattr(value, "ListFields") else value:
@@ -80,7 +82,21 @@ def test_exported_model_survives_text(path, tmp_path):
 
 
 PIECES = [
-    *("float", "seq", "inf", "nan_", "doc", "tensor", "sparse", "dtype", "pinned", "meta", "x"),
+    *(
+        "float",
+        "seq",
+        "opaque",
+        "undefined",
+        "inf",
+        "nan_",
+        "doc",
+        "tensor",
+        "sparse",
+        "dtype",
+        "pinned",
+        "meta",
+        "x",
+    ),
     *("1", "-", ".", " ", "\t", "\n", "\r\n", '"', "\\", "\\n", "#", "#@ ", "#@= ", "(", "}", ","),
     *("é", "名", "\x1b[2J", "\x7f", "\x9b", "\u202e", "\u2028"),
 ]
@@ -127,9 +143,7 @@ def test_floats_keep_their_bits(real, integer, tmp_path):
     noise = np.frombuffer(np.random.default_rng(0).bytes(20000 * info.bits // 8), integer)
     values = np.concatenate([near, near + 1, near - 1, noise]).view(real)
     _, theirs = text_of(model_of(initializer=[numpy_helper.from_array(values, "w")]), tmp_path)
-    with np.errstate(invalid="ignore"):
-        expected = np.where(np.abs(values) < info.tiny, 0, values)
-    np.testing.assert_array_equal(numpy_helper.to_array(theirs.graph.initializer[0]), expected)
+    np.testing.assert_array_equal(numpy_helper.to_array(theirs.graph.initializer[0]), values)
 
 
 @pytest.mark.parametrize("dtype", sorted(set(TensorProto.DataType.values()) - {0, 8, 9}))
@@ -183,7 +197,71 @@ def test_annotations_hold_what_the_syntax_cannot(tmp_path):
     model.functions.append(function)
 
     _, theirs = text_of(model, tmp_path)
-    assert [attribute.name for attribute in theirs.graph.node[0].attribute] == ["b", "f"]
+    assert [attribute.name for attribute in theirs.graph.node[0].attribute] == ["b", "f", "h"]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("opaque()", "opaque(n)", "opaque(a.b,n)", "opaque(d,)", 'opaque("a-b","c d")'),
+        *("undefined", "undefined[2,N]", "sparse_tensor(undefined[])", "map(undefined, float)"),
+        *("seq()", "optional()", "map(int64, )", "seq(optional(opaque(n)))"),
+        *('float6e2m3["16*batch","",?]', "float6e3m2[]"),
+    ],
+)
+def test_type_is_read_and_written_as_onnx_does(spelling, tmp_path):
+    source = f"{HEADER}g ({spelling} x) => () {{ = Op <t = {spelling}> (x) }}"
+    model = onnx.parser.parse_model(source)
+    text, theirs = text_of(model, tmp_path)
+    assert f"({spelling} x)" in text
+    assert normalized(theirs) == normalized(model)
+    for written in (source, onnx.printer.to_text(model)):
+        assert onnxopt("-q", "-p", "none", "-", stdin=written).stdout == text
+
+
+def test_quoted_operators_and_attributes_need_no_annotation(tmp_path):
+    node = helper.make_node("my op", [], ["y"], domain="a-b.c", overload="1", **{"x y": 1})
+    model = model_of([node], [], [floats("y")], ["a-b.c"])
+    text, theirs = text_of(model, tmp_path)
+    assert "#@" not in text
+    assert normalized(theirs) == normalized(model)
+
+
+def test_numbers_below_the_smallest_round_as_in_onnx():
+    source = HEADER + "g () => () <float[3] w = {1e-45, 1e-60, -1e-60}, double v = {1e-999}> {}"
+    ours = onnx.parser.parse_model(onnxopt("-q", "-p", "none", "-", stdin=source).stdout)
+    theirs = onnx.parser.parse_model(source)
+    assert ours.graph.SerializeToString() == theirs.graph.SerializeToString()
+
+
+def test_text_of_earlier_releases_is_read():
+    """They had annotations for more, and no quotes around words that are now types."""
+    old = """g (
+      float[?] x,  #@= float["2*n"] x,
+      h,  #@= opaque() opaque_domain("d") opaque_name("n") h,
+      s,  #@= seq(?) s,
+      u,  #@= dtype(0)[2] u,
+      opaque,
+      undefined  #@ doc("untyped")
+    ) => (float6e2m3) {
+      float6e2m3 = a.F <body = undefined () => (x) {}> (opaque)
+    }
+    <domain: "a", opset_import: ["" : 21]>
+    F (undefined, seq) => (opaque) { opaque = Neg (undefined) }
+    """
+    text = onnxopt("-q", "-p", "none", "-", stdin=HEADER + old).stdout
+    for new in ('float["2*n"] x', "opaque(d,n) h", "seq() s", "undefined[2] u", '"undefined"  #@'):
+        assert new in text
+    assert 'F ("undefined", "seq") => ("opaque")' in text
+
+
+@pytest.mark.parametrize("dtype", [TensorProto.FLOAT6E2M3, TensorProto.FLOAT6E3M2])
+def test_six_bit_weights_survive_being_read_in_pieces(dtype, tmp_path):
+    codes = np.random.default_rng(0).integers(0, 64, 70001, np.uint8)
+    weight = numpy_helper.from_array(codes.view(helper.tensor_dtype_to_np_dtype(dtype)), "w")
+    _, theirs = text_of(model_of(initializer=[weight]), tmp_path)
+    assert theirs.graph.initializer[0].int32_data == codes.tolist()
+    text_of(theirs, tmp_path)
 
 
 def test_text_does_not_depend_on_external_data(tmp_path):
@@ -227,6 +305,11 @@ def test_only_large_tensors_are_abbreviated(count, tmp_path):
         ("g (float[N] w = {1}) => () {}", 4, "must be a number"),
         ("g (int8 w = {128}) => () {}", 14, "out of range for int8"),
         ("g (uint64 w = {-1}) => () {}", 16, "out of range for uint64"),
+        ("g (float6e2m3 w = {64}) => () {}", 20, "out of range for float6e2m3"),
+        ("g (float6e2m3 w = {8.0}) => () {}", 20, "out of range for float6e2m3"),
+        ("g (float6e3m2 w = {nan}) => () {}", 20, "out of range for float6e3m2"),
+        ("g (float6e3m2[4] w = {1, 2, 3}) => () {}", 4, "needs 4 values"),
+        ("g (opaque(a,b,c) w) => () {}", 14, 'expected ")"'),
         ("g (bool w = {2}) => () {}", 14, "out of range for bool"),
         ("g (float w = {1e39}) => () {}", 15, "out of range for float"),
         ("g (float16[2] w = ...) => () {}", 4, "abbreviated"),

@@ -238,6 +238,7 @@ ENTRY = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
         (framed({"gamma": ENTRY | {"data_offsets": [4, 12]}}, bytes(12)), "a gap"),
         (framed({"gamma": ENTRY}, bytes(9)), "goes on after its last tensor"),
         (framed({"gamma": ENTRY | {"dtype": "F4", "shape": [15]}}, bytes(8)), "end on a byte"),
+        (framed({"gamma": ENTRY | {"dtype": "F6_E2M3", "shape": [10]}}, bytes(8)), "on a byte"),
         (framed(b'{"a":%s,"a":%s}' % ((json.dumps(ENTRY).encode(),) * 2), bytes(8)), "twice"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -248,3 +249,29 @@ def test_malformed_files(data, words, tmp_path):
     error = refusal(NET, f'bind-weights(file="{file}")')
     assert error.startswith(str(file))
     assert words in error
+
+
+@pytest.mark.parametrize("blanks", [b"", b" \n\t\r", b" " * 200])
+def test_narrow_floats_are_saved_and_bound(blanks, tmp_path):
+    codes = {
+        "F6_E2M3": onnx.TensorProto.FLOAT6E2M3,
+        "F6_E3M2": onnx.TensorProto.FLOAT6E3M2,
+        "F8_E4M3FNUZ": onnx.TensorProto.FLOAT8E4M3FNUZ,
+        "F8_E5M2FNUZ": onnx.TensorProto.FLOAT8E5M2FNUZ,
+    }
+    bits = np.random.default_rng(0).integers(0, 64, (12, 25), np.uint8)
+    model = as_model('<ir_version: 14, opset_import: ["" : 28]> g () => () {}')
+    for name, dtype in codes.items():
+        values = bits.view(helper.tensor_dtype_to_np_dtype(dtype))
+        model.graph.initializer.append(numpy_helper.from_array(values, name))
+        model.graph.node.append(helper.make_node("Cast", [name], [f"{name}_wide"], to=1))
+        model.graph.output.append(helper.make_tensor_value_info(f"{name}_wide", 1, bits.shape))
+    stripped = optimize(model, f'strip-weights(file="{tmp_path}/w.safetensors")')
+
+    data = (tmp_path / "w.safetensors").read_bytes()
+    start = 8 + struct.unpack("<Q", data[:8])[0]
+    header = json.loads(data[8:start])
+    assert [header[name]["dtype"] for name in codes] == list(codes)
+    (tmp_path / "padded").write_bytes(framed(blanks + data[8:start], data[start:]))
+    bound = optimize(stripped, f'bind-weights(file="{tmp_path}/padded")')
+    assert list(bound.graph.initializer) == list(model.graph.initializer)

@@ -14,7 +14,8 @@ static const struct {
     {OO_FLOAT16, 0x1p-24, 65504, 2046, 2}, {OO_BFLOAT16, 0x1p-133, 0x1.fep127, 254, 2},
     {OO_FLOAT8E4M3FN, 0x1p-9, 448, 2, 0},  {OO_FLOAT8E4M3FNUZ, 0x1p-10, 240, 1, 0},
     {OO_FLOAT8E5M2, 0x1p-16, 57344, 6, 2}, {OO_FLOAT8E5M2FNUZ, 0x1p-17, 57344, 1, 0},
-    {OO_FLOAT4E2M1, 0.5, 6, 0, 0},
+    {OO_FLOAT4E2M1, 0.5, 6, 0, 0},         {OO_FLOAT6E2M3, 0.125, 7.5, 0, 0},
+    {OO_FLOAT6E3M2, 0.0625, 28, 0, 0},
 };
 
 static double rounded(oo_dtype dtype, double value, bool saturate)

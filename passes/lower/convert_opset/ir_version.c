@@ -13,7 +13,7 @@ static int64_t version_allowing(int64_t number, oo_ints firsts)
 
 int64_t oo_ir_version_for_opset(int64_t opset)
 {
-    return version_allowing(opset, OO_INTS(10, 11, 12, 15, 19, 21, 23, 24, 25));
+    return version_allowing(opset, OO_INTS(10, 11, 12, 15, 19, 21, 23, 24, 25, 28));
 }
 
 static void need(int64_t *version, int64_t least)
@@ -23,8 +23,8 @@ static void need(int64_t *version, int64_t least)
 
 static void need_dtype(int64_t *version, oo_dtype dtype)
 {
-    static const oo_dtype firsts[] = {OO_FLOAT8E4M3FN, OO_UINT4, OO_FLOAT4E2M1,
-                                      OO_FLOAT8E8M0,   OO_UINT2, OO_DTYPE_COUNT};
+    static const oo_dtype firsts[] = {OO_FLOAT8E4M3FN, OO_UINT4,      OO_FLOAT4E2M1, OO_FLOAT8E8M0,
+                                      OO_UINT2,        OO_FLOAT6E2M3, OO_DTYPE_COUNT};
     for (int i = 0; i < OO_COUNT(firsts); i++)
         need(version, dtype >= firsts[i] ? 9 + i : 0);
 }

@@ -39,6 +39,8 @@ class ElementType(IntEnum):
     FLOAT8E8M0 = 24
     UINT2 = 25
     INT2 = 26
+    FLOAT6E2M3 = 27
+    FLOAT6E3M2 = 28
 
 
 def named_element_type(number: int) -> int:
