@@ -1,11 +1,11 @@
 /* Operators that slide a window: convolutions, pools and their inverses. */
-#include "ir/infer/shape_rule.h"
+#include "ir/operators/records/windows.h"
 
 /* One spatial axis of a window. */
 typedef struct {
     const oo_dim *extent; /* the kernel, dilated */
     const oo_dim *stride, *before, *after;
-    bool dilated;
+    bool dilated, is_pool;
     bool same; /* auto_pad decides the padding */
 } window_axis;
 
@@ -17,18 +17,20 @@ static const oo_dim *list_entry(const oo_site *site, const char *name, int index
     return index < list.count ? oo_dim_constant(site->ctx, list.items[index]) : NULL;
 }
 
-/* `weights` is the input whose shape gives the kernel's where no attribute does; or -1. */
-static window_axis window_along(const oo_site *site, int axis, int axis_count, int weights)
+/* `weights` gives the kernel's shape where no attribute does. Pools have none. */
+static window_axis window_along(const oo_site *site, int axis, int axis_count,
+                                const oo_dims *weights)
 {
     oo_ctx *ctx = site->ctx;
-    const oo_dim *kernel = weights >= 0 && !oo_attr_count(site, "kernel_shape")
-                               ? oo_input_dim(site, weights, axis + 2)
-                               : list_entry(site, "kernel_shape", axis, 1);
+    const oo_dim *kernel = list_entry(site, "kernel_shape", axis, 1);
+    if (weights && !oo_attr_count(site, "kernel_shape"))
+        kernel = axis + 2 < weights->count ? weights->at[axis + 2] : NULL;
     const oo_dim *gaps = oo_dim_affine(ctx, kernel, 1, -1);
     window_axis window = {
         .extent =
             oo_dim_affine(ctx, oo_dim_mul(ctx, gaps, list_entry(site, "dilations", axis, 1)), 1, 1),
         .dilated = !oo_dim_is(list_entry(site, "dilations", axis, 1), 1),
+        .is_pool = !weights,
         .stride = list_entry(site, "strides", axis, 1),
         .before = list_entry(site, "pads", axis, 0),
         .after = list_entry(site, "pads", axis + axis_count, 0),
@@ -40,17 +42,12 @@ static window_axis window_along(const oo_site *site, int axis, int axis_count, i
     return window;
 }
 
-static bool is_pool(const oo_site *site)
-{
-    oo_op op = site->node->op;
-    return op == OO_OP_MaxPool || op == OO_OP_AveragePool || op == OO_OP_LpPool;
-}
-
 /* With ceil_mode, a last window that would start in the padding is dropped. Before opset 22 the
  * checker counts it, and would refuse a model that declares the true number. */
 static const oo_dim *undisputed(const oo_site *site, const oo_dim *kept, const oo_dim *rounded_up)
 {
-    bool checked = site->node->schema->since < 22 && oo_dim_is_constant(rounded_up, NULL);
+    const oo_schema *schema = site->node->schema;
+    bool checked = (!schema || schema->since < 22) && oo_dim_is_constant(rounded_up, NULL);
     return checked && !oo_dim_at_most(site->ctx, rounded_up, kept) ? NULL : kept;
 }
 
@@ -62,13 +59,13 @@ static const oo_dim *window_count(const oo_site *site, const oo_dim *size, windo
     const oo_dim *travel = oo_dim_sub(ctx, oo_dim_add(ctx, reach, window.after), window.extent);
     const oo_dim *most = oo_dim_affine(ctx, oo_dim_ceil_div(ctx, travel, window.stride), 1, 1);
     const oo_dim *inside = oo_dim_ceil_div(ctx, reach, window.stride);
-    if (window.same && window.dilated && is_pool(site))
+    if (window.same && window.dilated && window.is_pool)
         return NULL; /* runtimes disagree on its padding */
     if (window.same)
         return rounds_up ? undisputed(site, inside, most) : inside;
     /* Where no window fits, the standard gives nothing, and some runtimes' pools give one. */
     bool doubtful = oo_dim_is_constant(travel, NULL) ||
-                    (is_pool(site) && !oo_dim_is(window.stride, 1) && !oo_nothing_is_empty(site));
+                    (window.is_pool && !oo_dim_is(window.stride, 1) && !oo_nothing_is_empty(site));
     if (doubtful && !oo_dim_at_least(ctx, travel, 0))
         return NULL;
     if (!rounds_up)
@@ -78,37 +75,65 @@ static const oo_dim *window_count(const oo_site *site, const oo_dim *size, windo
 }
 
 /* The input's shape, or that many unknowns as the weights or the kernel suggest. */
-static oo_dims image_shape(const oo_site *site, int weights)
+static oo_dims image_shape(const oo_site *site, const oo_dims *input, const oo_dims *weights)
 {
-    oo_dims shape = oo_input_shape(site, 0);
+    oo_dims shape = *input;
     if (shape.count < 0)
-        shape = oo_dims_unknown(weights >= 0 ? oo_rank(oo_input(site->node, weights))
-                                             : (int64_t)oo_attr_count(site, "kernel_shape") + 2);
+        shape = oo_dims_unknown(weights ? weights->count
+                                        : (int64_t)oo_attr_count(site, "kernel_shape") + 2);
     if (shape.count < 2)
         shape.count = OO_UNRANKED;
     return shape;
 }
 
-static oo_dims slid_shape(const oo_site *site, int weights)
+static oo_dims slid_shape(const oo_site *site, const oo_dims *image, const oo_dims *weights)
 {
-    oo_dims shape = image_shape(site, weights);
+    oo_dims shape = image_shape(site, image, weights);
     for (int i = 2; i < shape.count; i++)
         shape.at[i] =
             window_count(site, shape.at[i], window_along(site, i - 2, shape.count - 2, weights));
     return shape;
 }
 
+oo_dims oo_convolved_shape(const oo_site *site, const oo_dims *image, const oo_dims *weights)
+{
+    oo_dims shape = slid_shape(site, image, weights);
+    shape.at[1] = weights->count > 0 ? weights->at[0] : NULL;
+    return shape;
+}
+
+oo_dims oo_pooled_shape(const oo_site *site, const oo_dims *image)
+{
+    return slid_shape(site, image, NULL);
+}
+
+oo_dims oo_channels_second(const oo_dims *shape)
+{
+    oo_dims moved = *shape;
+    for (int i = 1; i < shape->count; i++)
+        moved.at[i] = shape->at[i == 1 ? shape->count - 1 : i - 1];
+    return moved;
+}
+
+oo_dims oo_channels_last(const oo_dims *shape)
+{
+    oo_dims moved = *shape;
+    for (int i = 1; i < shape->count; i++)
+        moved.at[i] = shape->at[i == shape->count - 1 ? 1 : i + 1];
+    return moved;
+}
+
 static void convolution(oo_site *site)
 {
-    int weights = site->node->op == OO_OP_QLinearConv ? 3 : 1;
-    oo_dims shape = slid_shape(site, weights);
-    shape.at[1] = oo_input_dim(site, weights, 0);
+    oo_dims image = oo_input_shape(site, 0);
+    oo_dims weights = oo_input_shape(site, site->node->op == OO_OP_QLinearConv ? 3 : 1);
+    oo_dims shape = oo_convolved_shape(site, &image, &weights);
     oo_yield(site, 0, &shape);
 }
 
 static void pool(oo_site *site)
 {
-    oo_dims shape = slid_shape(site, -1);
+    oo_dims image = oo_input_shape(site, 0), shape = oo_pooled_shape(site, &image);
     oo_yield(site, 0, &shape);
     oo_yield(site, 1, &shape);
 }
@@ -136,15 +161,16 @@ static const oo_dim *covered_size(oo_ctx *ctx, const oo_dim *count, window_axis 
 
 static void transposed_convolution(oo_site *site)
 {
-    oo_dims shape = image_shape(site, 1);
+    oo_dims image = oo_input_shape(site, 0), weights = oo_input_shape(site, 1);
+    oo_dims shape = image_shape(site, &image, &weights);
     oo_ints given = oo_get_ints(site->node, "output_shape");
     shape.at[1] = oo_dim_mul(site->ctx, oo_input_dim(site, 1, 1), oo_attr_dim(site, "group"));
     for (int i = 2; i < shape.count; i++) {
         int from_end = shape.count - i;
         if (given.count == 0)
-            shape.at[i] =
-                covered_size(site->ctx, shape.at[i], window_along(site, i - 2, shape.count - 2, 1),
-                             list_entry(site, "output_padding", i - 2, 0));
+            shape.at[i] = covered_size(site->ctx, shape.at[i],
+                                       window_along(site, i - 2, shape.count - 2, &weights),
+                                       list_entry(site, "output_padding", i - 2, 0));
         else if (from_end <= given.count)
             shape.at[i] = oo_dim_constant(site->ctx, given.items[given.count - from_end]);
         else
@@ -155,15 +181,15 @@ static void transposed_convolution(oo_site *site)
 
 static void max_unpool(oo_site *site)
 {
-    oo_dims shape = image_shape(site, -1);
+    oo_dims image = oo_input_shape(site, 0), shape = image_shape(site, &image, NULL);
     if (oo_input(site->node, 2)) {
         oo_dims given = oo_operand_dims(site, 2);
         shape = given.count < 0 ? oo_dims_unknown(shape.count) : given;
     } else {
         for (int i = 2; i < shape.count; i++)
-            shape.at[i] =
-                covered_size(site->ctx, shape.at[i], window_along(site, i - 2, shape.count - 2, -1),
-                             oo_dim_constant(site->ctx, 0));
+            shape.at[i] = covered_size(site->ctx, shape.at[i],
+                                       window_along(site, i - 2, shape.count - 2, NULL),
+                                       oo_dim_constant(site->ctx, 0));
     }
     oo_yield(site, 0, &shape);
 }
