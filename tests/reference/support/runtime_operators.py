@@ -103,13 +103,14 @@ def assert_lowers(
 
 
 def assert_differentiates(
-    model: Model, feeds: Values, wrt: Iterable[str], **settings: Any
+    model: Model, feeds: Values, wrt: Iterable[str], seed: Iterable[str] = (), **settings: Any
 ) -> onnx.ModelProto:
     """With and without `decompose`, the gradients agree with differences. Returns `joint`'s model.
 
-    `settings` go to check_gradients.
+    `seed` names further outputs to differentiate. `settings` go to check_gradients.
     """
-    original, step = as_model(model), f"joint({','.join(f'wrt={name}' for name in wrt)})"
+    options = [f"wrt={name}" for name in wrt] + [f"seed={name}" for name in seed]
+    original, step = as_model(model), f"joint({','.join(options)})"
     for pipeline in (f"decompose,{step}", step):
         joint = optimize(original, pipeline, "--verify-each", check=pipeline != step)
         shapes = runner(optimize(original, "decompose"))(feeds)
