@@ -175,6 +175,13 @@ static OO_HELPER(opset)
     return oo_term_int(oo_builder_opset(b));
 }
 
+static OO_HELPER(version_of)
+{
+    const oo_node *node = args[0].value->producer;
+    return node && node->schema ? oo_term_int(node->schema->since)
+                                : oo_decline("no standard operator made the value");
+}
+
 static OO_HELPER(refuse)
 {
     return oo_decline(args[0].text);
@@ -210,6 +217,7 @@ const oo_helper oo_helpers_asking[] = {
     {"used_once", "v", used_once},
     {"is_used", "a", is_used},
     {"opset", "", opset},
+    {"version_of", "v", version_of},
     {"refuse", "s", refuse},
     {"reduced_axes", "v", reduced_axes},
     {0},

@@ -37,9 +37,9 @@ static bool has_arrived(const oo_schema *schema, int64_t to)
 
 static step next_step(const oo_schema *schema, int64_t to)
 {
-    static const oo_version_step *const tables[] = {oo_indexing_steps, oo_legacy_steps,
-                                                    oo_modern_steps,   oo_normalization_steps,
-                                                    oo_resize_steps,   oo_revision_steps};
+    static const oo_version_step *const tables[] = {
+        oo_attention_steps,     oo_indexing_steps, oo_legacy_steps,  oo_modern_steps,
+        oo_normalization_steps, oo_resize_steps,   oo_revision_steps};
     bool up = schema->since < to;
     step found = {.next = up ? schema + 1 : oo_schema_at(schema->op, schema->since - 1)};
     int version = up ? found.next->since : schema->since;

@@ -23,8 +23,8 @@ typedef struct {
 } oo_version_step;
 
 /* Each is ended by an entry without an operator. */
-extern const oo_version_step oo_indexing_steps[], oo_legacy_steps[], oo_modern_steps[],
-    oo_normalization_steps[], oo_resize_steps[], oo_revision_steps[];
+extern const oo_version_step oo_attention_steps[], oo_indexing_steps[], oo_legacy_steps[],
+    oo_modern_steps[], oo_normalization_steps[], oo_resize_steps[], oo_revision_steps[];
 
 /* The general part of a step to the adjacent version `next`. */
 const char *oo_adapt_signature(oo_conversion *c, const oo_schema *next);
