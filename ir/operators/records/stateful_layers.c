@@ -26,7 +26,8 @@ void oo_infer_causal_conv(oo_site *site)
     if (shape.count < 3)
         return;
     if (!channels_last)
-        shape.at[1] = oo_dim_either(shape.at[1], oo_input_dim(site, 1, 0));
+        shape.at[1] = oo_dim_either(
+            shape.at[1], oo_dim_either(oo_input_dim(site, 1, 0), oo_input_dim(site, 2, 0)));
     oo_yield(site, 0, &shape);
     shape.at[channels_last ? 1 : 2] = oo_causal_history(site);
     yield_state(site, &shape);
