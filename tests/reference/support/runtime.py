@@ -52,7 +52,10 @@ def runner(model: Model, *, fallback: bool = False, threads: int = 1) -> Runner:
     is onnxruntime's default number.
     """
     proto = as_model(model)
-    if fallback and any(opset.version > NEWEST_RUNNABLE_OPSET for opset in proto.opset_import):
+    if fallback and any(
+        opset.version > NEWEST_RUNNABLE_OPSET or opset.domain == "ai.onnx.preview"
+        for opset in proto.opset_import
+    ):
         return reference_runner(proto)
     try:
         return _onnxruntime_runner(proto, threads)
