@@ -70,8 +70,8 @@ static void infer_outside_standard(oo_site *site)
     const oo_node *node = site->node;
     const oo_operator *own = oo_find_runtime_operator(node->domain, node->op_type);
     if (own && own->infer && !oo_runtime_mismatch(site->scratch, node)) {
-        run_record(site, own, own->versions);
         site->insight = (oo_insight){.has_types = true, .is_pure = true};
+        run_record(site, own, own->versions); /* which may find that the node is random */
     } else {
         infer_unknown_operator(site);
     }

@@ -1,23 +1,30 @@
 /* Matrix products, and the layers that are made of them. */
+#include "ir/operators/records/matrices.h"
+
 #include "ir/eval/kernels.h"
-#include "ir/infer/shape_rule.h"
 
 #include <string.h>
+
+oo_dims oo_product_shape(oo_ctx *ctx, const oo_dims *a, const oo_dims *b)
+{
+    if (a->count < 1 || b->count < 1)
+        return oo_dims_unknown(OO_UNRANKED);
+    oo_dims a_batch = {0}, b_batch = {0};
+    oo_dims_append(&a_batch, a, 0, a->count - 2);
+    oo_dims_append(&b_batch, b, 0, b->count - 2);
+    oo_dims shape = oo_dims_broadcast(ctx, &a_batch, &b_batch);
+    if (a->count > 1)
+        oo_dims_push(&shape, a->at[a->count - 2]);
+    if (b->count > 1)
+        oo_dims_push(&shape, b->at[b->count - 1]);
+    return shape;
+}
 
 static void matmul(oo_site *site)
 {
     oo_dims a = oo_input_shape(site, 0);
     oo_dims b = oo_input_shape(site, site->node->op == OO_OP_QLinearMatMul ? 3 : 1);
-    if (a.count < 1 || b.count < 1)
-        return;
-    oo_dims a_batch = {0}, b_batch = {0};
-    oo_dims_append(&a_batch, &a, 0, a.count - 2);
-    oo_dims_append(&b_batch, &b, 0, b.count - 2);
-    oo_dims shape = oo_dims_broadcast(site->ctx, &a_batch, &b_batch);
-    if (a.count > 1)
-        oo_dims_push(&shape, a.at[a.count - 2]);
-    if (b.count > 1)
-        oo_dims_push(&shape, b.at[b.count - 1]);
+    oo_dims shape = oo_product_shape(site->ctx, &a, &b);
     oo_yield(site, 0, &shape);
 }
 
