@@ -3,11 +3,7 @@
 import numpy as np
 import pytest
 
-from support.compare import assert_close
-from support.models import op_counts
-from support.program import optimize
-from support.runtime import runner
-from support.runtime_operators import assert_differentiates, assert_left, assert_lowers, single_node
+from support.runtime_operators import assert_lowers, single_node
 
 RNG = np.random.default_rng(0)
 HEADS, KV_HEADS, SIZE = 4, 2, 16
