@@ -12,6 +12,7 @@
 #include "passes/autodiff/tape.h"
 #include "passes/lower/convert_opset/conversion.h"
 #include "passes/lower/decompose/decompose.h"
+#include "passes/lower/decompose/unblocking.h"
 #include "passes/lower/inline.h"
 
 extern const oo_pass oo_pass_fold;
@@ -70,6 +71,13 @@ static void leave_batched_scan(oo_run *run)
         return;
     oo_convert_opset(run->model, 9);
     oo_warn(run->ctx, "joint raised the opset from 8 to 9, which the gradient of Scan needs");
+}
+
+static void leave_channel_blocks(oo_run *run)
+{
+    const char *why = oo_unblock_channels(run, 0);
+    if (why)
+        oo_warn(run->ctx, "joint cannot lower the operators of com.microsoft.nchwc: %s", why);
 }
 
 static oo_value *add_seed(oo_map *taken, const oo_output *output)
@@ -196,6 +204,7 @@ static void joint(oo_run *run)
     if (custom.list.count)
         oo_visit_graphs(model->graph, inline_backward_calls, run);
     leave_batched_scan(run);
+    leave_channel_blocks(run);
     oo_assign_names(model);
     oo_infer_model(model);
     oo_choose_loss(run); /* a wrong loss= is reported before anything is said of parameters */

@@ -1,6 +1,7 @@
 /* Lowers composite operators to the core set, for back ends that implement few. */
 #include "passes/lower/decompose/decompose.h"
 
+#include "base/strings.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/verify.h"
 #include "ir/infer/infer.h"
@@ -8,8 +9,10 @@
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/decompose/channel_blocks.h"
 #include "passes/lower/decompose/decompose_node.h"
 #include "passes/lower/decompose/lowered_imports.h"
+#include "passes/lower/decompose/unblocking.h"
 #include "passes/lower/inline.h"
 #include "passes/manager/explain.h"
 #include "passes/manager/rule_groups.h"
@@ -35,6 +38,7 @@ typedef struct {
     bool restricted; /* by ops= */
     oo_map warned;   /* by the operator's name */
     bool has_legacy_node;
+    const char *why_blocked; /* why the nodes of com.microsoft.nchwc stay */
 } lowering;
 
 static bool option_names(const oo_run *run, const char *option, const oo_node *node)
@@ -110,7 +114,9 @@ static void check_names(oo_run *run)
     for (int i = 0; i < run->argument_count; i++) {
         oo_argument name = run->arguments[i];
         name.is_integer = false; /* operators have no index */
-        oo_select(run, &name, "operator or function", list.names.items, list.names.count, chosen);
+        if (!oo_same_text(name.key, "channel-block"))
+            oo_select(run, &name, "operator or function", list.names.items, list.names.count,
+                      chosen);
     }
 }
 
@@ -134,16 +140,34 @@ static void find_legacy_nodes(oo_graph *graph, void *user)
         lower->has_legacy_node |= !node->op && node->schema && lower->lowered[node->schema->op];
 }
 
+static void find_kept_blocked_nodes(oo_graph *graph, void *user)
+{
+    lowering *lower = user;
+    OO_FOR_EACH_NODE (node, graph)
+        if (oo_is_blocked_operator(node) && !is_chosen_by_name(lower, node))
+            lower->why_blocked = "the operators of its domain can only be lowered all together";
+}
+
+static void unblock_channels(lowering *lower)
+{
+    oo_run *run = lower->run;
+    oo_visit_graphs(run->model->graph, find_kept_blocked_nodes, lower);
+    if (!lower->why_blocked)
+        lower->why_blocked = oo_unblock_channels(run, oo_option_int(run, "channel-block", 0));
+}
+
 static void warn_of_leftovers(oo_graph *graph, void *user)
 {
     lowering *lower = user;
     oo_run *run = lower->run;
     OO_FOR_EACH_NODE (node, graph) {
-        const char *why = "it has no decomposition that applies";
-        if (!is_to_be_lowered(lower, node) || oo_map_get_name(&lower->warned, node->op_type) ||
-            oo_decompose_into(run, node, NULL, &why))
+        bool is_blocked = lower->why_blocked && oo_is_blocked_operator(node);
+        const char *why = is_blocked ? lower->why_blocked : "it has no decomposition that applies";
+        const char *key = is_blocked ? node->domain : node->op_type;
+        if (!is_to_be_lowered(lower, node) || oo_map_get_name(&lower->warned, key) ||
+            (!is_blocked && oo_decompose_into(run, node, NULL, &why)))
             continue;
-        *oo_map_name_slot(&lower->warned, node->op_type) = node;
+        *oo_map_name_slot(&lower->warned, key) = node;
         oo_warn(run->ctx, "decompose leaves %s: %s", oo_node_label(run->scratch, node), why);
     }
 }
@@ -175,6 +199,7 @@ static void decompose(oo_run *run)
     /* Lowering hides which of several merged weights an operand was, and folds Constant nodes. */
     oo_reveal_weights(run->model, OO_HIDDEN_MERGED | OO_HIDDEN_IN_NODE);
     const oo_weight_watch *watch = oo_watch_weights(run->scratch, run->model);
+    unblock_channels(&lower);
     oo_opsets lowered_imports = oo_imports_of_lowered_domains(run->scratch, run->model);
     oo_rewrite_graph(&rewriter, run->model->graph);
     oo_visit_graphs(run->model->graph, warn_of_leftovers, &lower);
@@ -202,6 +227,10 @@ const oo_pass oo_pass_decompose = {
              .kind = OO_OPTION_NAME,
              .repeats = true,
              .summary = "lower only these operators, which may be core ones"},
+            {.name = "channel-block",
+             .kind = OO_OPTION_TEXT,
+             .choices = "8|16",
+             .summary = "the block size of com.microsoft.nchwc, where the graph does not prove it"},
             {0},
         },
     .run = decompose,
