@@ -12,7 +12,8 @@ from support.runtime_operators import assert_differentiates, assert_left, assert
 
 EXPERTS, WIDTH, INNER = 4, 32, 64
 MOE = ["x", "logits", "w1", "b1", "w2", "b2", "w3", "b3"]
-QMOE = ["x", "logits", "w1", "s1", "b1", "w2", "s2", "b2", "w3", "s3", "b3", "z1", "z2", "z3", "given", "global1", "global2", "act_scale"]
+QMOE = [*MOE[:2], *(f"{role}{number}" for number in "123" for role in "wsb")]
+QMOE += ["z1", "z2", "z3", "given", "global1", "global2", "act_scale"]
 SWIGLU = {"activation_type": "swiglu", "swiglu_fusion": 1}
 CLAMPED = {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_limit": 0.7}
 
