@@ -352,7 +352,7 @@ static bool needs_caller(const oo_node *node, const caller_search *search)
             return true;
         if (down && (schema->max_inputs != change.next->max_inputs || schema->since == 11))
             return true;
-        if (down && (lost_dtypes(schema, change.next) & search->dtypes))
+        if ((down || change.adapter) && (lost_dtypes(schema, change.next) & search->dtypes))
             return true;
         for (int i = 0; i < node->attr_count; i++)
             if (node->attrs[i].reference && !oo_schema_attr(change.next, node->attrs[i].name))
