@@ -4,6 +4,7 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
 enum {
@@ -51,6 +52,10 @@ static bool is_matrix_product(const char *equation)
 static bool einsum_to_matmul(oo_rewrite *rewrite)
 {
     const oo_node *node = rewrite->node;
+    oo_dtype dtype = oo_dtype_of(oo_input(node, 0));
+    if (dtype &&
+        !oo_target_supports(rewrite->b->ctx, OO_OP_MatMul, dtype, oo_builder_opset(rewrite->b)))
+        return false;
     if (node->input_count != 2 || !is_matrix_product(oo_get_string(node, "equation", "")) ||
         !oo_dim_equal(oo_dim_of(oo_input(node, 0), -1), oo_dim_of(oo_input(node, 1), -2)))
         return false;
