@@ -58,7 +58,7 @@ class Differences:
 
     def confirm(self, name, index, slope):
         """True if the function is smooth at that element, which must then have that slope."""
-        point = self.inputs[name]
+        point, changes = self.inputs[name], []
         for step in STEPS[point.dtype.name]:
             step *= max(1.0, abs(float(point.flat[index])) / 8)
             left, left_noise = self.one_sided(name, index, -step)
@@ -69,7 +69,10 @@ class Differences:
                 return False
             if abs(slope - central) <= bound:
                 return True
-        smooth = abs(left - right) <= bound
+            changes.append(central * step)
+        # A jump through the point has two equal sides too, but changes as much at any step.
+        jumps = abs(changes[0] - changes[1]) < TOLERANCE * abs(changes[1])
+        smooth = abs(left - right) <= bound and not jumps
         assert not smooth, f"{name}[{index}]: {slope}, but differences give {left} and {right}"
         return False
 
