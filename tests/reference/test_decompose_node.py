@@ -8,6 +8,7 @@ from support.runtime import reference_runner
 
 CORE = {
     "Clip",
+    "DepthToSpace",
     "GreaterOrEqual",
     "LessOrEqual",
     "LogSoftmax",
@@ -15,6 +16,7 @@ CORE = {
     "Relu",
     "Softmax",
     "Softplus",
+    "SpaceToDepth",
 }
 WITH_BODY = {
     schema.name
