@@ -7,7 +7,7 @@ from support import as_model, assert_same_outputs, check_gradients, node_tests, 
 from support.runtime import reference_runner
 from support.runtime_operators import assert_left, assert_standard
 from support.shapes import assert_describes, declared_types, infer, symbol_values
-from support.stateful import floats
+from support.stateful import floats, without_ranks
 
 HEAD = """<ir_version: 10, opset_import: ["" : 13, "ai.onnx.preview" : 1]>
 g (float[B,2,L,3] q, float[B,1,S,3] k, float[B,1,S,2] v, float[2,1,1] slope, bool c)
@@ -47,6 +47,14 @@ def test_lowering(pipeline):
         assert_same_outputs(run(lowered, feeds), expected)
         kind = declared_types(infer(model))["y"]
         assert_describes(kind, expected["y"], symbol_values(model, feeds), "y")
+
+
+def test_operands_of_unknown_rank():
+    lowered, feeds = (
+        optimize(without_ranks(as_model(FLEX)), "decompose", check=False),
+        feeds_of(2, 1),
+    )
+    assert_same_outputs(run(lowered, feeds), run(PLAIN, feeds))
 
 
 def test_gradients_reach_captured_values():

@@ -14,6 +14,7 @@ from support.stateful import (
     floats,
     given,
     symbolic,
+    without_ranks,
 )
 
 SIZES = [(2, 4), (1, 1), (3, 0), (0, 2)]
@@ -106,6 +107,23 @@ def test_linear_attention_of_unknown_widths():
     )
     assert_converts(model, runs)
     assert_gradients(model, runs[1])
+
+
+@pytest.mark.parametrize(
+    ("make", "operands"), [(conv, conv_operands(2, 3)), (attention, attention_operands(2, 3))]
+)
+def test_operands_of_unknown_rank(make, operands):
+    model = make(operands)
+    hidden = without_ranks(model)
+    expected = reference_runner(model)(operands)
+    assert_same_outputs(
+        run(optimize(hidden, "convert-opset(to=13)", check=False), operands), expected
+    )
+    step = f"joint({','.join(f'wrt={name}' for name in operands)}),convert-opset(to=21)"
+    feeds = operands | {"y0.grad": floats(*expected["y0"].shape)}
+    assert_same_outputs(
+        run(optimize(hidden, step, check=False), feeds), run(optimize(model, step), feeds)
+    )
 
 
 def test_no_tokens_hand_the_gradient_on():

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import onnx
 
 from .runtime import Values
 
@@ -27,6 +28,14 @@ def symbolic(operands: Values, **axes: int) -> dict[str, list[str | int]]:
         for name, value in given(operands).items()
         if value.ndim == 3
     }
+
+
+def without_ranks(model: onnx.ModelProto) -> onnx.ModelProto:
+    hidden = onnx.ModelProto()
+    hidden.CopyFrom(model)
+    for value in hidden.graph.input:
+        value.type.tensor_type.ClearField("shape")
+    return hidden
 
 
 def conv_operands(
