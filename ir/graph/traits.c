@@ -7,6 +7,12 @@ bool oo_is_past_tables(const oo_node *node)
            !oo_callee(node);
 }
 
+bool oo_is_early(const oo_node *node)
+{
+    return node->schema && oo_standard_operators[node->schema->op]->history.is_accepted_early &&
+           oo_graph_opset(node->graph) < node->schema->since;
+}
+
 const oo_operator *oo_named_operator(const oo_node *node)
 {
     if (node->schema)

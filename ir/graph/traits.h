@@ -6,6 +6,10 @@
 /* The node's opset is newer than the tables, so its operator may have changed its meaning. */
 bool oo_is_past_tables(const oo_node *node);
 
+/* The node's opset is older than its operator, which runtimes accept all the same. They then let
+ * its first operand differ from the others in type. */
+bool oo_is_early(const oo_node *node);
+
 /* The record of the operator that the node names, even if the node does not fit it. A call of a
  * local function, an operator that nobody knows, and a node past the tables have an empty one. */
 const oo_operator *oo_named_operator(const oo_node *node);

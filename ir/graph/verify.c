@@ -1,6 +1,7 @@
 #include "ir/graph/verify.h"
 
 #include "base/strings.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 
 const char *oo_node_label(oo_arena *arena, const oo_node *node)
@@ -234,7 +235,8 @@ static void verify_node_types(const oo_node *node)
             oo_fail_at(node, OO_ERROR_MODEL, "its input %s cannot be %s", formal->name,
                        oo_type_text(arena, input->type));
         oo_dtype dtype = oo_dtype_of(input);
-        if (!dtype || formal->group < 0 || formal->group >= MOST_GROUPS)
+        if (!dtype || formal->group < 0 || formal->group >= MOST_GROUPS ||
+            (i == 0 && oo_is_early(node)))
             continue;
         if (groups[formal->group] && groups[formal->group] != dtype)
             oo_fail_at(node, OO_ERROR_MODEL, "its input %s is %s, unlike an earlier one",

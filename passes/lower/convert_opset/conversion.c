@@ -165,6 +165,14 @@ static bool may_stay_early(const converter *state, const oo_node *node)
            !oo_schema_at(node->schema->op, state->to);
 }
 
+/* An early node has the first version's schema already, but runtimes allowed it more types. */
+static bool needs_no_step(const converter *state, const oo_node *node)
+{
+    if (!has_arrived(node->schema, state->to))
+        return may_stay_early(state, node);
+    return !oo_named_operator(node)->history.is_accepted_early || !misfit(state->scratch, node);
+}
+
 static void convert_graph(converter *state, oo_graph *graph);
 
 /* Returns why it cannot be done. */
@@ -177,7 +185,7 @@ static const char *convert_node(converter *state, oo_node *node)
     if (node->op == OO_OP_MeanVarianceNormalization && state->to >= 18 &&
         !oo_find_attr(node, "axes"))
         oo_set_attr(node, *oo_get_attr(node, "axes"));
-    if (!is_standard(node) || has_arrived(node->schema, state->to) || may_stay_early(state, node))
+    if (!is_standard(node) || needs_no_step(state, node))
         return NULL;
     const char *why = oo_schema_mismatch(state->scratch, node, node->schema);
     if (why || state->depth > MAX_REPLACEMENT_DEPTH)
@@ -252,9 +260,12 @@ static _Noreturn void refuse_training_info(const oo_model *model, int64_t to)
         });
 }
 
+static void refuse_untyped_early_nodes(converter state);
+
 static void convert_model(converter state)
 {
     oo_model *model = state.model;
+    refuse_untyped_early_nodes(state);
     if (oo_graph_opset(model->graph) != state.to) {
         if (oo_has_training_info(model))
             refuse_training_info(model, state.to);
@@ -288,6 +299,7 @@ typedef struct {
     int64_t to;
     uint32_t dtypes; /* a bit for each element type that a function's values may have */
     bool found;
+    const oo_node *early; /* one whose operands may differ in type, which its new opset forbids */
 } caller_search;
 
 static void note_dtype(caller_search *search, int64_t dtype)
@@ -362,21 +374,45 @@ static bool needs_caller(const oo_node *node, const caller_search *search)
     return false;
 }
 
+static bool may_mix_types(const oo_node *node, const caller_search *search)
+{
+    return oo_is_early(node) && node->input_count > 1 && has_arrived(node->schema, search->to) &&
+           __builtin_popcount(search->dtypes & node->schema->inputs[0].tensors) > 1;
+}
+
 static void search_for_caller_needs(oo_graph *graph, void *argument)
 {
     caller_search *search = argument;
-    OO_FOR_EACH_NODE (node, graph)
+    OO_FOR_EACH_NODE (node, graph) {
         search->found = search->found || (is_standard(node) && needs_caller(node, search));
+        if (may_mix_types(node, search))
+            search->early = node;
+    }
 }
 
-bool oo_conversion_needs_inlining(oo_model *model, int64_t to)
+static caller_search search_functions(oo_model *model, int64_t to)
 {
     caller_search search = {.to = to};
     if (!model->functions.count)
-        return false;
+        return search;
     note_dtype(&search, OO_FLOAT); /* the default wherever an attribute chooses a type */
     oo_visit_model(model, note_dtypes, &search);
     for (int i = 0; i < model->functions.count; i++)
         oo_visit_graphs(model->functions.items[i]->body, search_for_caller_needs, &search);
-    return search.found;
+    return search;
+}
+
+static void refuse_untyped_early_nodes(converter state)
+{
+    const oo_node *node = search_functions(state.model, state.to).early;
+    state.scratch = state.model->ctx->arena;
+    if (node)
+        refuse(&state, oo_node_label(state.scratch, node), node->graph,
+               "its operands must have one type there, and only its callers know their types");
+}
+
+bool oo_conversion_needs_inlining(oo_model *model, int64_t to)
+{
+    caller_search search = search_functions(model, to);
+    return search.found || search.early;
 }

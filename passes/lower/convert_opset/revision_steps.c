@@ -7,9 +7,7 @@ static bool is_half(oo_dtype dtype)
     return dtype == OO_FLOAT16 || dtype == OO_BFLOAT16;
 }
 
-/* Replaces the node by one that has `wide` for each operand and result of the type group of input
- * `index`. */
-static void compute_in(oo_conversion *c, int index, oo_dtype wide)
+void oo_compute_in(oo_conversion *c, int index, oo_dtype wide)
 {
     oo_builder *b = c->b;
     oo_node *node = c->node;
@@ -36,14 +34,14 @@ static const char *bfloat16_down(oo_conversion *c)
 {
     int data = c->node->schema->op == OO_OP_OneHot ? 2 : 0;
     if (oo_dtype_of(oo_input(c->node, data)) == OO_BFLOAT16)
-        compute_in(c, data, OO_FLOAT);
+        oo_compute_in(c, data, OO_FLOAT);
     return NULL;
 }
 
 static const char *celu_down(oo_conversion *c)
 {
     if (is_half(oo_dtype_of(oo_input(c->node, 0))))
-        compute_in(c, 0, OO_FLOAT);
+        oo_compute_in(c, 0, OO_FLOAT);
     return NULL;
 }
 
@@ -55,14 +53,14 @@ static const char *range_down(oo_conversion *c)
         return "its stash_type must be float or double";
     oo_remove_attr(c->node, "stash_type");
     if (stashes)
-        compute_in(c, 0, (oo_dtype)stash);
+        oo_compute_in(c, 0, (oo_dtype)stash);
     return NULL;
 }
 
 static const char *integer_logarithm_up(oo_conversion *c)
 {
     if (oo_dtype_is_integer(oo_dtype_of(oo_input(c->node, 0))))
-        compute_in(c, 0, OO_DOUBLE);
+        oo_compute_in(c, 0, OO_DOUBLE);
     return NULL;
 }
 

@@ -37,6 +37,9 @@ void oo_rename_operator(oo_node *node, oo_op op, int64_t opset);
 /* These remove what only the node kept alive. */
 void oo_swap_input(oo_node *node, int index, oo_value *value);
 void oo_replace_by_value(oo_node *node, oo_value *value);
+/* Replaces the node by one that has `wide` for each operand of the type group of input `index`. The
+ * results of that group get that input's type. */
+void oo_compute_in(oo_conversion *c, int index, oo_dtype wide);
 /* Omits the outputs from `first` on; false, with nothing changed, if one is used. */
 bool oo_drop_outputs(oo_node *node, int first);
 bool oo_string_attr_is(const oo_node *node, const char *name, const char *value);

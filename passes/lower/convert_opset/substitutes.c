@@ -140,8 +140,20 @@ static void split_by_slices(oo_builder *b, oo_node *node)
     oo_replace_node(node, parts, node->output_count);
 }
 
+/* Only before opset 17 may the input and the scale differ in type. */
+static bool normalize_in_common_type(oo_conversion *c)
+{
+    oo_dtype x = oo_dtype_of(oo_input(c->node, 0)), scale = oo_dtype_of(oo_input(c->node, 1));
+    if (!oo_dtype_is_float(x) || !oo_dtype_is_float(scale) || x == scale)
+        return false;
+    oo_compute_in(c, 1, x == OO_DOUBLE || scale == OO_DOUBLE ? OO_DOUBLE : OO_FLOAT);
+    return true;
+}
+
 bool oo_substitute_node(oo_conversion *c)
 {
+    if (c->node->op == OO_OP_LayerNormalization)
+        return normalize_in_common_type(c);
     if (c->node->op == OO_OP_Split && oo_input(c->node, 1)) {
         split_by_slices(c->b, c->node);
         return true;
