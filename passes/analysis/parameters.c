@@ -118,7 +118,13 @@ static bool is_running_statistic(const oo_value *value, oo_reads reads)
 bool oo_is_module_attribute(const oo_weight_survey *survey, const oo_value *value)
 {
     return oo_same_text(survey->model->producer_name, "pytorch") && !survey->module.is_listed &&
-           !oo_has_made_up_name(value);
+           !oo_has_made_up_name(value) && !value->graph->owner;
+}
+
+/* Another tool lifted it out of a node of the TorchScript exporter. */
+static bool is_lifted_literal(const oo_value *value)
+{
+    return value->name && oo_glob_matches("/*Constant*_output_*", value->name);
 }
 
 /* Of a tensor that reaches neither a weight nor data. */
@@ -170,10 +176,7 @@ static oo_weight_kind kind_of_data(const oo_weight_survey *survey, const oo_valu
         !oo_is_module_attribute(survey, value) &&
         !HAS_NAME_LIKE(value, "w*", "*weight", "b", "b?", "b_*", "*bias", "gamma", "beta"))
         return OO_WEIGHT_SCALAR;
-    /* Another tool lifted it out of a node of the TorchScript exporter. */
-    if (value->name && oo_glob_matches("/*Constant*_output_*", value->name))
-        return OO_WEIGHT_CONSTANT;
-    return OO_WEIGHT_PARAMETER;
+    return is_lifted_literal(value) ? OO_WEIGHT_CONSTANT : OO_WEIGHT_PARAMETER;
 }
 
 static oo_weight_kind guessed_kind(const oo_weight_survey *survey, const oo_value *value)
@@ -183,8 +186,12 @@ static oo_weight_kind guessed_kind(const oo_weight_survey *survey, const oo_valu
         return OO_WEIGHT_BUFFER;
     if (oo_stored_tensor(value)->rank == 0)
         return OO_WEIGHT_SCALAR;
+    /* Such as the ones that scale an InstanceNormalization, or a zero that Where puts in. */
     if (reads & AS_WEIGHT)
-        return OO_WEIGHT_PARAMETER;
+        return !value->producer && is_lifted_literal(value) &&
+                       oo_is_uniform(survey->model->ctx, oo_stored_tensor(value))
+                   ? OO_WEIGHT_CONSTANT
+                   : OO_WEIGHT_PARAMETER;
     oo_weight_kind kind = reads & AS_DATA ? OO_WEIGHT_NONE : kind_of_steering(survey, value, reads);
     return kind ? kind : kind_of_data(survey, value, reads);
 }

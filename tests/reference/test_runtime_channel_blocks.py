@@ -264,3 +264,15 @@ def test_a_saved_model_of_the_zoo(name, block, shared, tmp_path):
     lowered = support.optimize(saved, lower)
     assert {node.domain for node in support.all_nodes(lowered.graph)} == {""}
     support.assert_same_outputs(support.run(lowered, feeds), support.run(source, feeds))
+
+
+@pytest.mark.parametrize("name", ["unet.ts", "llama.ts", "convnext_tiny.dynamo"])
+def test_the_literals_that_a_session_lifts_are_not_trained(name, shared, tmp_path):
+    def trained_elements(model):
+        joint = support.optimize(model, "joint", check=False)
+        outputs = {output.name for output in joint.graph.output}
+        return sum(np.prod(t.dims) for t in joint.graph.initializer if f"{t.name}.grad" in outputs)
+
+    source = shared / "zoo" / f"{name}.onnx"
+    saved = saved_session(source, tmp_path, ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED)
+    assert trained_elements(saved) == trained_elements(source)
