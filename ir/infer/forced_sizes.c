@@ -63,7 +63,7 @@ static void force_equal(learner *l, const oo_dim *a, const oo_dim *b)
 
 static void learn_from_attention(learner *l, const oo_node *node)
 {
-    if (!oo_target_has(l->ctx, OO_QUIRK_attention_refuses_empty_input))
+    if (!oo_target_has(l->ctx, OO_QUIRK_attention_refuses_empty_input) || node->schema->since > 24)
         return;
     force_nonzero(l, oo_dim_of(oo_input(node, 0), 0));
     force_nonzero(l, oo_dim_of(oo_input(node, 0), -2));

@@ -116,6 +116,16 @@ def test_a_mask_of_one_key_is_broadcast_in_opset_23_and_padded_later(past, mask,
             assert_same_outputs(run(result, feeds), expected)
 
 
+def test_opset_25_does_not_prove_that_there_are_queries():
+    text = """<ir_version: 13, opset_import: ["" : 25]>
+      g (float[1,2,N,4] q, float[1,2,5,4] k) => (float[1,2,N,4] y, float[1,2,M,5] z)
+      <int64[8] amounts = {0, 0, 1, 1, 0, 0, 1, 1}>
+      { y = Attention (q, k, k)  p = Pad (q, amounts)
+        z = AveragePool <kernel_shape = [2, 2]> (p) }"""
+    feeds = {"q": np.ones((1, 2, 0, 4), np.float32), "k": np.ones((1, 2, 5, 4), np.float32)}
+    assert_same_outputs(run(optimize(text, "simplify"), feeds), run(text, feeds))
+
+
 def test_opset_25_forbids_counting_heads_that_are_apart():
     model, feeds = single(operands_of(), 24, q_num_heads=4, kv_num_heads=2)
     assert_same_outputs(run(optimize(model, "convert-opset(to=25)"), feeds), run(model, feeds))
