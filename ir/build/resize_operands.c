@@ -3,6 +3,8 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 
+#include <math.h>
+
 static bool read_axes(oo_builder *b, oo_resize *r)
 {
     int rank = oo_rank(r->x);
@@ -40,4 +42,46 @@ bool oo_read_resize(oo_builder *b, const oo_node *node, oo_resize *r)
     r->keeps_aspect = r->sizes && !oo_attr_is(node, "keep_aspect_ratio_policy", "stretch");
     return oo_rank(r->x) > 0 && oo_rank(r->y) == oo_rank(r->x) && (r->scales || r->sizes) &&
            read_axes(b, r);
+}
+
+static bool crops_nothing(const oo_resize *r, int at)
+{
+    const oo_tensor *roi = oo_small_constant(r->roi, OO_SMALL_TENSOR);
+    return !r->roi ||
+           (roi && roi->count == 2 * (int64_t)r->axes.count && oo_tensor_double(roi, at) == 0 &&
+            oo_tensor_double(roi, r->axes.count + at) == 1);
+}
+
+int64_t oo_whole_resize_factor(oo_builder *b, const oo_resize *r, int at)
+{
+    int64_t axis = r->axes.items[at];
+    if (!crops_nothing(r, at) || r->keeps_aspect)
+        return 0;
+    if (r->scales) {
+        const oo_tensor *scales = oo_small_constant(r->scales, OO_SMALL_TENSOR);
+        double scale = scales && at < scales->count ? oo_tensor_double(scales, at) : 0;
+        return scale >= 1 && scale <= INT16_MAX && scale == floor(scale) ? (int64_t)scale : 0;
+    }
+    const oo_dim *before = oo_dim_of(r->x, axis);
+    const oo_dim *after = oo_dim_of(r->y, axis);
+    if (oo_dim_equal(before, after))
+        return 1;
+    int64_t size = oo_static_dim(r->x, axis);
+    int64_t factor = size > 0 ? oo_static_dim(r->y, axis) / size : 2;
+    return factor <= INT16_MAX && oo_dim_equal(oo_dim_affine(b->ctx, before, factor, 0), after)
+               ? factor
+               : 0;
+}
+
+bool oo_resize_repeats_elements(const oo_resize *r)
+{
+    const char *coordinates = "coordinate_transformation_mode";
+    const oo_node *node = r->node;
+    if (!oo_attr_is(node, "mode", "nearest") || !r->modern)
+        return oo_attr_is(node, "mode", "nearest");
+    if (oo_attr_is(node, "nearest_mode", "floor"))
+        return oo_attr_is(node, coordinates, "asymmetric");
+    return !oo_attr_is(node, "nearest_mode", "ceil") &&
+           (oo_attr_is(node, coordinates, "half_pixel") ||
+            oo_attr_is(node, coordinates, "pytorch_half_pixel"));
 }

@@ -18,6 +18,10 @@ const oo_operator *oo_named_operator(const oo_node *node)
     if (node->schema)
         return oo_standard_operators[node->schema->op];
     const oo_operator *record = oo_find_operator(oo_node_ctx(node), node->domain, node->op_type);
+    if (record && record->id && !record->declaration) { /* before its time, it may be a runtime's */
+        const oo_operator *forerunner = oo_find_runtime_operator(node->domain, node->op_type);
+        record = forerunner ? forerunner : record;
+    }
     bool holds = record && !oo_callee(node) &&
                  (record->declaration || oo_opset_version(oo_graph_opsets(node->graph),
                                                           node->domain) <= record->newest_opset);

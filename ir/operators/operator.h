@@ -142,6 +142,7 @@ typedef struct {
     int broadcasts_since;
     /* Runtimes give it the meaning of its first version in the opsets before that one too. */
     bool is_accepted_early;
+    int retired_in; /* the first opset in which runtimes refuse an experimental operator */
     /* The node computes something other than the newest version would with the same operands. */
     bool (*has_old_meaning)(const struct oo_node *node);
     /* The node fits its version's schema, but only a later version gives it a meaning. */

@@ -69,7 +69,7 @@ static void leave_batched_scan(oo_run *run)
         oo_visit_graphs(run->model->graph, find_scan, &found);
     if (!found)
         return;
-    oo_convert_opset(run->model, 9);
+    oo_raise_opset(run, 9);
     oo_warn(run->ctx, "joint raised the opset from 8 to 9, which the gradient of Scan needs");
 }
 

@@ -35,15 +35,16 @@ static void verify_after(const oo_pass *pass, oo_model *model)
 }
 
 /* The pass may have built operators that the model's opset lacks. */
-static void raise_opset(const oo_pass *pass, oo_model *model)
+static void raise_opset(oo_run *run)
 {
+    oo_model *model = run->model;
     int64_t from = oo_graph_opset(model->graph), to = model->needed_opset;
     if (to <= from)
         return;
-    oo_convert_opset(model, to);
+    oo_raise_opset(run, to);
     oo_warn(model->ctx,
             "%s raised the opset from %" PRId64 " to %" PRId64 ", for operators that it needs",
-            pass->name, from, to);
+            run->pass->name, from, to);
 }
 
 static void check_skipped_rules(oo_run *run)
@@ -61,8 +62,8 @@ static void run_pass(oo_run run)
     run.scratch = oo_arena_open(run.ctx);
     check_skipped_rules(&run);
     run.pass->run(&run);
+    raise_opset(&run);
     oo_arena_close(run.scratch);
-    raise_opset(run.pass, run.model);
     if (run.session->verify_each)
         verify_after(run.pass, run.model);
     if (run.session->after_change)

@@ -111,7 +111,7 @@ static void raise_opset_for_training(oo_run *run, layers found)
         to = FIRST_OPSET_WITH_NORMALIZATION_SWITCH;
     if (to <= from)
         return;
-    oo_convert_opset(run->model, to);
+    oo_raise_opset(run, to);
     oo_warn(run->ctx,
             "mode raised the opset from %" PRId64 " to %" PRId64 ", which has training_mode", from,
             to);

@@ -11,7 +11,6 @@
 #include "patterns/helpers/putting_back.h"
 #include "patterns/rule.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -19,60 +18,16 @@ enum {
     WIDEST_KERNEL = 4, /* cubic, without antialiasing */
 };
 
-static bool crops_nothing(const oo_resize *r, int at)
-{
-    const oo_tensor *roi = oo_small_constant(r->roi, OO_SMALL_TENSOR);
-    return !r->roi ||
-           (roi && roi->count == 2 * (int64_t)r->axes.count && oo_tensor_double(roi, at) == 0 &&
-            oo_tensor_double(roi, r->axes.count + at) == 1);
-}
-
-/* The whole number by which entry `at` of the axes grows; 0 if it is not proven to be one. */
-static int64_t whole_factor(oo_builder *b, const oo_resize *r, int at)
-{
-    int64_t axis = r->axes.items[at];
-    if (!crops_nothing(r, at) || r->keeps_aspect)
-        return 0;
-    if (r->scales) {
-        const oo_tensor *scales = oo_small_constant(r->scales, OO_SMALL_TENSOR);
-        double scale = scales && at < scales->count ? oo_tensor_double(scales, at) : 0;
-        return scale >= 1 && scale <= INT16_MAX && scale == floor(scale) ? (int64_t)scale : 0;
-    }
-    const oo_dim *before = oo_dim_of(r->x, axis);
-    const oo_dim *after = oo_dim_of(r->y, axis);
-    if (oo_dim_equal(before, after))
-        return 1;
-    int64_t size = oo_static_dim(r->x, axis);
-    int64_t factor = size > 0 ? oo_static_dim(r->y, axis) / size : 2;
-    return factor <= INT16_MAX && oo_dim_equal(oo_dim_affine(b->ctx, before, factor, 0), after)
-               ? factor
-               : 0;
-}
-
-/* Whether a whole factor just repeats each element. */
-static bool repeats_elements(const oo_resize *r)
-{
-    const char *coordinates = "coordinate_transformation_mode";
-    const oo_node *node = r->node;
-    if (!oo_attr_is(node, "mode", "nearest") || !r->modern)
-        return oo_attr_is(node, "mode", "nearest");
-    if (oo_attr_is(node, "nearest_mode", "floor"))
-        return oo_attr_is(node, coordinates, "asymmetric");
-    return !oo_attr_is(node, "nearest_mode", "ceil") &&
-           (oo_attr_is(node, coordinates, "half_pixel") ||
-            oo_attr_is(node, coordinates, "pytorch_half_pixel"));
-}
-
 /* The gradient of repeating pixels is a sum over blocks. NULL where the node does otherwise. */
 static oo_value *sum_blocks(oo_builder *b, const oo_resize *r, oo_value *gradient)
 {
     int rank = oo_rank(r->x);
-    if (!repeats_elements(r) || rank < 3 || rank > 5 ||
+    if (!oo_resize_repeats_elements(r) || rank < 3 || rank > 5 ||
         !oo_target_supports(b->ctx, OO_OP_AveragePool, oo_dtype_of(r->x), oo_builder_opset(b)))
         return NULL;
     int64_t block[] = {1, 1, 1};
     for (int i = 0; i < r->axes.count; i++) {
-        int64_t factor = whole_factor(b, r, i);
+        int64_t factor = oo_whole_resize_factor(b, r, i);
         if (!factor || (factor > 1 && r->axes.items[i] < 2))
             return NULL;
         if (factor > 1)
@@ -303,7 +258,7 @@ static bool differentiate_resize(oo_backward *step)
     if (!gradient) {
         gradient = oo_build_widened(b, step->incoming[0]);
         for (int at = r.axes.count - 1; at >= 0; at--)
-            if (whole_factor(b, &r, at) != 1)
+            if (oo_whole_resize_factor(b, &r, at) != 1)
                 gradient = is_long(&r, at) ? multiply_by_band(step, &r, at, gradient)
                                            : multiply_by_matrix(step, &r, at, gradient);
         gradient = oo_build_cast_like(b, gradient, r.x);

@@ -10,38 +10,33 @@
 #include "passes/lower/decompose/decompose_node.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum {
-    MAX_REPLACEMENT_DEPTH = 16
+    MAX_REPLACEMENT_DEPTH = 24
 };
 
 typedef struct {
     oo_model *model;
     int64_t to;
-    oo_run *run; /* set if nodes may be decomposed */
+    oo_run *run;       /* without one, no rules are at hand */
+    bool is_requested; /* by the user, and not for the needs of another pass */
     oo_arena *scratch;
     int depth; /* of replacements within replacements */
 } converter;
 
-/* One step from `schema` towards `to`. `next` is NULL below the operator's first version. */
-typedef struct {
-    const oo_schema *next;
-    oo_adapter *adapter;
-} step;
-
-static bool has_arrived(const oo_schema *schema, int64_t to)
+bool oo_has_arrived(const oo_schema *schema, int64_t to)
 {
     return schema == oo_schema_at(schema->op, to);
 }
 
-static step next_step(const oo_schema *schema, int64_t to)
+oo_version_change oo_next_step(const oo_schema *schema, int64_t to)
 {
     static const oo_version_step *const tables[] = {
-        oo_attention_steps,     oo_indexing_steps, oo_legacy_steps,  oo_modern_steps,
-        oo_normalization_steps, oo_resize_steps,   oo_revision_steps};
+        oo_attention_steps, oo_indexing_steps,      oo_legacy_steps, oo_loop_steps,
+        oo_modern_steps,    oo_normalization_steps, oo_resize_steps, oo_revision_steps};
     bool up = schema->since < to;
-    step found = {.next = up ? schema + 1 : oo_schema_at(schema->op, schema->since - 1)};
+    oo_version_change found = {.next =
+                                   up ? schema + 1 : oo_schema_at(schema->op, schema->since - 1)};
     int version = up ? found.next->since : schema->since;
     for (int i = 0; i < OO_COUNT(tables); i++)
         for (const oo_version_step *entry = tables[i]; entry->op; entry++)
@@ -50,12 +45,12 @@ static step next_step(const oo_schema *schema, int64_t to)
     return found;
 }
 
-static bool is_standard(const oo_node *node)
+bool oo_is_standard_node(const oo_node *node)
 {
     return node->schema && oo_is_default_domain(node->domain);
 }
 
-static bool has_references(const oo_node *node)
+bool oo_has_references(const oo_node *node)
 {
     for (int i = 0; i < node->attr_count; i++)
         if (node->attrs[i].reference)
@@ -67,8 +62,8 @@ static const char *take_step(oo_conversion *c, int64_t to)
 {
     oo_node *node = c->node;
     const oo_schema *from = node->schema;
-    step change = next_step(from, to);
-    if (change.adapter && has_references(node))
+    oo_version_change change = oo_next_step(from, to);
+    if (change.adapter && oo_has_references(node))
         return "it takes an attribute from its function's caller";
     const char *why = change.adapter ? change.adapter(c) : NULL;
     if (why || node->removed || node->schema != from)
@@ -81,35 +76,16 @@ static const char *take_step(oo_conversion *c, int64_t to)
     return why;
 }
 
-enum {
-    MAX_TYPE_GROUPS = 16
-};
-
-static const char *type_mismatch(oo_arena *arena, const oo_formal *formal, const oo_value *value,
-                                 oo_dtype groups[MAX_TYPE_GROUPS])
+/* The ways past a node that its steps do not bring to the opset, the plainest result first. */
+static const char *rebuild(converter *state, oo_node *node, const char *why)
 {
-    if (!value)
+    const char *obstacle = NULL;
+    if (oo_fold_small_indices(node) ||
+        (state->run && (oo_rewrite_for_opset(state->run, node, &obstacle) ||
+                        oo_decompose_node(state->run, node))) ||
+        oo_fold_without_growth(node))
         return NULL;
-    oo_dtype dtype = oo_dtype_of(value);
-    bool fits = oo_formal_allows(formal, value->type);
-    if (dtype != OO_UNDEFINED && formal->group >= 0 && formal->group < MAX_TYPE_GROUPS) {
-        fits = fits && (groups[formal->group] == OO_UNDEFINED || groups[formal->group] == dtype);
-        groups[formal->group] = dtype;
-    }
-    return fits ? NULL
-                : oo_format(arena, "there its %s cannot be %s", formal->name,
-                            oo_type_text(arena, value->type));
-}
-
-static const char *misfit(oo_arena *arena, const oo_node *node)
-{
-    oo_dtype groups[MAX_TYPE_GROUPS] = {OO_UNDEFINED};
-    const char *why = oo_schema_mismatch(arena, node, node->schema);
-    for (int i = 0; !why && i < node->input_count; i++)
-        why = type_mismatch(arena, oo_schema_input(node->schema, i), oo_input(node, i), groups);
-    for (int i = 0; !why && i < node->output_count; i++)
-        why = type_mismatch(arena, oo_schema_output(node->schema, i), node->outputs[i], groups);
-    return why;
+    return obstacle ? oo_format(state->scratch, "%s, and %s", why, obstacle) : why;
 }
 
 static const char *adapt_node(converter *state, oo_node *node)
@@ -118,17 +94,28 @@ static const char *adapt_node(converter *state, oo_node *node)
     builder.notes = node->notes;
     oo_conversion c = {.b = &builder, .node = node};
     const char *why = NULL;
-    while (!why && !node->removed && !has_arrived(node->schema, state->to))
+    while (!why && !node->removed && !oo_has_arrived(node->schema, state->to))
         why = take_step(&c, state->to);
-    if (!why && !node->removed)
-        why = misfit(state->scratch, node);
-    if (why && oo_substitute_node(&c))
+    bool has_arrived = !why && !node->removed;
+    if (has_arrived)
+        why = oo_misfit(state->scratch, node);
+    if (why && (oo_substitute_node(&c) || (has_arrived && oo_compute_in_wider_types(&c))))
         why = NULL;
     if (builder.failure)
         return builder.failure;
     oo_builder_commit(&builder);
     state->model->needed_opset = 0;
-    return why && state->run && oo_decompose_node(state->run, node) ? NULL : why;
+    return why ? rebuild(state, node, why) : NULL;
+}
+
+static const char *replace_retired(converter *state, oo_node *node)
+{
+    const char *why = "it has no decomposition that applies";
+    if (oo_rewrite_for_opset(state->run, node, &why) ||
+        oo_decompose_into(state->run, node, NULL, &why))
+        return NULL;
+    return oo_format(state->scratch, "the standard has dropped %s, and %s",
+                     node->schema ? "its mode" : "it", why);
 }
 
 static void infer(oo_node *node)
@@ -161,16 +148,50 @@ static const char *convert_additions(converter *state, oo_graph *graph, const oo
 /* A pass that raises the opset for its own needs leaves the model no less standard than it was. */
 static bool may_stay_early(const converter *state, const oo_node *node)
 {
-    return !state->run && oo_named_operator(node)->history.is_accepted_early &&
+    return !state->is_requested && oo_named_operator(node)->history.is_accepted_early &&
            !oo_schema_at(node->schema->op, state->to);
 }
 
 /* An early node has the first version's schema already, but runtimes allowed it more types. */
 static bool needs_no_step(const converter *state, const oo_node *node)
 {
-    if (!has_arrived(node->schema, state->to))
+    if (!oo_has_arrived(node->schema, state->to))
         return may_stay_early(state, node);
-    return !oo_named_operator(node)->history.is_accepted_early || !misfit(state->scratch, node);
+    return !oo_named_operator(node)->history.is_accepted_early || !oo_misfit(state->scratch, node);
+}
+
+/* What inference knew of a node's results. Older operators may hide it, and later nodes need it. */
+typedef struct {
+    oo_node *holder; /* in no graph; its inputs follow the results as they are replaced */
+    oo_value *before;
+} known_results;
+
+static known_results note_results(oo_arena *arena, oo_node *node)
+{
+    known_results known = {oo_node_new(node->graph, NULL, NULL, node->output_count, 0),
+                           OO_NEW_ARRAY(arena, oo_value, node->output_count)};
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && node->outputs[i]->uses) {
+            oo_set_input(known.holder, i, node->outputs[i]);
+            known.before[i] = *node->outputs[i];
+        }
+    return known;
+}
+
+static void restore_results(known_results known)
+{
+    for (int i = 0; i < known.holder->input_count; i++) {
+        oo_value *value = oo_input(known.holder, i);
+        if (!value || !value->producer)
+            continue;
+        infer(value->producer);
+        oo_assume_shape(value, &known.before[i]);
+        if (!value->known && known.before[i].known)
+            value->known = known.before[i].known;
+        if (known.before[i].contents && oo_same_shape(value, &known.before[i]) && !value->known)
+            value->contents = known.before[i].contents;
+    }
+    oo_node_remove(known.holder);
 }
 
 static void convert_graph(converter *state, oo_graph *graph);
@@ -185,15 +206,18 @@ static const char *convert_node(converter *state, oo_node *node)
     if (node->op == OO_OP_MeanVarianceNormalization && state->to >= 18 &&
         !oo_find_attr(node, "axes"))
         oo_set_attr(node, *oo_get_attr(node, "axes"));
-    if (!is_standard(node) || needs_no_step(state, node))
+    bool is_retired = state->run && oo_is_retired(node, state->to);
+    if (!is_retired && (!oo_is_standard_node(node) || needs_no_step(state, node)))
         return NULL;
-    const char *why = oo_schema_mismatch(state->scratch, node, node->schema);
+    const char *why = node->schema ? oo_schema_mismatch(state->scratch, node, node->schema)
+                                   : oo_runtime_mismatch(state->scratch, node);
     if (why || state->depth > MAX_REPLACEMENT_DEPTH)
         return why ? why : "its replacements nest beyond the limit";
 
     const oo_node *end = node->next;
     uint32_t first_id = state->model->node_count;
-    why = adapt_node(state, node);
+    known_results known = note_results(state->scratch, node);
+    why = is_retired ? replace_retired(state, node) : adapt_node(state, node);
     state->model->needed_opset = 0; /* what was built too new is converted next */
     if (why)
         return why;
@@ -203,6 +227,7 @@ static const char *convert_node(converter *state, oo_node *node)
     }
     why = convert_additions(state, node->graph, end, first_id);
     infer(node);
+    restore_results(known);
     return why;
 }
 
@@ -260,7 +285,14 @@ static _Noreturn void refuse_training_info(const oo_model *model, int64_t to)
         });
 }
 
-static void refuse_untyped_early_nodes(converter state);
+static void refuse_untyped_early_nodes(converter state)
+{
+    const oo_node *node = oo_untyped_early_node(state.model, state.to);
+    state.scratch = state.model->ctx->arena;
+    if (node)
+        refuse(&state, oo_node_label(state.scratch, node), node->graph,
+               "its operands must have one type there, and only its callers know their types");
+}
 
 static void convert_model(converter state)
 {
@@ -290,129 +322,12 @@ void oo_convert_opset(oo_model *model, int64_t to)
     convert_model((converter){.model = model, .to = to});
 }
 
-void oo_convert_opset_decomposing(oo_run *run, int64_t to)
+void oo_raise_opset(oo_run *run, int64_t to)
 {
     convert_model((converter){.model = run->model, .to = to, .run = run});
 }
 
-typedef struct {
-    int64_t to;
-    uint32_t dtypes; /* a bit for each element type that a function's values may have */
-    bool found;
-    const oo_node *early; /* one whose operands may differ in type, which its new opset forbids */
-} caller_search;
-
-static void note_dtype(caller_search *search, int64_t dtype)
+void oo_convert_opset_on_request(oo_run *run, int64_t to)
 {
-    if (dtype > OO_UNDEFINED && dtype < OO_DTYPE_COUNT)
-        search->dtypes |= UINT32_C(1) << dtype;
-}
-
-/* Shape, a comparison and the like have their type whatever they read. */
-static void note_fixed_dtypes(caller_search *search, const oo_node *node)
-{
-    for (int i = 0; i < node->schema->output_count; i++)
-        note_dtype(search, oo_formal_fixed_dtype(&node->schema->outputs[i]));
-    if (oo_find_attr(node, "value_int") || oo_find_attr(node, "value_ints"))
-        note_dtype(search, OO_INT64);
-}
-
-/* Types enter a function through its operands, or through attributes such as Cast's. */
-static void note_dtypes(oo_graph *graph, void *search)
-{
-    OO_FOR_EACH_INITIALIZER (value, graph)
-        note_dtype(search, oo_dtype_of(value));
-    OO_FOR_EACH_NODE (node, graph) {
-        if (is_standard(node))
-            note_fixed_dtypes(search, node);
-        for (int i = 0; i < node->input_count; i++)
-            if (oo_input(node, i))
-                note_dtype(search, oo_dtype_of(oo_input(node, i)));
-        for (int i = 0; i < node->attr_count; i++) {
-            const oo_attr *attr = &node->attrs[i];
-            bool may_name_type =
-                !is_standard(node) || !strcmp(attr->name, "to") || strstr(attr->name, "type");
-            if (attr->reference)
-                continue;
-            if (attr->kind == OO_ATTR_TENSOR && attr->tensor)
-                note_dtype(search, attr->tensor->dtype);
-            if (attr->kind == OO_ATTR_INT && may_name_type)
-                note_dtype(search, attr->i);
-        }
-    }
-}
-
-static uint32_t lost_dtypes(const oo_schema *from, const oo_schema *to)
-{
-    uint32_t lost = 0;
-    for (int i = 0; i < from->input_count && i < to->input_count; i++)
-        lost |= from->inputs[i].tensors & ~to->inputs[i].tensors;
-    for (int i = 0; i < from->output_count && i < to->output_count; i++)
-        lost |= from->outputs[i].tensors & ~to->outputs[i].tensors;
-    return lost;
-}
-
-/* Going down, adapters, decompositions and narrower constraints want types and ranks, which a
- * function's body lacks. */
-static bool needs_caller(const oo_node *node, const caller_search *search)
-{
-    int64_t to = search->to;
-    bool down = node->schema->since > to;
-    for (const oo_schema *schema = node->schema; !has_arrived(schema, to);) {
-        step change = next_step(schema, to);
-        if (!change.next || (change.adapter && (down || has_references(node))))
-            return true;
-        if (down && (schema->max_inputs != change.next->max_inputs || schema->since == 11))
-            return true;
-        if ((down || change.adapter) && (lost_dtypes(schema, change.next) & search->dtypes))
-            return true;
-        for (int i = 0; i < node->attr_count; i++)
-            if (node->attrs[i].reference && !oo_schema_attr(change.next, node->attrs[i].name))
-                return true;
-        schema = change.next;
-    }
-    return false;
-}
-
-static bool may_mix_types(const oo_node *node, const caller_search *search)
-{
-    return oo_is_early(node) && node->input_count > 1 && has_arrived(node->schema, search->to) &&
-           __builtin_popcount(search->dtypes & node->schema->inputs[0].tensors) > 1;
-}
-
-static void search_for_caller_needs(oo_graph *graph, void *argument)
-{
-    caller_search *search = argument;
-    OO_FOR_EACH_NODE (node, graph) {
-        search->found = search->found || (is_standard(node) && needs_caller(node, search));
-        if (may_mix_types(node, search))
-            search->early = node;
-    }
-}
-
-static caller_search search_functions(oo_model *model, int64_t to)
-{
-    caller_search search = {.to = to};
-    if (!model->functions.count)
-        return search;
-    note_dtype(&search, OO_FLOAT); /* the default wherever an attribute chooses a type */
-    oo_visit_model(model, note_dtypes, &search);
-    for (int i = 0; i < model->functions.count; i++)
-        oo_visit_graphs(model->functions.items[i]->body, search_for_caller_needs, &search);
-    return search;
-}
-
-static void refuse_untyped_early_nodes(converter state)
-{
-    const oo_node *node = search_functions(state.model, state.to).early;
-    state.scratch = state.model->ctx->arena;
-    if (node)
-        refuse(&state, oo_node_label(state.scratch, node), node->graph,
-               "its operands must have one type there, and only its callers know their types");
-}
-
-bool oo_conversion_needs_inlining(oo_model *model, int64_t to)
-{
-    caller_search search = search_functions(model, to);
-    return search.found || search.early;
+    convert_model((converter){.model = run->model, .to = to, .run = run, .is_requested = true});
 }

@@ -7,8 +7,10 @@
  * opset, in subgraphs and functions too. Raises the IR version as needed and clears needed_opset.
  * Fails at the first node that `to` cannot express. */
 void oo_convert_opset(oo_model *model, int64_t to);
-/* The same, but such a node is decomposed if it can be. */
-void oo_convert_opset_decomposing(oo_run *run, int64_t to);
+/* The same, but rules rebuild such a node if they can, and what the standard has dropped. */
+void oo_raise_opset(oo_run *run, int64_t to);
+/* The same in either direction, and operators that runtimes accept before their time go too. */
+void oo_convert_opset_on_request(oo_run *run, int64_t to);
 
 /* Some node of a local function can be converted only where its caller is known. */
 bool oo_conversion_needs_inlining(oo_model *model, int64_t to);

@@ -1,5 +1,7 @@
 /* convert-opset: a model for a runtime that wants another opset. */
+#include "ir/build/branches_and_loops.h"
 #include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/convert_opset/steps.h"
 #include "passes/manager/pipeline.h"
 
 #include <inttypes.h>
@@ -22,6 +24,31 @@ static void lower_ir_version(oo_run *run, int64_t opset)
                   model->ir_version, model->functions.count ? "; inline may help" : "");
 }
 
+typedef struct {
+    int64_t to;
+    bool found;
+} container_search;
+
+static bool is_late_container(const oo_formal *formal, const oo_value *value)
+{
+    return value && (oo_is_sequence(value) || oo_is_optional(value)) &&
+           !(formal && oo_formal_allows(formal, value->type));
+}
+
+/* Only `fold` can take a sequence or an optional apart, for that needs all of its readers. */
+static void find_late_containers(oo_graph *graph, void *user)
+{
+    container_search *search = user;
+    OO_FOR_EACH_NODE (node, graph) {
+        if (!oo_is_standard_node(node) || node->schema->since <= search->to)
+            continue;
+        const oo_schema *older = oo_schema_at(node->schema->op, search->to);
+        for (int i = 0; i < node->output_count; i++)
+            search->found |=
+                is_late_container(older ? oo_schema_output(older, i) : NULL, node->outputs[i]);
+    }
+}
+
 static void convert_opset(oo_run *run)
 {
     int64_t from = oo_graph_opset(run->model->graph);
@@ -38,7 +65,13 @@ static void convert_opset(oo_run *run)
         oo_run_part(run, oo_require_pass(run->session, "inline"), NULL, 0);
         oo_report(run, "inlined the functions, whose conversion depends on their callers");
     }
-    oo_convert_opset_decomposing(run, to);
+    container_search containers = {.to = to};
+    oo_visit_model(run->model, find_late_containers, &containers);
+    if (containers.found) {
+        oo_run_part(run, oo_require_pass(run->session, "fold"), NULL, 0);
+        oo_report(run, "folded the model, since the opset lacks its sequences or optionals");
+    }
+    oo_convert_opset_on_request(run, to);
     if (to <= from)
         lower_ir_version(run, to);
 }

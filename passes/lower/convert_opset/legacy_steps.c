@@ -86,26 +86,58 @@ static const char *selu_up(oo_conversion *c)
     return NULL;
 }
 
+/* The sizes could be an input, of the data's type. */
+static const char *split_sizes_up(oo_conversion *c)
+{
+    if (oo_input(c->node, 1))
+        oo_split_by_slices(c, oo_build_cast(c->b, oo_input(c->node, 1), OO_INT64));
+    return NULL;
+}
+
+/* It repeated along one axis, and took that and the count in the data's type. */
+static const char *tile_up(oo_conversion *c)
+{
+    oo_builder *b = c->b;
+    int rank = oo_rank(oo_input(c->node, 0));
+    if (rank <= 0)
+        return "it repeats along one axis, and the rank is not known";
+    oo_value *count = oo_build_cast(b, oo_input(c->node, 1), OO_INT64);
+    oo_value *axis = oo_build_cast(b, oo_input(c->node, 2), OO_INT64);
+    oo_value *chosen = OO_EMIT(
+        b, Or, OO_EMIT(b, Equal, oo_build_ints(b, oo_ints_range(b->scratch, 0, rank)), axis),
+        OO_EMIT(b, Equal, oo_build_ints(b, oo_ints_range(b->scratch, -rank, 0)), axis));
+    oo_value *one = oo_build_int(b, 1);
+    oo_value *more =
+        OO_EMIT(b, Mul, oo_build_cast(b, chosen, OO_INT64), OO_EMIT(b, Sub, count, one));
+    oo_swap_input(c->node, 1, OO_EMIT(b, Add, more, one));
+    oo_swap_input(c->node, 2, NULL);
+    return NULL;
+}
+
+static const char *upsample_image_up(oo_conversion *c)
+{
+    oo_node *node = c->node;
+    const float scales[] = {1, 1, oo_get_float(node, "height_scale", 1),
+                            oo_get_float(node, "width_scale", 1)};
+    oo_set_attr(node, oo_attr_floats("scales", scales, OO_COUNT(scales)));
+    oo_remove_attr(node, "height_scale");
+    oo_remove_attr(node, "width_scale");
+    if (oo_attr_is(node, "mode", "bilinear"))
+        oo_set_attr(node, oo_attr_string("mode", "linear"));
+    return NULL;
+}
+
 const oo_version_step oo_legacy_steps[] = {
-    {OO_OP_Add, 7, broadcast_up, NULL},
-    {OO_OP_And, 7, broadcast_up, NULL},
-    {OO_OP_Cast, 6, cast_up, NULL},
-    {OO_OP_Concat, 4, concat_up, NULL},
-    {OO_OP_Div, 7, broadcast_up, NULL},
-    {OO_OP_Equal, 7, broadcast_up, NULL},
-    {OO_OP_Gemm, 7, broadcast_up, NULL},
-    {OO_OP_GlobalLpPool, 2, lp_pool_up, NULL},
-    {OO_OP_Greater, 7, broadcast_up, NULL},
-    {OO_OP_Less, 7, broadcast_up, NULL},
-    {OO_OP_LpPool, 2, lp_pool_up, NULL},
-    {OO_OP_Mul, 7, broadcast_up, NULL},
-    {OO_OP_Or, 7, broadcast_up, NULL},
-    {OO_OP_PRelu, 7, prelu_up, NULL},
-    {OO_OP_Pad, 2, pad_up, NULL},
-    {OO_OP_Pow, 7, broadcast_up, NULL},
-    {OO_OP_Reshape, 5, reshape_up, NULL},
-    {OO_OP_Selu, 6, selu_up, NULL},
-    {OO_OP_Sub, 7, broadcast_up, NULL},
-    {OO_OP_Xor, 7, broadcast_up, NULL},
-    {0},
+    {OO_OP_Add, 7, broadcast_up, NULL},     {OO_OP_And, 7, broadcast_up, NULL},
+    {OO_OP_Cast, 6, cast_up, NULL},         {OO_OP_Concat, 4, concat_up, NULL},
+    {OO_OP_Div, 7, broadcast_up, NULL},     {OO_OP_Equal, 7, broadcast_up, NULL},
+    {OO_OP_Gemm, 7, broadcast_up, NULL},    {OO_OP_GlobalLpPool, 2, lp_pool_up, NULL},
+    {OO_OP_Greater, 7, broadcast_up, NULL}, {OO_OP_Less, 7, broadcast_up, NULL},
+    {OO_OP_LpPool, 2, lp_pool_up, NULL},    {OO_OP_Mul, 7, broadcast_up, NULL},
+    {OO_OP_Or, 7, broadcast_up, NULL},      {OO_OP_PRelu, 7, prelu_up, NULL},
+    {OO_OP_Pad, 2, pad_up, NULL},           {OO_OP_Pow, 7, broadcast_up, NULL},
+    {OO_OP_Reshape, 5, reshape_up, NULL},   {OO_OP_Selu, 6, selu_up, NULL},
+    {OO_OP_Split, 2, split_sizes_up, NULL}, {OO_OP_Sub, 7, broadcast_up, NULL},
+    {OO_OP_Tile, 6, tile_up, NULL},         {OO_OP_Upsample, 7, upsample_image_up, NULL},
+    {OO_OP_Xor, 7, broadcast_up, NULL},     {0},
 };

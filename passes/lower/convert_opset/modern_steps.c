@@ -43,11 +43,25 @@ static const char *average_pool_up(oo_conversion *c)
     return NULL;
 }
 
+/* Multiplying by ones of the common shape broadcasts each input, and changes no bit. */
 static const char *broadcast_down(oo_conversion *c)
 {
-    for (int i = 1; i < c->node->input_count; i++)
-        if (!oo_same_shape(oo_input(c->node, 0), oo_input(c->node, i)))
-            return "before opset 8 its inputs must have one shape";
+    oo_builder *b = c->b;
+    oo_node *node = c->node;
+    bool alike = true;
+    for (int i = 1; i < node->input_count; i++)
+        alike = alike && oo_same_shape(oo_input(node, 0), oo_input(node, i));
+    if (alike)
+        return NULL;
+    if (!oo_dtype_is_float(oo_dtype_of(oo_input(node, 0))))
+        return "before opset 8 its inputs must have one shape";
+    oo_value *all = oo_input(node, 0);
+    for (int i = 1; i < node->input_count; i++)
+        all = OO_EMIT(b, Add, all, oo_input(node, i));
+    oo_value *ones = oo_build_cast_like(b, OO_EMIT(b, Not, OO_EMIT(b, Less, all, all)), all);
+    for (int i = 0; i < node->input_count; i++)
+        if (!oo_same_shape(oo_input(node, i), ones))
+            oo_swap_input(node, i, OO_EMIT(b, Mul, oo_input(node, i), ones));
     return NULL;
 }
 
@@ -156,15 +170,21 @@ static const char *pad_axes_down(oo_conversion *c)
     oo_builder *b = c->b;
     oo_node *node = c->node;
     int rank = oo_rank(oo_input(node, 0));
-    if (!oo_input(node, 3) || rank <= 0)
+    oo_ints axes = {0};
+    if (rank <= 0 || !oo_constant_ints(oo_input(node, 3), &axes))
         return NULL;
-    oo_value *axes = oo_build_cast(b, oo_input(node, 3), OO_INT64);
-    oo_value *starts = OO_EMIT(b, Mod, axes, oo_build_int(b, rank));
-    oo_value *ends = OO_EMIT(b, Add, starts, oo_build_int(b, rank));
-    oo_value *places = oo_build_concat(b, 0, OO_OPERANDS(starts, ends));
+    int64_t *places = OO_NEW_ARRAY(b->scratch, int64_t, 2 * (size_t)axes.count);
+    for (int i = 0; i < axes.count; i++) {
+        places[i] = axes.items[i];
+        if (!oo_normalize_axis(&places[i], rank))
+            return "its axes do not fit its input";
+        places[axes.count + i] = places[i] + rank;
+    }
     oo_value *zeros =
         oo_build_constant(b, oo_tensor_filled(b->ctx->arena, OO_INT64, OO_INTS(2 * rank), 0));
-    oo_swap_input(node, 1, OO_EMIT(b, ScatterElements, zeros, places, oo_input(node, 1)));
+    oo_swap_input(
+        node, 1,
+        oo_build_for_all_axes(b, oo_input(node, 1), (oo_ints){places, 2 * axes.count}, zeros));
     oo_swap_input(node, 3, NULL);
     return NULL;
 }
@@ -291,48 +311,6 @@ static const char *reshape_down(oo_conversion *c)
     }
     oo_remove_attr(node, "allowzero");
     return NULL;
-}
-
-static oo_node *build_scan(oo_builder *b, oo_graph *body, oo_value *const *inputs,
-                           const oo_node *like, int64_t scanned, oo_ints directions)
-{
-    oo_attr attrs[] = {oo_attr_graph("body", body), oo_attr_int("num_scan_inputs", scanned),
-                       oo_attr_ints("scan_input_directions", directions)};
-    return oo_build_node(b, OO_OP_Scan, (oo_attrs){attrs, directions.count ? 3 : 2}, inputs,
-                         like->input_count - 1, like->output_count);
-}
-
-/* Every operand had a batch axis, which an outer Scan now runs along. */
-static const char *scan_up(oo_conversion *c)
-{
-    oo_node *node = c->node;
-    if (oo_input(node, 0))
-        return "its input sequence_lens went in opset 9";
-    int count = node->input_count - 1;
-    oo_value **batches = OO_NEW_ARRAY(c->b->scratch, oo_value *, count);
-    oo_value **items = OO_NEW_ARRAY(c->b->scratch, oo_value *, count);
-    oo_builder inner = oo_build_subgraph(c->b, "batch_item");
-    for (int i = 0; i < count; i++) {
-        batches[i] = oo_input(node, i + 1);
-        items[i] = oo_build_input(
-            &inner, oo_tensor_type(inner.ctx, oo_dtype_of(batches[i]), OO_UNRANKED, NULL));
-    }
-    oo_node *steps =
-        build_scan(&inner, oo_get_graph(node, "body"), items, node,
-                   oo_get_int(node, "num_scan_inputs", 0), oo_get_ints(node, "directions"));
-    oo_remove_attr(node, "body");
-    for (int i = 0; i < node->output_count; i++)
-        oo_build_output(&inner, steps->outputs[i]);
-    oo_node *outer = build_scan(c->b, inner.graph, batches, node, count, (oo_ints){0});
-    oo_builder_commit(&inner);
-    oo_replace_node(node, outer->outputs, node->output_count);
-    return NULL;
-}
-
-static const char *scan_down(oo_conversion *c)
-{
-    (void)c;
-    return "before opset 9 it needs a batch axis";
 }
 
 static const char *scatter_extremes_down(oo_conversion *c)
@@ -465,7 +443,6 @@ const oo_version_step oo_modern_steps[] = {
     {OO_OP_ReduceSum, 13, NULL, reduce_down},
     {OO_OP_ReduceSumSquare, 18, NULL, reduce_down},
     {OO_OP_Reshape, 14, NULL, reshape_down},
-    {OO_OP_Scan, 9, scan_up, scan_down},
     {OO_OP_ScatterElements, 18, NULL, scatter_extremes_down},
     {OO_OP_ScatterND, 18, NULL, scatter_extremes_down},
     {OO_OP_Shape, 15, NULL, shape_down},

@@ -1,5 +1,27 @@
 /* The steps of the operators that normalize. */
+#include "ir/graph/edit.h"
 #include "passes/lower/convert_opset/steps.h"
+
+/* With spatial=0 each element of a sample had statistics of its own, as a channel has. */
+static const char *batch_norm_features_up(oo_conversion *c)
+{
+    oo_builder *b = c->b;
+    oo_node *node = c->node;
+    if (oo_get_int(node, "spatial", 1))
+        return NULL;
+    oo_remove_attr(node, "spatial");
+    oo_value **inputs = OO_NEW_ARRAY(b->scratch, oo_value *, node->input_count);
+    inputs[0] = OO_EMIT(b, Flatten, oo_input(node, 0));
+    for (int i = 1; i < node->input_count; i++)
+        inputs[i] = oo_build_reshape(b, oo_input(node, i), oo_build_ints(b, OO_INTS(-1)));
+    const oo_node *twin = oo_build_twin(c, inputs);
+    oo_value **results = OO_NEW_ARRAY(b->scratch, oo_value *, node->output_count);
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            results[i] = oo_build_reshape_like(b, twin->outputs[i], oo_input(node, i > 0));
+    oo_replace_node(node, results, node->output_count);
+    return NULL;
+}
 
 /* The number of outputs chose the mode, and training gave two more of them. */
 static const char *batch_norm_up(oo_conversion *c)
@@ -105,6 +127,7 @@ static const char *softmax_down(oo_conversion *c)
 }
 
 const oo_version_step oo_normalization_steps[] = {
+    {OO_OP_BatchNormalization, 9, batch_norm_features_up, NULL},
     {OO_OP_BatchNormalization, 14, batch_norm_up, batch_norm_down},
     {OO_OP_GroupNormalization, 21, group_norm_up, group_norm_down},
     {OO_OP_Hardmax, 13, softmax_up, softmax_down},

@@ -1,6 +1,7 @@
 /* The changes between versions that the schemas alone describe. */
 #include "ir/build/older_opsets.h"
 #include "ir/graph/edit.h"
+#include "ir/infer/infer.h"
 #include "passes/lower/convert_opset/steps.h"
 
 #include <math.h>
@@ -32,6 +33,39 @@ void oo_swap_input(oo_node *node, int index, oo_value *value)
 void oo_replace_by_value(oo_node *node, oo_value *value)
 {
     oo_replace_node(node, &value, 1);
+}
+
+oo_node *oo_build_twin(oo_conversion *c, oo_value *const *inputs)
+{
+    const oo_node *node = c->node;
+    oo_node *twin = oo_node_new(node->graph, node->domain, node->op_type, node->input_count,
+                                node->output_count);
+    for (int i = 0; i < node->input_count; i++)
+        oo_set_input(twin, i, inputs[i]);
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            oo_ensure_output(twin, i);
+    for (int i = 0; i < node->attr_count; i++)
+        oo_set_attr(twin, node->attrs[i]);
+    twin->op = node->op;
+    twin->schema = node->schema;
+    twin->name = node->name;
+    twin->notes = node->notes;
+    oo_node_insert(node->graph, twin, c->node);
+    OO_PUSH(c->b->scratch, &c->b->built, twin);
+    oo_infer_node(twin);
+    return twin;
+}
+
+oo_value *oo_build_for_all_axes(oo_builder *b, oo_value *listed, oo_ints axes, oo_value *others)
+{
+    int count = (int)oo_static_count(others);
+    int64_t *sources = oo_memdup(b->scratch, oo_ints_range(b->scratch, 0, count).items,
+                                 (size_t)count * sizeof *sources);
+    for (int i = 0; i < axes.count; i++)
+        sources[axes.items[i]] = count + i;
+    return OO_EMIT(b, Gather, oo_build_concat(b, 0, OO_OPERANDS(others, listed)),
+                   oo_build_ints(b, (oo_ints){sources, count}));
 }
 
 bool oo_drop_outputs(oo_node *node, int first)
@@ -166,10 +200,14 @@ static void move_to_attrs(oo_node *node, const oo_schema *older, const oo_attr *
 
 static bool changes_nothing(const oo_node *node, const oo_attr *attr)
 {
-    /* Hints, and settings for element types that an opset without them cannot have. */
-    static const char *const idle[] = {"consumed_inputs", "is_test",  "output_sequence",
-                                       "round_mode",      "saturate", "sorted",
-                                       "storage_order"};
+    /* Hints, and settings for an output or an element type that the node does not have. */
+    static const char *const idle[] = {"consumed_inputs", "is_test", "output_sequence", "sorted"};
+    oo_dtype made = oo_dtype_of(oo_result(node, 0));
+    if (strcmp(attr->name, "storage_order") == 0 && !(oo_result(node, 1) && node->outputs[1]->uses))
+        return true;
+    if ((strcmp(attr->name, "saturate") == 0 || strcmp(attr->name, "round_mode") == 0) &&
+        !(oo_dtype_is_float(made) && oo_dtype_bits(made) == 8))
+        return true;
     for (int i = 0; i < OO_COUNT(idle); i++)
         if (strcmp(attr->name, idle[i]) == 0)
             return true;

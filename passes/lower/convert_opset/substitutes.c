@@ -1,5 +1,7 @@
 /* Core operators, which have no decomposition, spelled for opsets that lack them or their types. */
+#include "ir/build/branches_and_loops.h"
 #include "ir/graph/edit.h"
+#include "ir/infer/infer.h"
 #include "ir/target/target.h"
 #include "passes/lower/convert_opset/steps.h"
 
@@ -79,7 +81,9 @@ static oo_value *initializer(const oo_node *node)
     if (!tensor || oo_graph_function(node->graph))
         return NULL;
     oo_raise_ir_version(node->graph->model, 4);
-    return oo_add_initializer(node->graph, NULL, tensor);
+    oo_value *value = oo_add_initializer(node->graph, NULL, tensor);
+    oo_infer_source(value);
+    return value;
 }
 
 /* Before opset 20 these take no bool. */
@@ -97,6 +101,27 @@ static oo_value *bool_reduction(oo_builder *b, const oo_node *node)
     return OO_EMIT(b, Greater, reduced, oo_build_scalar(b, OO_INT32, 0));
 }
 
+/* Identity took no sequence before opset 14. An output must still have a node of its own. */
+static oo_value *same_sequence(oo_builder *b, const oo_node *node)
+{
+    oo_value *x = oo_input(node, 0);
+    if (!oo_is_sequence(x) || !oo_innermost_dtype(x) || oo_innermost_dtype(x) == OO_STRING)
+        return NULL;
+    if (oo_replaces_freely(node->outputs[0], x))
+        return x;
+    return OO_EMIT(b, SequenceErase,
+                   OO_EMIT(b, SequenceInsert, x, oo_build_scalar(b, oo_innermost_dtype(x), 0)));
+}
+
+/* Opset 18 let these take what is no optional, and that is always there. */
+static oo_value *plain_element(oo_builder *b, const oo_node *node)
+{
+    oo_value *x = oo_input(node, 0);
+    if (x && (!x->type || oo_is_optional(x)))
+        return NULL;
+    return node->op == OO_OP_OptionalGetElement ? x : oo_build_scalar(b, OO_BOOL, x != NULL);
+}
+
 static oo_value *substitute(oo_builder *b, const oo_node *node)
 {
     oo_value *x = oo_input(node, 0);
@@ -109,11 +134,16 @@ static oo_value *substitute(oo_builder *b, const oo_node *node)
         return constant_of_shape(b, node);
     case OO_OP_GreaterOrEqual:
         return compare_or_equal(b, x, oo_input(node, 1));
+    case OO_OP_Identity:
+        return same_sequence(b, node);
     case OO_OP_LessOrEqual:
         return compare_or_equal(b, oo_input(node, 1), x);
     case OO_OP_Max:
     case OO_OP_Min:
         return integer_extreme(b, node);
+    case OO_OP_OptionalGetElement:
+    case OO_OP_OptionalHasElement:
+        return plain_element(b, node);
     case OO_OP_ReduceMax:
     case OO_OP_ReduceMin:
         return bool_reduction(b, node);
@@ -127,13 +157,15 @@ static oo_value *substitute(oo_builder *b, const oo_node *node)
 }
 
 /* Slice took computed sizes three opsets before Split did. */
-static void split_by_slices(oo_builder *b, oo_node *node)
+void oo_split_by_slices(oo_conversion *c, oo_value *sizes)
 {
+    oo_builder *b = c->b;
+    oo_node *node = c->node;
     oo_value **parts = OO_NEW_ARRAY(b->scratch, oo_value *, node->output_count);
     oo_value *axes = oo_build_ints(b, OO_INTS(oo_get_int(node, "axis", 0)));
     oo_value *start = oo_build_ints(b, OO_INTS(0));
     for (int i = 0; i < node->output_count; i++) {
-        oo_value *end = OO_EMIT(b, Add, start, oo_build_slice(b, oo_input(node, 1), 0, i, i + 1));
+        oo_value *end = OO_EMIT(b, Add, start, oo_build_slice(b, sizes, 0, i, i + 1));
         parts[i] = OO_EMIT(b, Slice, oo_input(node, 0), start, end, axes);
         start = end;
     }
@@ -155,7 +187,7 @@ bool oo_substitute_node(oo_conversion *c)
     if (c->node->op == OO_OP_LayerNormalization)
         return normalize_in_common_type(c);
     if (c->node->op == OO_OP_Split && oo_input(c->node, 1)) {
-        split_by_slices(c->b, c->node);
+        oo_split_by_slices(c, oo_input(c->node, 1));
         return true;
     }
     oo_value *result = substitute(c->b, c->node);

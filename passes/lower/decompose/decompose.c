@@ -26,7 +26,7 @@ void oo_leave_legacy_opset(oo_run *run)
     int opset = (int)oo_graph_opset(run->model->graph);
     if (opset < 1 || opset >= FIRST_MODERN_OPSET)
         return;
-    oo_convert_opset(run->model, FIRST_MODERN_OPSET);
+    oo_raise_opset(run, FIRST_MODERN_OPSET);
     oo_infer_model(run->model);
     oo_warn(run->ctx, "%s raised the opset from %d to %d, the oldest that it works in",
             run->pass->name, opset, FIRST_MODERN_OPSET);

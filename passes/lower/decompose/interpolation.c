@@ -1,12 +1,12 @@
-/* Linear and cubic Resize as a weighted Gather along each axis. The weights are smooth functions of
- * `scales` and `roi`, so this is also how those get their gradients. */
-#include "ir/build/resize_operands.h"
+/* Resize as a Gather along each axis. The weights of the linear and cubic modes are smooth
+ * functions of `scales` and `roi`, so this is also how those get their gradients. */
+#include "passes/lower/decompose/interpolation.h"
 
 #include "ir/build/common_graphs.h"
+#include "ir/build/resize_operands.h"
 #include "ir/build/widening.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
-#include "patterns/rule.h"
 
 #define COORDINATES "coordinate_transformation_mode"
 
@@ -75,12 +75,20 @@ static oo_value *coordinates(oo_builder *b, const oo_resize *r, int at, extent e
             return OO_EMIT(b, Div, OO_EMIT(b, Mul, places, last), steps);
         oo_value *start = entry(b, r->roi, at, one);
         oo_value *span = OO_EMIT(b, Sub, entry(b, r->roi, r->axes.count + at, one), start);
+        if (oo_attr_is(r->node, "mode", "nearest")) /* the order of rounding decides the pixel */
+            return OO_EMIT(
+                b, Where, is_long,
+                OO_EMIT(
+                    b, Add, OO_EMIT(b, Mul, start, last),
+                    OO_EMIT(b, Div, OO_EMIT(b, Mul, OO_EMIT(b, Mul, places, span), last), steps)),
+                OO_EMIT(b, Mul, OO_EMIT(b, Add, start, OO_EMIT(b, Mul, half, span)), last));
         oo_value *share = OO_EMIT(b, Where, is_long, OO_EMIT(b, Div, places, steps), half);
         return OO_EMIT(b, Mul, OO_EMIT(b, Add, start, OO_EMIT(b, Mul, share, span)), last);
     }
     oo_value *centres = OO_EMIT(b, Div, OO_EMIT(b, Add, places, half), e.scale);
     if (oo_attr_is(r->node, COORDINATES, "tf_half_pixel_for_nn"))
-        return centres;
+        return OO_EMIT(b, Where, OO_EMIT(b, Equal, e.scale, one), places,
+                       centres); /* as runtimes do */
     centres = OO_EMIT(b, Sub, centres, half);
     if (oo_attr_is(r->node, COORDINATES, "pytorch_half_pixel"))
         return OO_EMIT(b, Where, is_long, centres, zero);
@@ -120,7 +128,55 @@ static oo_value *lies_outside(oo_builder *b, oo_value *places, oo_value *last)
                    OO_EMIT(b, Greater, places, last));
 }
 
-static oo_value *resize_axis(oo_builder *b, const oo_resize *r, int at, oo_value *x)
+static oo_value *extrapolated(oo_builder *b, const oo_resize *r, int at, oo_value *resized,
+                              oo_value *centres, oo_value *last)
+{
+    if (!r->roi)
+        return resized;
+    oo_ints later_axes = oo_ints_range(b->scratch, 1, oo_rank(r->x) - r->axes.items[at]);
+    oo_value *outside = oo_build_unsqueeze(b, lies_outside(b, centres, last), later_axes);
+    return OO_EMIT(b, Where, outside,
+                   number(b, oo_get_float(r->node, "extrapolation_value", 0), resized), resized);
+}
+
+static oo_value *gather_within(oo_builder *b, oo_value *x, int64_t axis, oo_value *places,
+                               oo_value *last)
+{
+    oo_value *inside = OO_EMIT(b, Min, OO_EMIT(b, Max, places, number(b, 0, last)), last);
+    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x,
+                        oo_build_cast(b, inside, OO_INT64));
+}
+
+/* A coordinate within 1e-6 of a tie is one that float has rounded. */
+static oo_value *nearest_pixels(oo_builder *b, const oo_resize *r, oo_value *at, oo_value *scale)
+{
+    oo_value *below = OO_EMIT(b, Floor, at);
+    if (!r->modern)
+        return OO_EMIT(b, Where, OO_EMIT(b, Less, scale, number(b, 1, at)), OO_EMIT(b, Ceil, at),
+                       below);
+    if (oo_attr_is(r->node, "nearest_mode", "floor"))
+        return below;
+    if (oo_attr_is(r->node, "nearest_mode", "ceil"))
+        return OO_EMIT(b, Ceil, at);
+    double margin = oo_attr_is(r->node, "nearest_mode", "round_prefer_ceil") ? -1e-6 : 1e-6;
+    oo_value *past_middle = OO_EMIT(b, Sub, OO_EMIT(b, Sub, at, below), number(b, 0.5, at));
+    return OO_EMIT(
+        b, Add, below,
+        oo_build_cast_like(b, OO_EMIT(b, Greater, past_middle, number(b, margin, at)), at));
+}
+
+static oo_value *pick_along_axis(oo_builder *b, const oo_resize *r, int at, oo_value *x)
+{
+    oo_value *one = oo_build_scalar(b, OO_FLOAT, 1);
+    extent e = measure(b, r, at, one);
+    oo_value *last = OO_EMIT(b, Sub, e.before, one);
+    oo_value *centres = coordinates(b, r, at, e);
+    oo_value *picked =
+        gather_within(b, x, r->axes.items[at], nearest_pixels(b, r, centres, e.scale), last);
+    return extrapolated(b, r, at, picked, centres, last);
+}
+
+static oo_value *blend_along_axis(oo_builder *b, const oo_resize *r, int at, oo_value *x)
 {
     int64_t axis = r->axes.items[at];
     int later_axes = oo_rank(r->x) - 1 - (int)axis;
@@ -149,31 +205,40 @@ static oo_value *resize_axis(oo_builder *b, const oo_resize *r, int at, oo_value
     weights =
         OO_EMIT(b, Div, weights, OO_EMIT(b, Where, oo_build_cast(b, total, OO_BOOL), total, one));
 
-    oo_value *indices =
-        oo_build_cast(b, OO_EMIT(b, Min, OO_EMIT(b, Max, taps, zero), last), OO_INT64);
-    oo_value *read = OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, indices);
+    oo_value *read = gather_within(b, x, axis, taps, last);
     weights = oo_build_unsqueeze(b, weights, oo_ints_range(b->scratch, 2, 2 + later_axes));
     oo_value *resized = oo_build_sum(b, OO_EMIT(b, Mul, read, weights), OO_INTS(axis + 1), false);
-    if (!r->roi)
-        return resized;
-    oo_value *outside = oo_build_unsqueeze(b, lies_outside(b, centres, last),
-                                           oo_ints_range(b->scratch, 1, 1 + later_axes));
-    return OO_EMIT(b, Where, outside, number(b, oo_get_float(r->node, "extrapolation_value", 0), x),
-                   resized);
+    return extrapolated(b, r, at, resized, centres, last);
+}
+
+static bool resize_axes(oo_rewrite *rewrite, bool skips_unchanged)
+{
+    oo_builder *b = rewrite->b;
+    oo_resize r;
+    rewrite->why_not = "the rank of its input is not known, or its operands do not fit it";
+    if (!oo_read_resize(b, rewrite->node, &r))
+        return false;
+    bool picks = oo_attr_is(r.node, "mode", "nearest");
+    oo_dtype dtype = oo_dtype_of(r.x);
+    rewrite->why_not = "only floats can be interpolated, as runtimes round integers differently";
+    if (picks ? r.roi && !oo_dtype_bits(dtype) : !oo_dtype_is_differentiable(dtype))
+        return false;
+    oo_value *y = picks ? r.x : oo_build_widened(b, r.x);
+    for (int at = 0; at < r.axes.count; at++)
+        if (!(skips_unchanged || picks) || oo_whole_resize_factor(b, &r, at) != 1)
+            y = picks ? pick_along_axis(b, &r, at, y) : blend_along_axis(b, &r, at, y);
+    rewrite->results[0] = picks ? y : oo_build_cast_like(b, y, r.x);
+    return true;
 }
 
 static bool decompose_resize(oo_rewrite *rewrite)
 {
-    oo_builder *b = rewrite->b;
-    oo_resize r;
-    if (!oo_read_resize(b, rewrite->node, &r) || oo_attr_is(r.node, "mode", "nearest") ||
-        !oo_dtype_is_differentiable(oo_dtype_of(r.x)))
-        return false;
-    oo_value *y = oo_build_widened(b, r.x);
-    for (int at = 0; at < r.axes.count; at++)
-        y = resize_axis(b, &r, at, y);
-    rewrite->results[0] = oo_build_cast_like(b, y, r.x);
-    return true;
+    return resize_axes(rewrite, false);
+}
+
+bool oo_resize_changed_axes(oo_rewrite *rewrite)
+{
+    return resize_axes(rewrite, true);
 }
 
 const oo_rule oo_rules_resize_decompositions[] = {
