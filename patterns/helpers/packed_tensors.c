@@ -11,10 +11,14 @@ static bool is_narrow(int64_t dtype)
     return bits && 8 % bits == 0;
 }
 
+static bool is_stored_for_one_use(const oo_value *value)
+{
+    return oo_stored_constant(value) && value->use_count == 1 && !value->pinned;
+}
+
 static OO_HELPER(is_own_tensor)
 {
-    const oo_value *value = args[0].kind == OO_TERM_VALUE ? args[0].value : NULL;
-    return oo_term_int(oo_stored_constant(value) && value->use_count == 1 && !value->pinned);
+    return oo_term_int(args[0].kind == OO_TERM_VALUE && is_stored_for_one_use(args[0].value));
 }
 
 /* The rows of `padded` without their padding. Lengths count elements of `dtype`. */
@@ -113,9 +117,12 @@ static OO_HELPER(reinterpreted)
     if (!stored || !is_narrow(stored->dtype) || !tensor ||
         !share_payload(b->ctx->arena, tensor, stored))
         return oo_decline("a tensor is not a constant with the bytes for that type and shape");
+    bool lifted_floats = b->lift_floats;
+    b->lift_floats = true; /* a float this narrow is never taken for a parameter */
     oo_value *value = oo_build_constant(b, tensor);
+    b->lift_floats = lifted_floats;
     /* Names are labels, so both may bear it until the rewrite removes the old one. */
-    if (!value->name && is_own_tensor(b, args).integer)
+    if (!value->name && is_stored_for_one_use(old))
         value->name = old->name;
     return oo_term_value(value);
 }

@@ -3,14 +3,15 @@
 import numpy as np
 import onnx
 import pytest
+from ml_dtypes import bfloat16
 from onnx import TensorProto, helper, numpy_helper
 
 from support.compare import assert_same_outputs
 from support.models import op_counts
 from support.packed_weights import RNG, assert_lowers_packed, floats, random_bytes, steps, unpacked
-from support.program import optimize
+from support.program import onnxopt, optimize
 from support.runtime import run
-from support.runtime_operators import assert_differentiates, assert_left, single_node
+from support.runtime_operators import assert_differentiates, assert_left, assert_lowers, single_node
 
 WEIGHTS = ("w", "scales", "zeros", "g_idx", "bias")
 
@@ -175,3 +176,69 @@ def test_only_the_bias_is_trained(settings):
 )
 def test_refusals(settings, name):
     assert_left(product(**settings)[0], name)
+
+
+def parsed(text, **weights):
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
+    return model
+
+
+LAYER = "com.microsoft.MatMulNBits<K = 64, N = 64, block_size = 32>"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"h = {LAYER}(x, w, scales)  y = {LAYER}(h, w, scales)",
+        f"same = Identity(w)  h = {LAYER}(x, same, scales)  y = {LAYER}(h, w, scales)",
+        f"""y = If<then_branch = t () => (float[2, 64] a) {{ a = {LAYER}(x, w, scales) }},
+                   else_branch = e () => (float[2, 64] b) {{ b = Neg(x) }}>(flag)""",
+    ],
+    ids=["twice", "alias", "branch"],
+)
+def test_a_weight_is_stored_once_whoever_reads_it(body):
+    model = parsed(
+        f"""<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
+            g (float[2, 64] x, bool flag) => (float[2, 64] y) {{ {body} }}""",
+        w=random_bytes(64, 2, 16),
+        scales=steps(64, 2, size=0.05),
+    )
+    assert_lowers_packed(model, {"x": floats(2, 64), "flag": np.array(True)})
+    payload = tensor_named(model, "w").raw_data
+    for pipeline in ("decompose", "decompose,simplify", "joint(wrt=x),simplify"):
+        assert optimize(model, pipeline).SerializeToString().count(payload) == 1, pipeline
+
+
+def test_a_weight_with_a_default_can_still_be_fed():
+    model, feeds = product()
+    model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.UINT8, [24, 4, 8]))
+    assert_lowers(model, feeds, feeds | {"w": random_bytes(24, 4, 8)})
+
+
+def test_weights_in_another_file_are_copied_there(tmp_path):
+    model, feeds = product(72, 256, zeros="packed")
+    expected = run(model, feeds)
+    onnx.save(model, tmp_path / "in.onnx", save_as_external_data=True, size_threshold=64)
+    onnxopt("-p", "decompose", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").stat().st_size < 2000
+    assert_same_outputs(run(onnx.load(tmp_path / "out.onnx"), feeds), expected)
+
+
+@pytest.mark.parametrize("stored", [WEIGHTS, ("scales",)], ids=["stored", "fed"])
+def test_the_backward_half_dequantises_again(stored):
+    model, _ = product(stored=stored)
+    forward = optimize(model, "joint(wrt=x),simplify,partition(part=forward)")
+    assert [port.name for port in forward.graph.output] == ["y0"]
+    backward = optimize(model, "joint(wrt=x),simplify,partition(part=backward)")
+    assert op_counts(backward)["DequantizeLinear"] == 1
+
+
+def test_bfloat16():
+    """No kernel takes it, so the same numbers in float are the oracle."""
+    given = {"x": floats(2, 3, 64), "w": random_bytes(24, 4, 8), "scales": steps(24, 4)}
+    short = {k: v.astype(bfloat16) if k != "w" else v for k, v in given.items()}
+    wide = {k: v.astype("f") if k != "w" else v for k, v in short.items()}
+    model, feeds = product(given=short)
+    actual = run(optimize(model, "decompose"), feeds, fallback=True)
+    assert_same_outputs(actual, {"y0": run(*product(given=wide))["y0"].astype(bfloat16)})
