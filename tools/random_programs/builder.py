@@ -127,7 +127,7 @@ class Builder:
     def __init__(self, rng: random.Random, *, wild: bool, smooth: bool) -> None:
         self.rng, self.wild, self.smooth = rng, wild, smooth
         self.numbers = np.random.default_rng(rng.getrandbits(64))
-        self.opset = rng.choice([*range(7, 26), 11, 13, 17, 18, 20, 23, 23, 24, 25])
+        self.opset = rng.choice([*range(7, 30), 11, 13, 17, 18, 20, 23, 23, 24, 28, 29, 29])
         self.symbols = rng.sample(
             [(3, 1), (2, 3), (1, 2), (4, 2), (2, 5)], rng.choice([0, 1, 2, 3])
         )

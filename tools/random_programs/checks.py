@@ -19,8 +19,9 @@ from .compare import (
     runtime_misjudges,
 )
 from .operators import FLOATS, HALF, Array, all_nodes, schema_of
+from .oracle import load
 from .reference import NoVerdict, Reference
-from .runtime import PassRefusal, RuntimeRefusal, Session, Values, has_empty, optimize
+from .runtime import PassRefusal, Runner, RuntimeRefusal, Values, has_empty, optimize
 from .slopes import Slope, WrongSlope, judge_slope
 
 PROMISE = "assume(equal=*,nonzero=*),"
@@ -52,8 +53,8 @@ class Subject:
         return bytes(self.model.SerializeToString())
 
     @cached_property
-    def session(self) -> Session:
-        return Session(self.model)
+    def session(self) -> Runner:
+        return load(self.model)
 
     @cached_property
     def nodes(self) -> list[onnx.NodeProto]:

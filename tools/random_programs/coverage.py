@@ -31,7 +31,7 @@ def _documented_rules(page: Path) -> set[str]:
 
 
 def built_in_rules() -> set[str]:
-    files, pages = ROOT.glob("patterns/rules/*/*.rules"), ROOT.glob("docs/*.md")
+    files, pages = ROOT.glob("patterns/rules/**/*.rules"), ROOT.glob("docs/*.md")
     return set().union(*map(_text_rules, files), *map(_documented_rules, pages))
 
 

@@ -38,7 +38,7 @@ def _stages(g: Builder) -> list[str]:
         ]
     else:
         stages = [g.word(_EXACT if g.wild else _ROUNDING) for _ in range(g.pick([1, 1, 1, 2]))]
-    return [f"{s}(to={g.between(7, 25)})" if s == "convert-opset" else s for s in stages]
+    return [f"{s}(to={g.between(7, 29)})" if s == "convert-opset" else s for s in stages]
 
 
 def _numbers(g: Builder, dtype: int, shape: Shape, *, extreme: bool) -> Array:

@@ -24,6 +24,7 @@ INT8, INT16, INT32, INT64 = (
 )
 UINT8, UINT32, UINT64 = TensorProto.UINT8, TensorProto.UINT32, TensorProto.UINT64
 BOOL = TensorProto.BOOL
+MICROSOFT = "com.microsoft"
 FLOATS = (FLOAT, DOUBLE, HALF)
 INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT32, UINT64)
 NUMBERS = FLOATS + INTEGERS
@@ -125,9 +126,13 @@ def make_model(
     imports = [helper.make_opsetid("", opset)]
     version = max(helper.find_min_ir_version_for(imports), 9 if functions else 4)
     imports += [helper.make_opsetid("local", 1)] if functions else []
-    return onnx.ModelProto(
+    model = onnx.ModelProto(
         ir_version=version, graph=graph, opset_import=imports, functions=functions
     )
+    if any(node.domain == MICROSOFT for node in all_nodes(model)):
+        for importer in [model.opset_import, *(f.opset_import for f in model.functions)]:
+            importer.add(domain=MICROSOFT, version=1)
+    return model
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:

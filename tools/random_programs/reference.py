@@ -5,13 +5,14 @@ from unittest import mock
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 from onnx.reference.ops import op_loop
 from onnx.reference.ops.op_batch_normalization import BatchNormalization_14
 
-from .operators import DOUBLE, FLOAT, all_nodes, subgraphs
-from .runtime import Values, optimize
+from .operators import DOUBLE, FLOAT, MICROSOFT, all_nodes, make_model, subgraphs
+from .runtime import Session, Values, optimize
 
 
 class NoVerdict(Exception):
@@ -45,19 +46,36 @@ class Loop(op_loop.Loop):
         return tuple(results)
 
 
+class _RuntimeKernel(OpRun):
+    """onnx.reference lacks onnxruntime's own operators, so their kernels are their definition."""
+
+    op_domain = MICROSOFT
+
+    def _run(self, *operands: Any, **_: Any) -> Any:
+        node = self.onnx_node
+        feeds = {name: np.asarray(x) for name, x in zip(node.input, operands, strict=True) if name}
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None)
+            for name, x in feeds.items()
+        ]
+        outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
+        results = Session(make_model(helper.make_graph([node], "g", inputs, outputs), 17))(feeds)
+        return tuple(results.get(name, np.zeros(0)) for name in node.output)
+
+
 class Reference:
     """Called as a Session is."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
+        own = {node.op_type for node in all_nodes(model) if node.domain == MICROSOFT}
+        self._operators = [BatchNormalization, Loop, *(type(n, (_RuntimeKernel,), {}) for n in own)]
 
     def __call__(self, feeds: Values) -> Values:
         graph = self._model.graph
         own = {value.name: feeds[value.name] for value in graph.input if value.name in feeds}
         try:
-            results = ReferenceEvaluator(self._model, new_ops=[BatchNormalization, Loop]).run(
-                None, own
-            )
+            results = ReferenceEvaluator(self._model, new_ops=self._operators).run(None, own)
             return {v.name: np.asarray(item) for v, item in zip(graph.output, results, strict=True)}
         except Exception as error:  # it raises whatever numpy does
             raise NoVerdict(str(error)) from error

@@ -8,7 +8,8 @@ from onnx import helper
 
 from .checks import Fault, Inconclusive, Subject, admit, check_stage, pipeline_of
 from .operators import free_names
-from .runtime import PassRefusal, RuntimeRefusal, Session, Values, optimize
+from .oracle import load
+from .runtime import PassRefusal, RuntimeRefusal, Values, optimize
 
 Candidate = tuple[onnx.ModelProto, list[Values]]
 
@@ -30,7 +31,7 @@ def _cut(
     calls = any(b"local" in node.SerializeToString() for node in nodes)
     return onnx.ModelProto(
         ir_version=model.ir_version,
-        opset_import=[entry for entry in model.opset_import if calls or not entry.domain],
+        opset_import=[entry for entry in model.opset_import if calls or entry.domain != "local"],
         graph=helper.make_graph(nodes, "g", kept, outputs, weights),
         functions=model.functions if calls else [],
     )
@@ -40,7 +41,7 @@ def _inner_values(subject: Subject) -> Iterator[tuple[list[onnx.ValueInfoProto],
     """For each tensor that a node makes: its declarations, static first, and its contents."""
     for name in [name for node in subject.model.graph.node for name in node.output if name]:
         try:
-            session = Session(_cut(subject.model, [onnx.ValueInfoProto(name=name)]))
+            session = load(_cut(subject.model, [onnx.ValueInfoProto(name=name)]))
             found = [session(feeds) for feeds in subject.feeds]
         except RuntimeRefusal:
             continue

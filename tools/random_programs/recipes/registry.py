@@ -5,12 +5,14 @@ from collections.abc import Callable
 from ..builder import Builder
 
 Recipe = Callable[[Builder], object]
-_RECIPES: list[Recipe] = []
+_RECIPES: list[tuple[int, Recipe]] = []
 
 
-def recipe(weight: int = 1) -> Callable[[Recipe], Recipe]:
+def recipe(weight: int = 1, *, since: int = 0) -> Callable[[Recipe], Recipe]:
+    """A recipe for recent opsets has few models to appear in, so there it counts several times."""
+
     def register(function: Recipe) -> Recipe:
-        _RECIPES.extend([function] * weight)
+        _RECIPES.extend([(since, function)] * weight * (4 if since else 1))
         return function
 
     return register
@@ -18,9 +20,10 @@ def recipe(weight: int = 1) -> Callable[[Recipe], Recipe]:
 
 def grow(g: Builder, steps: int) -> None:
     """Follows that many recipes, not counting those that do not fit."""
+    recipes = [function for since, function in _RECIPES if since <= g.opset]
     for _ in range(8 * steps):
         with g.attempt():
-            g.pick(_RECIPES)(g)
+            g.pick(recipes)(g)
             steps -= 1
         if steps == 0:
             return
