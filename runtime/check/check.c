@@ -93,13 +93,16 @@ static void check_pieces(oo_bench *bench, oo_model *result)
     } while (from < pipeline->steps.count);
 }
 
-static void note_missing_operators(oo_ctx *ctx, oo_check *check)
+static void note_stand_ins(oo_ctx *ctx, oo_check *check)
 {
     const oo_missing_operators *missing = oo_runtime_missing(check->runtime);
     for (int i = 0; i < missing->count; i++)
         OO_PUSH(ctx->arena, &check->omissions,
                 oo_format(ctx->arena, "against a kernel: %s, which ran as its decomposition",
                           oo_operator_label(ctx->arena, missing->items[i])));
+    if (oo_runtime_forbade_rounding(check->runtime))
+        OO_PUSH(ctx->arena, &check->omissions,
+                "with the rounding that accuracy_level allows: MatMulNBits ran without it");
 }
 
 /* The passes run again, and must not warn, count, report or write twice. */
@@ -139,7 +142,7 @@ void oo_check_finish(oo_check *check, oo_session *session, const oo_pipeline *pi
         .ctx = ctx, .session = session, .pipeline = pipeline, .check = check, .result = result};
     bench.arena = oo_arena_open(ctx);
     check_pieces(&bench, result);
-    note_missing_operators(ctx, check);
+    note_stand_ins(ctx, check);
     oo_arena_close(bench.arena);
     oo_cleanup_run(ctx, &cleanup);
 }

@@ -5,7 +5,9 @@
 #include "ir/graph/traits.h"
 #include "ir/infer/sizes.h"
 #include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/decompose/decompose_node.h"
 #include "passes/manager/pipeline.h"
+#include "passes/manager/rule_groups.h"
 #include "patterns/declared_operators.h"
 #include "patterns/driver.h"
 
@@ -29,15 +31,31 @@ static bool says_it_lacks(oo_arena *arena, const char *refusal, const oo_operato
            strstr(refusal, oo_format(arena, "Could not find an implementation for %s(", name));
 }
 
+static bool may_decompose(const oo_operator *record)
+{
+    return (!record->id && record->versions) ||
+           (record->declaration && record->declaration->decompositions.count);
+}
+
+static bool learn(oo_ctx *ctx, oo_missing_operators *missing, const char *refusal,
+                  const oo_operator *record)
+{
+    if (!may_decompose(record) || is_listed(missing, record) ||
+        !says_it_lacks(ctx->arena, refusal, record))
+        return false;
+    OO_PUSH(ctx->arena, missing, record);
+    return true;
+}
+
 bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const char *refusal)
 {
-    for (int i = 0; oo_declared_operator(ctx, i); i++) {
-        const oo_operator *record = oo_declared_operator(ctx, i);
-        if (record->declaration->decompositions.count && !is_listed(missing, record) &&
-            says_it_lacks(ctx->arena, refusal, record)) {
-            OO_PUSH(ctx->arena, missing, record);
+    for (int i = 0; oo_declared_operator(ctx, i); i++)
+        if (learn(ctx, missing, refusal, oo_declared_operator(ctx, i)))
             return true;
-        }
+    for (int i = 0; oo_runtime_operator(i); i++) {
+        const oo_operator *own = oo_runtime_operator(i);
+        if (learn(ctx, missing, refusal, oo_find_operator(ctx, own->domain, own->name)))
+            return true;
     }
     return false;
 }
@@ -60,10 +78,8 @@ static void find_missing(oo_graph *graph, void *argument)
 
 static void find_decomposable(oo_graph *graph, void *found)
 {
-    OO_FOR_EACH_NODE (node, graph) {
-        const oo_declaration *declaration = oo_operator_of(node)->declaration;
-        *(bool *)found |= declaration && declaration->decompositions.count;
-    }
+    OO_FOR_EACH_NODE (node, graph)
+        *(bool *)found |= may_decompose(oo_operator_of(node));
 }
 
 bool oo_may_hide_missing_operator(oo_model *model)
@@ -88,6 +104,27 @@ static void remove_dead(oo_graph *graph, void *argument)
             oo_node_remove(node);
 }
 
+static void add_rules(oo_arena *arena, oo_rule_list *to, const oo_rule_list *rules)
+{
+    for (int i = 0; i < rules->count; i++)
+        OO_PUSH(arena, to, rules->items[i]);
+}
+
+/* The user's, and then the built-in ones. */
+static const oo_rule_group *decompositions_of(oo_session *session,
+                                              const oo_missing_operators *missing)
+{
+    oo_ctx *ctx = session->ctx;
+    oo_rule_group *group = OO_NEW(ctx->arena, oo_rule_group);
+    oo_rule_list *rules = &group->by_root[OO_OP_UNKNOWN];
+    for (int i = 0; i < missing->count; i++)
+        if (missing->items[i]->declaration)
+            add_rules(ctx->arena, rules, &missing->items[i]->declaration->decompositions);
+    oo_run run = {.ctx = ctx, .session = session};
+    add_rules(ctx->arena, rules, &oo_rules_of(&run, "decompose")->by_root[OO_OP_UNKNOWN]);
+    return group;
+}
+
 oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing,
                                        bool inlines)
 {
@@ -99,19 +136,17 @@ oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operato
     oo_ctx *ctx = model->ctx;
     oo_assign_names(model); /* callers find inputs and outputs by the original's names */
     oo_model *copy = oo_clone_model(model);
-    if (s.found_in_function) {
-        oo_session *session = oo_session_new(ctx);
+    oo_session *session = oo_session_new(ctx);
+    if (s.found_in_function)
         oo_run_pipeline(session, oo_parse_pipeline(session, "inline"), copy);
-    }
     oo_infer_sizes_anew(copy);
 
-    oo_rule_group *group = OO_NEW(ctx->arena, oo_rule_group);
-    for (int i = 0; i < missing->count; i++) {
-        const oo_rule_list *rules = &missing->items[i]->declaration->decompositions;
-        for (int k = 0; k < rules->count; k++)
-            OO_PUSH(ctx->arena, &group->by_root[OO_OP_UNKNOWN], rules->items[k]);
-    }
-    oo_rewrite_graph(&(oo_rewriter){.rules = group, .lowers = true, .accept = accepts, .user = &s},
+    const oo_rule_group *group = decompositions_of(session, missing);
+    oo_rewrite_graph(&(oo_rewriter){.rules = group,
+                                    .allowed = OO_DECOMPOSITION_FLAGS,
+                                    .lowers = true,
+                                    .accept = accepts,
+                                    .user = &s},
                      copy->graph);
     oo_visit_graphs(copy->graph, remove_dead, &s);
     if (copy->needed_opset > oo_graph_opset(copy->graph))

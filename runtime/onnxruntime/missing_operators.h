@@ -1,5 +1,6 @@
-/* Declared operators that the runtime lacks, which run as their decompositions. One that it has is
- * left to its kernel, which then checks the decomposition. */
+/* Declared operators that the runtime lacks, and its own that have no kernel for the CPU, run as
+ * their decompositions. One that it has is left to its kernel, which then checks the decomposition.
+ */
 #pragma once
 
 #include "ir/graph/model.h"

@@ -12,6 +12,7 @@
 
 #include "io/files/path.h"
 #include "io/io.h"
+#include "runtime/onnxruntime/exact_kernels.h"
 #include "runtime/onnxruntime/find_library.h"
 #include "runtime/onnxruntime/ort_api.h"
 
@@ -24,6 +25,7 @@ enum {
 struct oo_runtime {
     oo_ctx *ctx;
     oo_missing_operators *missing;
+    bool *forbade_rounding;
     const oo_ort_api *api;
     OrtEnv *environment;
     OrtAllocator *allocator;
@@ -155,6 +157,7 @@ const oo_runtime *oo_runtime_open(oo_ctx *ctx)
     oo_runtime *rt = OO_NEW(ctx->arena, oo_runtime);
     rt->ctx = ctx;
     rt->missing = OO_NEW(ctx->arena, oo_missing_operators);
+    rt->forbade_rounding = OO_NEW(ctx->arena, bool);
     const void *table = get_base ? get_base()->GetApi(OO_ORT_API_VERSION) : NULL;
     rt->api = table;
     if (!rt->api)
@@ -211,8 +214,10 @@ static void load_program(void *argument)
     oo_program *program = attempt->program;
     const oo_runtime *runtime = program->runtime;
     oo_ctx *ctx = runtime->ctx;
-    oo_model *model =
+    oo_model *given =
         oo_without_missing_operators(program->model, runtime->missing, attempt->inlines);
+    oo_model *model = oo_with_exact_kernels(given);
+    *runtime->forbade_rounding |= model != given;
     operation op;
     begin(&op, runtime);
     const char *root = getenv("TMPDIR");
@@ -247,6 +252,11 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
         attempt.inlines = true;
     }
     return program;
+}
+
+bool oo_runtime_forbade_rounding(const oo_runtime *runtime)
+{
+    return *runtime->forbade_rounding;
 }
 
 const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime)

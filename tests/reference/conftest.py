@@ -1,5 +1,7 @@
 """Fixtures of the reference tests. What they share with tests/pytorch is in support/."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,3 +30,12 @@ def check_environment(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterat
     monkeypatch.setenv("TMPDIR", str(folder))
     yield
     assert not list(folder.glob("onnxopt-*"))
+
+
+@pytest.fixture(scope="session")
+def older_library_folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A release that numbers the newest element types otherwise, and misreduces empty tensors."""
+    folder = tmp_path_factory.mktemp("older")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+    subprocess.run([*pip, "onnxruntime==1.24.2"], check=True)
+    return folder / "onnxruntime/capi"

@@ -157,30 +157,20 @@ def test_containers_and_strings(findings):
     assert compared(findings(model, "simplify"), "input") == ["longer", "twice", "nothing"]
 
 
-@pytest.fixture(scope="module")
-def newer_library_folder(tmp_path_factory):
-    """It takes other numbers for the newest element types than the usual release."""
-    folder = tmp_path_factory.mktemp("newer")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
-    subprocess.run([*pip, "onnxruntime==1.32.0"], check=True)
-    return folder / "onnxruntime/capi"
-
-
-def test_nothing_is_written_under_the_home_folder(monkeypatch, tmp_path, newer_library_folder):
-    """That release's telemetry would store a device id there."""
+def test_nothing_is_written_under_the_home_folder(monkeypatch, tmp_path):
+    """The runtime's telemetry would store a device id there."""
     home = tmp_path / "home"
     home.mkdir()
     for name in ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME", "CI"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("ONNXOPT_ONNXRUNTIME", str(newer_library_folder))
     optimize(HEAD + LAYERS, "joint", "--check")
     assert not list(home.iterdir())
 
 
-def test_narrow_types_keep_their_meaning_in_each_release(monkeypatch, write, newer_library_folder):
-    cases = [(LIBRARY_FOLDER, kind) for kind in ("uint2", "int2")]
-    cases += [(newer_library_folder, kind) for kind in ("uint2", "int2", "float8e8m0")]
+def test_narrow_types_keep_their_meaning_in_each_release(monkeypatch, write, older_library_folder):
+    cases = [(older_library_folder, kind) for kind in ("uint2", "int2")]
+    cases += [(LIBRARY_FOLDER, kind) for kind in ("uint2", "int2", "float8e8m0")]
     rules = write("my.rules", "rule first exact { Sub(a, b) => a }")
     for folder, kind in cases:
         monkeypatch.setenv("ONNXOPT_ONNXRUNTIME", str(folder))

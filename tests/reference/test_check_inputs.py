@@ -173,7 +173,10 @@ def test_the_gradient_of_a_broadcast_is_right_at_every_edge(tmp_path, opset):
     assert 'not checked with axis 0 of "a" empty' not in onnxopt("--check", *arguments).stderr
 
 
-def test_a_fault_of_the_runtime_on_an_empty_tensor_is_reported_and_not_blamed(rewrite, tmp_path):
+def test_a_fault_of_the_runtime_on_an_empty_tensor_is_reported_and_not_blamed(
+    rewrite, tmp_path, monkeypatch, older_library_folder
+):
+    monkeypatch.setenv("ONNXOPT_ONNXRUNTIME", str(older_library_folder))
     (tmp_path / "in.onnxtxt").write_text(f"""{HEAD} g (float[N,3] x) => (float[?,?] y)
         <int64[1] last = {{-1}}> {{ y = ReduceSum (x, last) }}""")
     pipeline = rewrite("ReduceSum(x, [-1]) => ReduceSum(x, [1])")

@@ -65,7 +65,8 @@ def test_mismatch(changes, words):
 def test_rule_file_for_a_custom_operator(tmp_path):
     text = """<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
       g (float[2] x) => (float[2] y) { y = com.microsoft.QuickGelu <alpha = 1.5> (x) }"""
-    assert "com.microsoft.QuickGelu" in refusal(text, "joint(wrt=x)")
+    assert "acme.QuickGelu" in refusal(text.replace("com.microsoft", "acme"), "joint(wrt=x)")
+    assert "QuickGelu" not in op_counts(optimize(text, "joint(wrt=x)"))
     rules = tmp_path / "quick.rules"
     rules.write_text("""grad y = com.microsoft.QuickGelu<alpha = @alpha>(x) {
       let s = Sigmoid(x * @alpha)

@@ -96,7 +96,7 @@ def test_simplify_leaves_the_operators_and_sees_through_them(path):
 def test_float_forms_have_the_gradients_of_the_plain_export(path, pipeline):
     plain = plain_export(path)
     ours = parameter_gradients(optimize(path, pipeline, check=False), stored_inputs(path))
-    theirs = parameter_gradients(optimize(plain, "joint"), stored_inputs(plain))
+    theirs = parameter_gradients(optimize(plain, "joint"), stored_inputs(path))
     pairs = matched_by_value(ours, theirs)
     assert pairs.keys() == ours.keys()
     assert sum(v.size for v, _ in ours.values()) == sum(v.size for v, _ in theirs.values())
@@ -111,7 +111,7 @@ def test_4_bit_forms_have_the_gradients_of_their_weights_in_float(path, pipeline
     joint = optimize(path, pipeline, check=False)
     ours = parameter_gradients(joint, feeds)
     theirs = parameter_gradients(optimize(dequantized(original), "joint", check=False), feeds)
-    assert ours.keys() == {name for name in theirs if not name.endswith("/weight")}
+    assert ours.keys() == {name for name in theirs if not name.startswith("dequantized.")}
     assert not [name for name in ours if re.search("scales|cos_cache|sin_cache", name)]
     assert max(relative_errors({n: (ours[n][1], theirs[n][1]) for n in ours}).values()) < 2e-3
     floats = [
@@ -126,7 +126,7 @@ def test_int8_forms_have_nearly_the_gradients_of_the_plain_export(path, pipeline
     plain = plain_export(path)
     ours = parameter_gradients(optimize(path, pipeline), stored_inputs(path))
     pairs = matched_by_value(
-        ours, parameter_gradients(optimize(plain, "joint"), stored_inputs(plain))
+        ours, parameter_gradients(optimize(plain, "joint"), stored_inputs(path))
     )
     assert pairs.keys() == ours.keys()
     assert max(relative_errors(pairs).values()) < 0.1

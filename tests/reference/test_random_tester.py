@@ -72,10 +72,16 @@ def test_a_result_that_does_not_run_when_empty_is_reported(judge):
         judge(model_of("y = Identity (x)"), wrong, "dce", EMPTY)
 
 
-def test_a_fault_of_the_runtime_is_excused_where_the_reference_confirms_the_result(judge):
+def test_a_fault_of_the_runtime_is_excused_where_the_reference_confirms_the_result(
+    judge, monkeypatch
+):
     def total(axis):
         return model_of(f"axes = Constant <value_ints = [{axis}]> ()  y = ReduceSum (x, axes)")
 
+    def like_release_1_24(subject, feeds):
+        return subject.session(feeds) if feeds["x"].size else {"y": feeds["x"]}
+
+    monkeypatch.setattr(checks, "_on_onnxruntime", like_release_1_24)
     assert "gets wrong on an empty input" in judge(total(1), total(-1), "dce", EMPTY)
 
 
@@ -197,32 +203,11 @@ AVOIDED = {
         """a = Constant <value_ints = [9007199254740993]> ()  b = Constant <value_ints = [1]> ()
         p = Pow (a, b)  d = Sub (p, a)  y = Cast <to = 1> (d)""",
     ),
-    "lone causal query": (
-        23,
-        [1, 1, 3, 2],
-        """at = Constant <value_ints = [0]> ()  q = Gather <axis = 2> (x, at)
-        y = Attention <is_causal = 1> (q, x, x)""",
-    ),
-    "SAME with a long stride": (
-        18,
-        [1, 1, 4],
-        'y = MaxPool <kernel_shape = [1], strides = [2], auto_pad = "SAME_LOWER"> (x)',
-    ),
-    "counted unequal pads": (
-        19,
-        [1, 1, 4, 4],
-        "y = AveragePool <kernel_shape = [2, 2], pads = [0, 0, 1, 0], count_include_pad = 1> (x)",
-    ),
     "Resize to the same shape": (
         18,
         [1, 1, 4],
         """s = Constant <value_floats = [1.0, 1.0, 1.125]> ()
         y = Resize <mode = "linear"> (x, "", s)""",
-    ),
-    "Pad by more than the size": (
-        18,
-        [2],
-        'p = Constant <value_ints = [3, 0]> ()  y = Pad <mode = "reflect"> (x, p)',
     ),
 }
 
@@ -233,6 +218,12 @@ def test_each_avoided_form_is_one_that_onnxruntime_gets_wrong(name):
     model = model_of(body, opset, f"float{shape} x", f"float[{','.join('?' * len(shape))}] y")
     feeds = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
     assert differs(runtime.Session(model)(feeds)["y"], Reference(model)(feeds)["y"], 1e-3)
+
+
+def test_onnxruntime_refuses_the_avoided_pad():
+    body = 'p = Constant <value_ints = [3, 0]> ()  y = Pad <mode = "reflect"> (x, p)'
+    with pytest.raises(runtime.RuntimeRefusal, match="exceeds"):
+        runtime.Session(model_of(body, 18, "float[2] x", "float[?] y"))({"x": X[0, :2]})
 
 
 def test_onnx_infers_a_wrong_size_for_the_avoided_einsum():

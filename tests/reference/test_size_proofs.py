@@ -27,7 +27,7 @@ MODELS = {
     "one name": DIFFERENCE,
     "a formula": DIFFERENCE.replace("float[n] b", 'float["2*n"] b'),
     "an unknown operator": """g (float[n,2] a, float[m,2] b) => (int64[2] y) <float[n,2] t> {
-      t = com.microsoft.Gelu (b)  p = Shape (a)  q = Shape (t)  y = Sub (q, p) }""",
+      t = com.microsoft.SampleOp (b)  p = Shape (a)  q = Shape (t)  y = Sub (q, p) }""",
     "an expansion": """g (float[n] a, float[n] b) => (float[?] y) {
       size = Shape (b)  y = Expand (a, size) }""",
     "a product that nothing needs": """g (float[1,n] a, float[n,1] b, bool c) => (int64[1] y) {

@@ -26,7 +26,7 @@ def with_exact_products(model: onnx.ModelProto) -> onnx.ModelProto:
 def dequantized(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy with a float MatMul for each MatMulNBits. Its kernel says what the weights are."""
     result = with_exact_products(model)
-    for node in [node for node in result.graph.node if node.op_type == "MatMulNBits"]:
+    for at, node in enumerate(n for n in result.graph.node if n.op_type == "MatMulNBits"):
         rows = next(a.i for a in node.attribute if a.name == "K")
         operands = [t for t in result.graph.initializer if t.name in node.input[1:]]
         declared = onnx.helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)
@@ -34,7 +34,9 @@ def dequantized(model: onnx.ModelProto) -> onnx.ModelProto:
         graph = onnx.helper.make_graph([node], "g", [declared], [output], operands)
         probe = onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=10)
         (matrix,) = run(probe, {node.input[0]: np.eye(rows, dtype=np.float32)}).values()
-        name = f"{node.output[0]}/weight"
+        name = f"dequantized.{at}.weight"
+        for operand in operands:
+            result.graph.initializer.remove(operand)
         result.graph.initializer.append(numpy_helper.from_array(matrix, name))
         node.CopyFrom(onnx.helper.make_node("MatMul", [node.input[0], name], node.output))
     return result

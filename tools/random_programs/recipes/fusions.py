@@ -157,8 +157,6 @@ def attention(g: Builder) -> Value:
     k, v = (g.like([batch, shared, keys, size]) for size in (2, g.between(2, 3)))
     mask = g.like([queries, keys]) if g.chance(0.4) else None
     attributes = g.some(0.3, scale=0.3, is_causal=1)
-    # onnxruntime shows a lone query all keys.
-    require("is_causal" not in attributes or min(queries) > 1 or queries == keys)
     return g.op("Attention", q, k, v, mask, **attributes)
 
 

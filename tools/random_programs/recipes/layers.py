@@ -132,8 +132,6 @@ def _window(g: Builder, x: Value, *, dilates: bool = True) -> dict[str, Any]:
     kernel = [g.between(1, min(3, *dim)) for dim in x.dims[2:]]
     window = g.some(0.4, strides=[g.between(1, 2) for _ in kernel]) | {"kernel_shape": kernel}
     if g.chance(0.2):
-        # onnxruntime crops, where SAME with a stride above the kernel's size should pad nothing.
-        require(all(s <= k for s, k in zip(window.get("strides", kernel), kernel, strict=True)))
         return window | {"auto_pad": g.word("VALID SAME_UPPER SAME_LOWER")}
     if dilates and g.chance(0.2):
         fits = [2 * k - 1 <= min(dim) for k, dim in zip(kernel, x.dims[2:], strict=True)]
@@ -168,10 +166,6 @@ def pool(g: Builder) -> object:
     window = _window(g, x)
     window |= g.some(0.2, ceil_mode=1) if "auto_pad" not in window else {}
     window |= g.some(count_include_pad=1) if op == "AveragePool" else {}
-    # From opset 19 on, onnxruntime miscounts unequal pads.
-    require(
-        "count_include_pad" not in window or x.rank == 3 or len({*window.get("pads", [0])}) == 1
-    )
     window |= g.some(p=g.pick([1, 3])) if op == "LpPool" else {}
     return g.ops(2 if op == "MaxPool" and g.chance(0.15) else 1, op, x, **window)
 
