@@ -1,7 +1,7 @@
 #include "runtime/onnxruntime/exact_kernels.h"
 
 #include "ir/graph/clone.h"
-#include "ir/graph/operand.h"
+#include "ir/graph/edit.h"
 #include "ir/graph/traits.h"
 
 static const char permission[] = "accuracy_level";
