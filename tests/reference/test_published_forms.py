@@ -115,7 +115,8 @@ def test_4_bit_forms_have_the_gradients_of_their_weights_in_float(path, pipeline
     assert not [name for name in ours if re.search("scales|cos_cache|sin_cache", name)]
     assert max(relative_errors({n: (ours[n][1], theirs[n][1]) for n in ours}).values()) < 2e-3
     floats = [
-        sum(w.size for w in weights_of(m).values() if w.dtype == "f") for m in (joint, original)
+        sum(np.count_nonzero(w) for w in weights_of(m).values() if w.dtype == "f")
+        for m in (joint, original)
     ]
     assert floats[0] < 1.05 * floats[1]
 
