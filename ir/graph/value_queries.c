@@ -79,16 +79,8 @@ static const oo_tensor *attr_as_tensor(oo_arena *arena, oo_dtype dtype, oo_ints 
     return tensor;
 }
 
-const oo_tensor *oo_constant_node_tensor(const oo_node *node)
+const oo_tensor *oo_tensor_of_attr(oo_arena *arena, const oo_attr *attr)
 {
-    if (!node || node->op != OO_OP_Constant || node->attr_count != 1)
-        return NULL;
-    const oo_attr *attr = node->attrs;
-    if (attr->kind == OO_ATTR_TENSOR)
-        return attr->tensor;
-    if (!node->stale && node->outputs[0]->known)
-        return node->outputs[0]->known;
-    oo_arena *arena = oo_node_ctx(node)->arena;
     oo_ints scalar = {0};
     oo_ints list = OO_INTS(attr->count);
     switch (attr->kind) {
@@ -104,9 +96,23 @@ const oo_tensor *oo_constant_node_tensor(const oo_node *node)
         return attr_as_tensor(arena, OO_INT64, list, attr->ints);
     case OO_ATTR_STRINGS:
         return attr_as_tensor(arena, OO_STRING, list, attr->strings);
+    case OO_ATTR_TENSOR:
+        return attr->tensor;
     default:
         return NULL;
     }
+}
+
+const oo_tensor *oo_constant_node_tensor(const oo_node *node)
+{
+    if (!node || node->op != OO_OP_Constant || node->attr_count != 1)
+        return NULL;
+    const oo_attr *attr = node->attrs;
+    if (attr->kind == OO_ATTR_TENSOR)
+        return attr->tensor;
+    if (!node->stale && node->outputs[0]->known)
+        return node->outputs[0]->known;
+    return oo_tensor_of_attr(oo_node_ctx(node)->arena, attr);
 }
 
 const oo_tensor *oo_stored_constant(const oo_value *value)
@@ -172,10 +178,4 @@ const char *oo_value_note(const oo_value *value, const char *key)
 const char *oo_exported_kind(const oo_value *value)
 {
     return oo_value_note(value, "pkg.torch.export.graph_signature.InputSpec.kind");
-}
-
-bool oo_is_marked_parameter(const oo_value *value)
-{
-    const char *kind = value && value->initializer ? oo_exported_kind(value) : NULL;
-    return kind && strcmp(kind, "PARAMETER") == 0;
 }

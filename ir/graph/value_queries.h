@@ -28,6 +28,8 @@ int64_t oo_static_count(const oo_value *value);
 bool oo_static_shape(const oo_value *value, oo_ints *dims);
 bool oo_same_shape(const oo_value *a, const oo_value *b);
 
+/* The numbers or strings that an attribute holds; NULL for other kinds. */
+const oo_tensor *oo_tensor_of_attr(oo_arena *arena, const oo_attr *attr);
 /* The tensor of a Constant node, in any of its dense forms; NULL for other nodes. */
 const oo_tensor *oo_constant_node_tensor(const oo_node *node);
 /* What the model stores for it: a Constant node, or an initializer that no caller can override. */
@@ -45,5 +47,3 @@ bool oo_constant_number(const oo_value *value, double *number);
 const char *oo_value_note(const oo_value *value, const char *key);
 /* The exporter's InputSpec.kind of a value, such as "PARAMETER"; or NULL. It takes no NULL. */
 const char *oo_exported_kind(const oo_value *value);
-/* An initializer that the exporter calls a parameter, so its present elements are no invariant. */
-bool oo_is_marked_parameter(const oo_value *value);

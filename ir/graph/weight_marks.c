@@ -1,5 +1,6 @@
 #include "ir/graph/weight_marks.h"
 
+#include "base/strings.h"
 #include "ir/infer/infer.h"
 
 #include <string.h>
@@ -48,4 +49,11 @@ bool oo_is_statistic_name(const char *name)
 bool oo_is_known_statistic(const oo_value *value)
 {
     return oo_is_statistic_name(value->name) || oo_mark_of_weight(value) == OO_MARK_BUFFER;
+}
+
+bool oo_is_marked_parameter(const oo_value *value)
+{
+    return value && value->initializer &&
+           (oo_same_text(oo_exported_kind(value), "PARAMETER") ||
+            oo_mark_of_weight(value) == OO_MARK_PARAMETER);
 }

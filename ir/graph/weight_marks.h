@@ -20,3 +20,6 @@ void oo_mark_weight(oo_value *value, oo_weight_mark mark);
 bool oo_is_statistic_name(const char *name);
 /* By its name or its mark. */
 bool oo_is_known_statistic(const oo_value *value);
+/* An initializer that the exporter or a mark calls a parameter, so its present elements are no
+ * invariant. Accepts NULL. */
+bool oo_is_marked_parameter(const oo_value *value);

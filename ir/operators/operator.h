@@ -96,6 +96,8 @@ typedef uint64_t oo_traits;
 #define OO_CORE OO_TRAIT(29)
 /* It shifts, clamps, rounds or converts, as do the steps of a quantiser that is spelled out. */
 #define OO_QUANTIZER_STEP OO_TRAIT(30)
+/* Its weights are attributes, so `joint` lowers it before it looks for parameters. */
+#define OO_HOLDS_WEIGHTS OO_TRAIT(31)
 
 /* The traits of all that only reshapes. */
 #define OO_VIEW (OO_COPIES | OO_KEEPS_ALL_ELEMENTS | OO_ONLY_RESHAPES)

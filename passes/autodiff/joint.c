@@ -11,6 +11,7 @@
 #include "passes/autodiff/joint_wrt.h"
 #include "passes/autodiff/tape.h"
 #include "passes/lower/convert_opset/conversion.h"
+#include "passes/lower/decompose/classical_models.h"
 #include "passes/lower/decompose/decompose.h"
 #include "passes/lower/decompose/unblocking.h"
 #include "passes/lower/inline.h"
@@ -205,6 +206,7 @@ static void joint(oo_run *run)
         oo_visit_graphs(model->graph, inline_backward_calls, run);
     leave_batched_scan(run);
     leave_channel_blocks(run);
+    oo_lower_weight_holders(run);
     oo_assign_names(model);
     oo_infer_model(model);
     oo_choose_loss(run); /* a wrong loss= is reported before anything is said of parameters */

@@ -2,6 +2,7 @@
 #include "ir/graph/embedding_calls.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "ir/graph/weight_marks.h"
 #include "ir/infer/shape_rule.h"
 #include "ir/infer/sizes.h"
 #include "patterns/term.h"

@@ -124,14 +124,23 @@ static void zip_map(oo_site *site)
 
 const oo_operator oo_operator_ArrayFeatureExtractor = {
     OO_STANDARD(ArrayFeatureExtractor),
+    .traits = OO_COMPOSITE | OO_PASSES_PROBABILITIES,
     .infer = array_feature_extractor,
 };
 
-const oo_operator oo_operator_Binarizer = {OO_STANDARD(Binarizer), .infer = oo_infer_same_shape};
+const oo_operator oo_operator_Binarizer = {
+    OO_STANDARD(Binarizer),
+    .traits = OO_COMPOSITE,
+    .infer = oo_infer_same_shape,
+};
 
 const oo_operator oo_operator_CastMap = {OO_STANDARD(CastMap), .infer = cast_map};
 
-const oo_operator oo_operator_CategoryMapper = {OO_STANDARD(CategoryMapper), .infer = swap_labels};
+const oo_operator oo_operator_CategoryMapper = {
+    OO_STANDARD(CategoryMapper),
+    .traits = OO_COMPOSITE,
+    .infer = swap_labels,
+};
 
 const oo_operator oo_operator_DictVectorizer = {
     OO_STANDARD(DictVectorizer),
@@ -140,32 +149,63 @@ const oo_operator oo_operator_DictVectorizer = {
 
 const oo_operator oo_operator_FeatureVectorizer = {
     OO_STANDARD(FeatureVectorizer),
+    .traits = OO_COMPOSITE,
     .infer = feature_vectorizer,
 };
 
-const oo_operator oo_operator_Imputer = {OO_STANDARD(Imputer), .infer = oo_infer_same_shape};
+const oo_operator oo_operator_Imputer = {
+    OO_STANDARD(Imputer),
+    .traits = OO_COMPOSITE,
+    .infer = oo_infer_same_shape,
+};
 
-const oo_operator oo_operator_LabelEncoder = {OO_STANDARD(LabelEncoder), .infer = label_encoder};
+const oo_operator oo_operator_LabelEncoder = {
+    OO_STANDARD(LabelEncoder),
+    .traits = OO_COMPOSITE,
+    .infer = label_encoder,
+};
 
 const oo_operator oo_operator_LinearClassifier = {
     OO_STANDARD(LinearClassifier),
+    .traits = OO_COMPOSITE | OO_HOLDS_WEIGHTS,
     .infer = classifier,
 };
 
-const oo_operator oo_operator_LinearRegressor = {OO_STANDARD(LinearRegressor), .infer = regressor};
+const oo_operator oo_operator_LinearRegressor = {
+    OO_STANDARD(LinearRegressor),
+    .traits = OO_COMPOSITE | OO_HOLDS_WEIGHTS,
+    .infer = regressor,
+};
 
-const oo_operator oo_operator_Normalizer = {OO_STANDARD(Normalizer), .infer = oo_infer_same_shape};
+const oo_operator oo_operator_Normalizer = {
+    OO_STANDARD(Normalizer),
+    .traits = OO_COMPOSITE | OO_PASSES_PROBABILITIES,
+    .infer = oo_infer_same_shape,
+};
 
 const oo_operator oo_operator_OneHotEncoder = {
     OO_STANDARD(OneHotEncoder),
+    .traits = OO_COMPOSITE,
     .infer = one_hot_encoder,
 };
 
-const oo_operator oo_operator_SVMClassifier = {OO_STANDARD(SVMClassifier), .infer = classifier};
+const oo_operator oo_operator_SVMClassifier = {
+    OO_STANDARD(SVMClassifier),
+    .traits = OO_COMPOSITE | OO_HOLDS_WEIGHTS,
+    .infer = classifier,
+};
 
-const oo_operator oo_operator_SVMRegressor = {OO_STANDARD(SVMRegressor), .infer = regressor};
+const oo_operator oo_operator_SVMRegressor = {
+    OO_STANDARD(SVMRegressor),
+    .traits = OO_COMPOSITE | OO_HOLDS_WEIGHTS,
+    .infer = regressor,
+};
 
-const oo_operator oo_operator_Scaler = {OO_STANDARD(Scaler), .infer = oo_infer_same_shape};
+const oo_operator oo_operator_Scaler = {
+    OO_STANDARD(Scaler),
+    .traits = OO_COMPOSITE,
+    .infer = oo_infer_same_shape,
+};
 
 const oo_operator oo_operator_TreeEnsemble = {OO_STANDARD(TreeEnsemble), .infer = regressor};
 

@@ -200,7 +200,7 @@ static bool keep_marks(const oo_weight_watch *watch, const oo_weight_survey *sur
     for (int i = 0; i < survey->stored.count; i++) {
         oo_value *value = survey->stored.items[i];
         const sighting *seen = earlier_self(watch, value);
-        if (seen || !may_add)
+        if (seen || (!may_add && !oo_mark_of_weight(value)))
             marked |=
                 keep_kind(value, survey->kinds[value->id], seen ? seen->kind : OO_WEIGHT_COMPUTED);
         if (seen && seen->module_name &&

@@ -10,6 +10,7 @@
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/lower/convert_opset/conversion.h"
 #include "passes/lower/decompose/channel_blocks.h"
+#include "passes/lower/decompose/classical_models.h"
 #include "passes/lower/decompose/decompose_node.h"
 #include "passes/lower/decompose/lowered_imports.h"
 #include "passes/lower/decompose/unblocking.h"
@@ -203,6 +204,8 @@ static void decompose(oo_run *run)
     oo_opsets lowered_imports = oo_imports_of_lowered_domains(run->scratch, run->model);
     oo_rewrite_graph(&rewriter, run->model->graph);
     oo_visit_graphs(run->model->graph, warn_of_leftovers, &lower);
+    if (!lower.restricted && !oo_option_names(run, "keep", "ZipMap"))
+        oo_warn_of_zip_map(run);
     oo_drop_unused_imports(run->model, lowered_imports);
     oo_record_weight_changes(watch, false);
     oo_keep_forced_sizes(run->model); /* the parts may accept more than their operator did */

@@ -3,6 +3,7 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "ir/graph/weight_marks.h"
 #include "passes/simplify/canonicalize/canonicalize.h"
 
 enum {
