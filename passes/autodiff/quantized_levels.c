@@ -32,7 +32,10 @@ static bool feeds_quantized_operator(const oo_value *value, bool as_zero_point)
 {
     OO_FOR_EACH_USE (use, value) {
         unsigned zero_points = use->node ? oo_operator_of(use->node)->zero_points : 0;
-        if (zero_points && (zero_points >> (use - use->node->inputs) & 1) == as_zero_point)
+        if (!zero_points)
+            continue;
+        ptrdiff_t index = use - use->node->inputs;
+        if ((index < OO_MOST_ROLES && (zero_points >> index & 1)) == as_zero_point)
             return true;
     }
     return false;

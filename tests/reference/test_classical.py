@@ -16,6 +16,11 @@ LABELS = {"classlabels_ints": [7, -1, 3, 5], "classlabels_strings": ["d", "a", "
 KERNELS = ["LINEAR", "RBF", "POLY", "SIGMOID"]
 
 
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    RNG.bit_generator.state = np.random.default_rng(1).bit_generator.state
+
+
 def floats(*shape):
     return RNG.standard_normal(shape).astype(np.float32)
 

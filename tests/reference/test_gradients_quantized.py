@@ -240,10 +240,9 @@ def test_onnxruntimes_quantisers(form: str, per_channel: bool, tmp_path: Path) -
 BY_HAND = "d = Div (x, s) r = Round (d) c = Clip (r, low, high) bad = Cast <to = {}> (c) "
 BACK = "f = Cast <to = 1> (bad) v = Mul (f, s)"
 STOPPED = {
-    "QLinearAdd": """q = QuantizeLinear (x, s, z)
-      bad = com.microsoft.QLinearAdd (q, s, z, q, s, z, s, z) v = DequantizeLinear (bad, s, z)""",
-    "MatMulIntegerToFloat": """q, k, zero = DynamicQuantizeLinear (x)
-      bad = com.microsoft.MatMulIntegerToFloat (q, square, s, s) v = Identity (bad)""",
+    "foreign": """q = QuantizeLinear (x, s, z)
+      bad = com.microsoft.ReduceSumInteger <axes = [0], keepdims = 1> (q)
+      v = Cast <to = 1> (bad)""",
     "by hand": BY_HAND.format(3) + BACK,
     "by hand, wide": BY_HAND.format(6) + BACK,
     "by hand, truncated": "m = Mul (s, x) bad = Cast <to = 3> (m) " + BACK,
@@ -268,7 +267,6 @@ def beside_identity(body: str) -> onnx.ModelProto:
         low=np.float32(-100),
         high=np.float32(100),
         table=np.arange(-128, 128, dtype=np.int8),
-        square=np.eye(4, dtype=np.int8),
         count=2,
     )
 
@@ -287,12 +285,14 @@ def test_a_rule_gives_a_foreign_quantised_operator_its_gradient(tmp_path: Path) 
     rules = tmp_path / "add.rules"
     rules.write_text("""grad y = com.microsoft.QLinearAdd(a, s, _, b, t, _, u, _) {
       a: d(y) * (s / u)
-      b: d(y) * (t / u)
+      b: d(y) * (2 * t / u)
     }""")
-    made = model(STOPPED["QLinearAdd"] + " y = Add (x, v)")
+    made = model("""q = QuantizeLinear (x, s, z)
+      r = com.microsoft.QLinearAdd (q, s, z, q, s, z, s, z)
+      v = DequantizeLinear (r, s, z) y = Add (x, v)""")
     joint = optimize(made, "joint(wrt=x)", "--rules", rules)
     feeds = with_seed(made, [1, 2, 3, 4])
-    assert_close(run(joint, feeds)["x.grad"], 3 * feeds["y.grad"])
+    assert_close(run(joint, feeds)["x.grad"], 4 * feeds["y.grad"])
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ oo_dims oo_product_shape(oo_ctx *ctx, const oo_dims *a, const oo_dims *b)
     return shape;
 }
 
-static void matmul(oo_site *site)
+void oo_infer_matmul(oo_site *site)
 {
     oo_dims a = oo_input_shape(site, 0);
     oo_dims b = oo_input_shape(site, site->node->op == OO_OP_QLinearMatMul ? 3 : 1);
@@ -128,13 +128,12 @@ static void einsum(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
-static void recurrent(oo_site *site)
+void oo_yield_recurrence(oo_site *site, const oo_dim *weights_width)
 {
     bool batch_first = oo_get_int(site->node, "layout", 0);
     const oo_dim *steps = oo_input_dim(site, 0, batch_first ? 1 : 0);
     const oo_dim *batch = oo_input_dim(site, 0, batch_first ? 0 : 1);
-    const oo_dim *hidden =
-        oo_dim_either(oo_attr_dim(site, "hidden_size"), oo_input_dim(site, 2, 2));
+    const oo_dim *hidden = oo_dim_either(oo_attr_dim(site, "hidden_size"), weights_width);
     const oo_dim *directions =
         oo_dim_constant(site->ctx, oo_attr_is(site->node, "direction", "bidirectional") ? 2 : 1);
     oo_yield(site, 0,
@@ -144,6 +143,11 @@ static void recurrent(oo_site *site)
         oo_yield(site, i,
                  batch_first ? OO_DIMS(batch, directions, hidden)
                              : OO_DIMS(directions, batch, hidden));
+}
+
+static void recurrent(oo_site *site)
+{
+    oo_yield_recurrence(site, oo_input_dim(site, 2, 2));
 }
 
 /* Attention's Q, K or V as [batch, heads, length, head size], in whichever form it is given. */
@@ -227,21 +231,21 @@ const oo_operator oo_operator_MatMul = {
     OO_STANDARD(MatMul),
     .traits = OO_MULTIPLIES_MATRICES | OO_MAY_UNDERFLOW,
     .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT},
-    .infer = matmul,
+    .infer = oo_infer_matmul,
     .kernel = oo_kernel_mat_mul,
 };
 
 const oo_operator oo_operator_MatMulInteger = {
     OO_STANDARD(MatMulInteger),
     .zero_points = 1U << 2 | 1U << 3,
-    .infer = matmul,
+    .infer = oo_infer_matmul,
 };
 
 const oo_operator oo_operator_QLinearMatMul = {
     OO_STANDARD(QLinearMatMul),
     .every_role = OO_OPERAND_SETTING,
     .zero_points = 1U << 2 | 1U << 5 | 1U << 7,
-    .infer = matmul,
+    .infer = oo_infer_matmul,
 };
 
 const oo_operator oo_operator_RNN = {

@@ -1,11 +1,15 @@
 /* LSTM, GRU and RNN as one Scan a direction. What does not depend on the state, above all the
- * projection of the input, is computed for all steps before it. */
+ * projection of the input, is computed for all steps before it.
+ *
+ * DynamicQuantizeLSTM rounds the input, and each step's state, to the range of the whole batch. So
+ * there the rows that have ended count too, and must hold what they hold in the runtime. */
 #include "base/strings.h"
 #include "ir/build/branches_and_loops.h"
 #include "ir/build/channel_layout.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
+#include "passes/lower/decompose/recurrent_activations.h"
 #include "patterns/rule.h"
 
 #include <math.h>
@@ -19,46 +23,31 @@ enum {
     INPUT_INITIAL_H,
     INPUT_INITIAL_C,
     INPUT_PEEPHOLES,
+    INPUT_W_SCALE, /* these four are DynamicQuantizeLSTM's */
+    INPUT_W_ZERO,
+    INPUT_R_SCALE,
+    INPUT_R_ZERO,
     INPUT_COUNT,
 };
 
-static const int input_ranks[INPUT_COUNT] = {3, 3, 3, 2, 1, 3, 3, 2};
+static const int input_ranks[INPUT_W_SCALE] = {3, 3, 3, 2, 1, 3, 3, 2};
 
 enum {
     MAX_ACTIVATIONS = 3,
     MAX_STATES = 2,
 };
 
-typedef struct {
-    const char *name; /* in lower case */
-    oo_op op;         /* Mul stands for Affine; Tanh with parameters for ScaledTanh */
-    int parameters;
-    float alpha, beta;
-} activation;
-
-static const activation known_activations[] = {
-    {"sigmoid", OO_OP_Sigmoid, 0, 0, 0},
-    {"tanh", OO_OP_Tanh, 0, 0, 0},
-    {"relu", OO_OP_Relu, 0, 0, 0},
-    {"softsign", OO_OP_Softsign, 0, 0, 0},
-    {"softplus", OO_OP_Softplus, 0, 0, 0},
-    {"leakyrelu", OO_OP_LeakyRelu, 1, 0.01F, 0},
-    {"thresholdedrelu", OO_OP_ThresholdedRelu, 1, 1, 0},
-    {"elu", OO_OP_Elu, 1, 1, 0},
-    {"hardsigmoid", OO_OP_HardSigmoid, 2, 0.2F, 0.5F},
-    {"affine", OO_OP_Mul, 2, 1, 0},
-    {"scaledtanh", OO_OP_Tanh, 2, 1, 1},
-};
-
 /* What both directions share. */
 typedef struct {
     const oo_node *node;
+    oo_op kind;
     int directions, states, activation_count;
-    bool batch_first;
-    activation activations[2 * MAX_ACTIVATIONS];
+    bool batch_first, is_quantized;
+    oo_activation activations[2 * MAX_ACTIVATIONS];
     oo_value *inputs[INPUT_COUNT]; /* of known ranks, which a Scan needs */
     oo_value *x;                   /* [time, batch, features] */
-    oo_value *live; /* [time, batch, 1]: the step lies within its sequence; or NULL */
+    oo_value *live;     /* [time, batch, 1]: the step lies within its sequence; or NULL */
+    oo_value *was_live; /* the same of the step before, where a quantised layer needs it */
 } layer;
 
 /* One direction's step. `outer` builds before the Scan, `b` in its body. */
@@ -68,65 +57,14 @@ typedef struct {
     oo_builder *outer, *b;
     oo_value *late_bias; /* the recurrent bias, where it cannot join the projection */
     oo_value *projected;
+    oo_value *recurring;         /* h, as the recurrent weights see it */
     oo_value *state[MAX_STATES]; /* h, and an LSTM's c */
 } cell;
 
-static bool is_spelled(oo_bytes text, const char *lower)
-{
-    size_t i = 0;
-    while (i < text.size && lower[i] && (text.data[i] | ('a' ^ 'A')) == lower[i])
-        i++;
-    return i == text.size && !lower[i];
-}
-
-static bool find_activation(oo_bytes name, activation *found)
-{
-    for (int i = 0; i < OO_COUNT(known_activations); i++) {
-        *found = known_activations[i];
-        if (is_spelled(name, found->name))
-            return true;
-    }
-    return false;
-}
-
-/* Each activation that has a parameter takes the next one in that list. */
-static bool read_activations(layer *l)
-{
-    const oo_attr *names = oo_find_attr(l->node, "activations");
-    const oo_attr *alphas = oo_find_attr(l->node, "activation_alpha");
-    const oo_attr *betas = oo_find_attr(l->node, "activation_beta");
-    int next_alpha = 0;
-    int next_beta = 0;
-    for (int i = 0; i < l->directions * l->activation_count; i++) {
-        activation *f = &l->activations[i];
-        bool is_gate = l->node->op != OO_OP_RNN && i % l->activation_count == 0;
-        *f = known_activations[is_gate ? 0 : 1];
-        if (names && names->count && (i >= names->count || !find_activation(names->strings[i], f)))
-            return false;
-        if (f->parameters > 0 && alphas && next_alpha < alphas->count)
-            f->alpha = alphas->floats[next_alpha++];
-        if (f->parameters > 1 && betas && next_beta < betas->count)
-            f->beta = betas->floats[next_beta++];
-    }
-    return true;
-}
-
 static oo_value *activate(const cell *c, int which, oo_value *x)
 {
-    oo_builder *b = c->b;
-    const activation *f = &c->layer->activations[c->direction * c->layer->activation_count + which];
-    if (f->parameters && (f->op == OO_OP_Mul || f->op == OO_OP_Tanh)) {
-        oo_value *alpha = oo_build_scalar_like(b, f->alpha, x);
-        oo_value *beta = oo_build_scalar_like(b, f->beta, x);
-        if (f->op == OO_OP_Mul)
-            return OO_EMIT(b, Add, OO_EMIT(b, Mul, x, alpha), beta);
-        return OO_EMIT(b, Mul, OO_EMIT(b, Tanh, OO_EMIT(b, Mul, x, beta)), alpha);
-    }
-    if (f->op == OO_OP_ThresholdedRelu) /* an operator only since opset 10 */
-        return OO_EMIT(b, Where, OO_EMIT(b, Greater, x, oo_build_scalar_like(b, f->alpha, x)), x,
-                       oo_build_scalar_like(b, 0, x));
-    const oo_attr parameters[] = {oo_attr_float("alpha", f->alpha), oo_attr_float("beta", f->beta)};
-    return oo_build_value(b, f->op, (oo_attrs){parameters, f->parameters}, &x, 1);
+    int index = c->direction * c->layer->activation_count + which;
+    return oo_build_activation(c->b, &c->layer->activations[index], x);
 }
 
 static oo_value *gate(const cell *c, int which, oo_value *x)
@@ -160,9 +98,22 @@ static oo_value *weight(const cell *c, int input)
     return oo_build_transpose(c->outer, own_part(c, input, 0), OO_INTS(1, 0));
 }
 
+static oo_value *times_weight(const cell *c, oo_builder *b, oo_value *x, int input)
+{
+    if (!c->layer->is_quantized)
+        return OO_EMIT(b, MatMul, x, weight(c, input));
+    int scale = input == INPUT_W ? INPUT_W_SCALE : INPUT_R_SCALE;
+    oo_value **rounded =
+        oo_build_node(b, OO_OP_DynamicQuantizeLinear, OO_NO_ATTRS, &x, 1, 3)->outputs;
+    oo_value *total = OO_EMIT(b, MatMulInteger, rounded[0], own_part(c, input, 0), rounded[2],
+                              own_part(c, scale + 1, 0));
+    return OO_EMIT(b, Mul, oo_build_cast(b, total, OO_FLOAT),
+                   OO_EMIT(b, Mul, rounded[1], own_part(c, scale, 0)));
+}
+
 static oo_value *all_gates(const cell *c)
 {
-    return OO_EMIT(c->b, Add, c->projected, OO_EMIT(c->b, MatMul, c->state[0], weight(c, INPUT_R)));
+    return OO_EMIT(c->b, Add, c->projected, times_weight(c, c->b, c->recurring, INPUT_R));
 }
 
 static oo_value *peeping(const cell *c, oo_value *x, int which, oo_value *memory)
@@ -230,7 +181,7 @@ static oo_value *gru_step(const cell *c)
 static oo_value *project_input(cell *c)
 {
     oo_builder *b = c->outer;
-    oo_value *projected = OO_EMIT(b, MatMul, c->layer->x, weight(c, INPUT_W));
+    oo_value *projected = times_weight(c, b, c->layer->x, INPUT_W);
     oo_value *both = own_part(c, INPUT_B, 0);
     if (!both)
         return projected;
@@ -248,7 +199,7 @@ static oo_value *initial_state(const cell *c, int which)
     if (given)
         return given;
     oo_value *sizes[] = {oo_build_dims(b, l->x, OO_INTS(1)),
-                         oo_build_dims(b, l->inputs[INPUT_R], OO_INTS(2))};
+                         oo_build_dims(b, l->inputs[INPUT_R], OO_INTS(l->is_quantized ? 1 : 2))};
     return oo_build_filled(b, 0, l->x, oo_build_concat(b, 0, sizes, 2));
 }
 
@@ -270,28 +221,41 @@ static void build_step(const cell *c, oo_value *live)
 {
     oo_builder *b = c->b;
     oo_value *next[MAX_STATES] = {0};
-    if (c->layer->node->op == OO_OP_LSTM)
+    if (c->layer->kind == OO_OP_LSTM)
         lstm_step(c, next);
     else
-        next[0] = c->layer->node->op == OO_OP_GRU ? gru_step(c) : gate(c, 0, all_gates(c));
+        next[0] = c->layer->kind == OO_OP_GRU ? gru_step(c) : gate(c, 0, all_gates(c));
     for (int i = 0; i < c->layer->states; i++)
         oo_build_output(b, live ? OO_EMIT(b, Where, live, next[i], c->state[i]) : next[i]);
     oo_build_output(b, or_zero(b, live, next[0]));
 }
 
-/* Its outputs are the last states, and then every step's h. */
-static oo_node *build_direction(oo_builder *outer, const layer *l, int direction, bool backwards)
+static oo_value *each_row_reversed(oo_builder *b, const layer *l, oo_value *steps)
 {
+    return OO_EMIT(b, ReverseSequence, steps, oo_build_cast(b, l->inputs[INPUT_LENGTHS], OO_INT64));
+}
+
+/* Gives the last states, and then every step's h. */
+static oo_value **build_direction(oo_builder *outer, const layer *l, int direction, bool backwards)
+{
+    bool starts_together = backwards && l->is_quantized && l->live;
     oo_builder body = oo_build_subgraph(outer, "step");
     cell c = {.layer = l, .direction = direction, .outer = outer, .b = &body};
-    oo_value *inputs[MAX_STATES + 2];
+    oo_value *inputs[MAX_STATES + 3];
     int count = 0;
     for (; count < l->states; count++) {
         inputs[count] = initial_state(&c, count);
         c.state[count] = step_input(&c, inputs[count]);
     }
     inputs[count] = project_input(&c);
+    if (starts_together)
+        inputs[count] = each_row_reversed(outer, l, inputs[count]);
     c.projected = step_input(&c, inputs[count++]);
+    c.recurring = c.state[0];
+    if (l->was_live) {
+        inputs[count++] = l->was_live;
+        c.recurring = or_zero(&body, step_input(&c, l->was_live), c.recurring);
+    }
     if (l->live)
         inputs[count++] = l->live;
     build_step(&c, l->live ? step_input(&c, l->live) : NULL);
@@ -304,10 +268,15 @@ static oo_node *build_direction(oo_builder *outer, const layer *l, int direction
         oo_attr_ints("scan_input_directions", (oo_ints){reversed, scanned}),
         oo_attr_ints("scan_output_directions", (oo_ints){reversed, 1}),
     };
-    oo_node *scan = oo_build_node(outer, OO_OP_Scan, (oo_attrs){attrs, backwards ? 4 : 2}, inputs,
-                                  count, l->states + 1);
+    oo_node *scan =
+        oo_build_node(outer, OO_OP_Scan, (oo_attrs){attrs, backwards && !starts_together ? 4 : 2},
+                      inputs, count, l->states + 1);
     oo_close_subgraph(outer, &body);
-    return scan;
+    oo_value **results =
+        oo_memdup(outer->scratch, scan->outputs, (l->states + 1) * sizeof(oo_value *));
+    if (starts_together)
+        results[l->states] = each_row_reversed(outer, l, results[l->states]);
+    return results;
 }
 
 /* 0 to n - 1 as int64[n, 1, 1]. */
@@ -327,20 +296,24 @@ static oo_value *step_numbers(oo_builder *b, oo_value *x)
 static oo_value *apply_lengths(oo_builder *b, layer *l, oo_value *lengths)
 {
     oo_value *column = oo_build_unsqueeze(b, lengths, OO_INTS(1));
-    l->live = OO_EMIT(b, Less, oo_build_cast_like(b, step_numbers(b, l->x), lengths), column);
-    oo_value *cleared = or_zero(b, l->live, l->x);
+    oo_value *steps = oo_build_cast_like(b, step_numbers(b, l->x), lengths);
+    l->live = OO_EMIT(b, Less, steps, column);
+    if (l->is_quantized && oo_result(l->node, 0))
+        l->was_live = OO_EMIT(b, Not, OO_EMIT(b, Greater, steps, column));
+    oo_value *read =
+        l->is_quantized ? OO_EMIT(b, Less, steps, OO_EMIT(b, ReduceMax, lengths)) : l->live;
+    oo_value *cleared = or_zero(b, read, l->x);
     oo_assume_shape(cleared, l->x);
     l->x = cleared;
     return OO_EMIT(b, Greater, column, oo_build_scalar_like(b, 0, lengths));
 }
 
-static oo_value *join_directions(oo_builder *b, const layer *l, oo_node *const *scans, int output,
+static oo_value *join_directions(oo_builder *b, const layer *l, oo_value **const *scans, int output,
                                  int64_t axis, oo_value *keep)
 {
     oo_value *parts[2];
     for (int i = 0; i < l->directions; i++)
-        parts[i] =
-            oo_build_unsqueeze(b, or_zero(b, keep, scans[i]->outputs[output]), OO_INTS(axis));
+        parts[i] = oo_build_unsqueeze(b, or_zero(b, keep, scans[i][output]), OO_INTS(axis));
     return oo_build_concat(b, axis, parts, l->directions);
 }
 
@@ -350,26 +323,33 @@ static bool decompose_recurrent(oo_rewrite *rewrite)
     const oo_node *node = rewrite->node;
     const char *direction = oo_get_string(node, "direction", "forward");
     bool reverse = oo_same_text(direction, "reverse");
+    oo_op kind = node->op ? node->op : OO_OP_LSTM;
     layer l = {
         .node = node,
+        .kind = kind,
+        .is_quantized = !node->op,
         .directions = oo_same_text(direction, "bidirectional") ? 2 : 1,
-        .states = node->op == OO_OP_LSTM ? 2 : 1,
-        .activation_count = node->op == OO_OP_LSTM ? 3 : 1 + (node->op == OO_OP_GRU),
+        .states = kind == OO_OP_LSTM ? 2 : 1,
+        .activation_count = kind == OO_OP_LSTM ? 3 : 1 + (kind == OO_OP_GRU),
         .batch_first = oo_get_int(node, "layout", 0) != 0,
     };
     if ((l.directions == 1 && !reverse && !oo_same_text(direction, "forward")) ||
-        !read_activations(&l))
+        !oo_read_activations(node, l.activation_count, l.directions, l.activations)) {
+        rewrite->why_not = "its direction, or one of its activations, is unknown";
         return false;
-    for (int i = 0; i < INPUT_COUNT; i++)
-        l.inputs[i] =
-            oo_input(node, i) ? oo_build_ranked(b, oo_input(node, i), input_ranks[i]) : NULL;
+    }
+    for (int i = 0; i < INPUT_COUNT; i++) {
+        l.inputs[i] = oo_input(node, i);
+        if (l.inputs[i] && i < OO_COUNT(input_ranks))
+            l.inputs[i] = oo_build_ranked(b, l.inputs[i], input_ranks[i]);
+    }
     l.x = l.inputs[INPUT_X];
     if (l.batch_first)
         l.x = oo_build_transpose(b, l.x, OO_INTS(1, 0, 2));
     oo_value *lengths = l.inputs[INPUT_LENGTHS];
     oo_value *started = lengths ? apply_lengths(b, &l, lengths) : NULL;
 
-    oo_node *scans[2];
+    oo_value **scans[2];
     for (int i = 0; i < l.directions; i++)
         scans[i] = build_direction(b, &l, i, reverse || i == 1);
     if (oo_result(node, 0)) {
@@ -387,5 +367,10 @@ const oo_rule oo_rules_recurrent[] = {
     {.name = "LSTM", .group = "decompose", .root = OO_OP_LSTM, .rewrite = decompose_recurrent},
     {.name = "GRU", .group = "decompose", .root = OO_OP_GRU, .rewrite = decompose_recurrent},
     {.name = "RNN", .group = "decompose", .root = OO_OP_RNN, .rewrite = decompose_recurrent},
+    {.name = "DynamicQuantizeLSTM",
+     .group = "decompose",
+     .domain = "com.microsoft",
+     .op_type = "DynamicQuantizeLSTM",
+     .rewrite = decompose_recurrent},
     {0},
 };
