@@ -63,6 +63,8 @@ double oo_log1p(double x)
 {
     if (!(fabs(x) < 0.25))
         return oo_log(1 + x);
+    if (fabs(x) < 0x1p-60) /* halving the smallest numbers would lose them */
+        return x;
     double s = x / (2 + x);
     return 2 * s * odd_series(s * s);
 }

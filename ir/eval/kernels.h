@@ -37,6 +37,9 @@ bool oo_kernel_tile(oo_eval *eval);
 bool oo_kernel_transpose(oo_eval *eval);
 bool oo_kernel_trilu(oo_eval *eval);
 
+/* packing.c */
+bool oo_kernel_packing(oo_eval *eval);
+
 /* reduction.c */
 bool oo_kernel_arg_extreme(oo_eval *eval);
 bool oo_kernel_reduce(oo_eval *eval);

@@ -197,17 +197,25 @@ bool oo_kernel_arg_extreme(oo_eval *eval)
     return true;
 }
 
+/* log(exp(p) + exp(q)) */
+static double add_logarithms(double p, double q)
+{
+    double high = p > q ? p : q, low = p > q ? q : p;
+    return isinf(high) && !isnan(low) ? high : high + oo_log1p(oo_exp(low - high));
+}
+
 static bool accumulate_line(const oo_eval *eval, int64_t at, int64_t step, int64_t length)
 {
     oo_op op = eval->node->op;
     const oo_tensor *input = eval->inputs[0];
     bool exclusive = oo_get_int(eval->node, "exclusive", 0);
     int64_t integer = op == OO_OP_CumProd;
-    double real = op == OO_OP_CumProd;
+    bool logarithms = op == OO_OP_LogCumSumExp;
+    double real = logarithms ? -INFINITY : (double)integer;
     for (int64_t i = 0; i < length; i++, at += step) {
         if (oo_dtype_is_float(input->dtype)) {
-            double before = real;
-            real = accumulate_real(op, real, oo_tensor_double(input, at));
+            double before = real, term = oo_tensor_double(input, at);
+            real = logarithms ? add_logarithms(real, term) : accumulate_real(op, real, term);
             oo_store_reals(input->dtype, eval->payloads[0], at, 1, exclusive ? &before : &real);
             continue;
         }
@@ -222,9 +230,11 @@ static bool accumulate_line(const oo_eval *eval, int64_t at, int64_t step, int64
 bool oo_kernel_running_total(oo_eval *eval)
 {
     const oo_tensor *input = eval->inputs[0];
-    oo_ints axes;
-    if (!oo_is_real(input->dtype) || input->dtype != eval->outputs[0]->dtype ||
-        input->count != eval->outputs[0]->count || !oo_eval_ints(eval, 1, &axes) || axes.count != 1)
+    oo_ints axes = OO_INTS(oo_get_int(eval->node, "axis", 0));
+    bool fits = eval->node->op == OO_OP_LogCumSumExp
+                    ? oo_dtype_is_float(input->dtype)
+                    : oo_is_real(input->dtype) && oo_eval_ints(eval, 1, &axes) && axes.count == 1;
+    if (!fits || input->dtype != eval->outputs[0]->dtype || input->count != eval->outputs[0]->count)
         return false;
     int64_t axis = axes.items[0];
     if (!oo_normalize_axis(&axis, input->rank) || !oo_eval_attempt(eval))

@@ -72,6 +72,8 @@ static double apply_to_real(const oo_node *node, double x)
         return oo_erf(x);
     case OO_OP_Exp:
         return oo_exp(x);
+    case OO_OP_Expm1:
+        return oo_expm1(x);
     case OO_OP_Floor:
         return floor(x);
     case OO_OP_IsInf:
@@ -82,6 +84,8 @@ static double apply_to_real(const oo_node *node, double x)
         return x < 0 ? x * oo_get_float(node, "alpha", 0) : x;
     case OO_OP_Log:
         return oo_log(x);
+    case OO_OP_Log1p:
+        return oo_log1p(x);
     case OO_OP_Neg:
         return -x;
     case OO_OP_Reciprocal:

@@ -71,11 +71,20 @@ static bool quantizes_by_hand(const oo_node *node)
     return false;
 }
 
+bool oo_handles_packed_bits(const oo_node *node)
+{
+    if (node->op == OO_OP_Mod) /* of levels, it cuts a field out of them */
+        return oo_dtype_is_integer(oo_dtype_of(oo_result(node, 0)));
+    return node->op == OO_OP_Pack || node->op == OO_OP_Unpack || node->op == OO_OP_DequantizePacked;
+}
+
 const char *oo_conversion_obstacle(const oo_node *node)
 {
     if (node->op == OO_OP_BitCast &&
         oo_dtype_of(oo_input(node, 0)) != oo_dtype_of(oo_result(node, 0)))
         return "bits that are read as another type bear no smooth relation to their value";
+    if (oo_handles_packed_bits(node))
+        return "packed bits bear no smooth relation to the codes that they hold";
     if ((node->op == OO_OP_Cast || node->op == OO_OP_CastLike) &&
         oo_dtype_of(oo_result(node, 0)) == OO_STRING)
         return "it writes numbers as text";

@@ -20,3 +20,5 @@ bool oo_is_index_operand(const oo_node *node, int index);
 bool oo_is_table_lookup(const oo_node *node);
 /* Why a conversion of a kind that usually has a gradient has none; or NULL. */
 const char *oo_conversion_obstacle(const oo_node *node);
+/* That is one such obstacle, which its decomposition would hide in integer arithmetic. */
+bool oo_handles_packed_bits(const oo_node *node);

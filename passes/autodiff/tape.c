@@ -238,6 +238,8 @@ static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
 static bool lower(oo_tape *tape, oo_backward *step, oo_record path)
 {
     oo_node *node = step->node;
+    if (oo_handles_packed_bits(node))
+        return false;
     oo_model *model = node->graph->model;
     oo_arena *arena = tape->b->scratch;
     oo_value **incoming = oo_memdup(arena, step->incoming, step->output_count * sizeof(oo_value *));

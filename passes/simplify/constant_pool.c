@@ -142,6 +142,7 @@ void oo_inherit_weight_name(oo_value *weight, oo_value *source)
 bool oo_widens_weight(const oo_tensor *tensor, oo_dtype to)
 {
     int bits = oo_dtype_bits(tensor->dtype);
-    return tensor->count > OO_TINY_TENSOR && tensor->dtype != OO_BOOL && bits <= 16 &&
+    bool is_narrow = bits <= 16 || tensor->dtype == OO_UINT32; /* the words of packed codes */
+    return tensor->count > OO_TINY_TENSOR && tensor->dtype != OO_BOOL && is_narrow &&
            oo_dtype_bits(to) > bits;
 }

@@ -9,8 +9,11 @@ from support.runtime import reference_runner
 CORE = {
     "Clip",
     "DepthToSpace",
+    "DequantizePacked",
+    "Expm1",
     "GreaterOrEqual",
     "LessOrEqual",
+    "Log1p",
     "LogSoftmax",
     "Range",
     "Relu",

@@ -2,6 +2,17 @@
 #include "ir/eval/kernels.h"
 #include "ir/infer/shape_rule.h"
 
+/* The two operands have one shape: neither is broadcast. */
+static void gated(oo_site *site)
+{
+    oo_dims shape = oo_input_shape(site, 0), other = oo_input_shape(site, 1);
+    if (shape.count == OO_UNRANKED)
+        shape = other;
+    for (int i = 0; shape.count == other.count && i < shape.count; i++)
+        shape.at[i] = oo_dim_either(shape.at[i], other.at[i]);
+    oo_yield(site, 0, &shape);
+}
+
 const oo_operator oo_operator_Abs = {
     OO_STANDARD(Abs),
     .traits = OO_ELEMENTWISE | OO_PASSES_PROBABILITIES,
@@ -116,11 +127,24 @@ const oo_operator oo_operator_Exp = {
     .kernel = oo_kernel_real_function,
 };
 
+const oo_operator oo_operator_Expm1 = {
+    OO_STANDARD(Expm1),
+    .traits = OO_ELEMENTWISE | OO_GROWS_EXPONENTIALLY,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
 const oo_operator oo_operator_Floor = {
     OO_STANDARD(Floor),
     .traits = OO_ELEMENTWISE | OO_STAIRCASE | OO_QUANTIZER_STEP,
     .infer = oo_infer_same_shape,
     .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_GeGLU = {
+    OO_STANDARD(GeGLU),
+    .traits = OO_ELEMENTWISE | OO_MAY_UNDERFLOW,
+    .infer = gated,
 };
 
 const oo_operator oo_operator_Gelu = {
@@ -165,6 +189,13 @@ const oo_operator oo_operator_LeakyRelu = {
 const oo_operator oo_operator_Log = {
     OO_STANDARD(Log),
     .traits = OO_ELEMENTWISE | OO_POLE_AT_ZERO,
+    .infer = oo_infer_same_shape,
+    .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_Log1p = {
+    OO_STANDARD(Log1p),
+    .traits = OO_ELEMENTWISE | OO_HAS_POLES,
     .infer = oo_infer_same_shape,
     .kernel = oo_kernel_real_function,
 };
@@ -281,6 +312,12 @@ const oo_operator oo_operator_Sqrt = {
     .traits = OO_ELEMENTWISE | OO_ROUNDS_ONCE | OO_POLE_AT_ZERO | OO_PASSES_PROBABILITIES,
     .infer = oo_infer_same_shape,
     .kernel = oo_kernel_real_function,
+};
+
+const oo_operator oo_operator_SwiGLU = {
+    OO_STANDARD(SwiGLU),
+    .traits = OO_ELEMENTWISE | OO_MAY_UNDERFLOW,
+    .infer = gated,
 };
 
 const oo_operator oo_operator_Swish = {

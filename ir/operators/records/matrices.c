@@ -53,6 +53,13 @@ static void gemm(oo_site *site)
     oo_yield(site, 0, &shape);
 }
 
+static void grouped_matmul(oo_site *site)
+{
+    const oo_dim *rows = oo_dim_either(oo_input_dim(site, 0, 0), oo_input_dim(site, 2, 0));
+    const oo_dim *columns = oo_input_dim(site, 1, oo_get_int(site->node, "transB", 0) ? 1 : 2);
+    oo_yield(site, 0, OO_DIMS(rows, oo_input_dim(site, 2, 1), columns));
+}
+
 static void determinant(oo_site *site)
 {
     oo_dims shape = oo_input_shape(site, 0);
@@ -192,6 +199,13 @@ const oo_operator oo_operator_Einsum = {
     .traits = OO_MULTIPLIES_MATRICES | OO_COMPOSITE,
     .every_role = OO_OPERAND_WEIGHT,
     .infer = einsum,
+};
+
+const oo_operator oo_operator_GroupedMatMul = {
+    OO_STANDARD(GroupedMatMul),
+    .traits = OO_MULTIPLIES_MATRICES | OO_MAY_UNDERFLOW,
+    .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT, [3] = OO_OPERAND_BIAS},
+    .infer = grouped_matmul,
 };
 
 const oo_operator oo_operator_GRU = {

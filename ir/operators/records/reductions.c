@@ -193,6 +193,11 @@ const oo_operator oo_operator_LayerNormalization = {
     .infer = layer_normalization,
 };
 
+const oo_operator oo_operator_LogCumSumExp = {
+    OO_STANDARD(LogCumSumExp), .traits = OO_PASSES_PROBABILITIES, .cost = OO_COST_MODERATE,
+    .along = OO_ALONG_AXIS,    .infer = oo_infer_same_shape,      .kernel = oo_kernel_running_total,
+};
+
 const oo_operator oo_operator_LogSoftmax = {
     OO_STANDARD(LogSoftmax),      .traits = OO_GIVES_PROBABILITIES | OO_CORE,
     .cost = OO_COST_MODERATE,     .along = OO_ALONG_AXIS,

@@ -218,8 +218,8 @@ const oo_pass oo_pass_decompose = {
         "Composite operators are those that the standard defines by a function, and Gemm, Einsum, "
         "the\n"
         "normalisations and the recurrent ones. Softmax, LogSoftmax, Softplus, Relu, Clip, Range,\n"
-        "GreaterOrEqual, LessOrEqual, DepthToSpace and SpaceToDepth belong to the core set.\n"
-        "--rules adds decompositions.",
+        "GreaterOrEqual, LessOrEqual, DepthToSpace, SpaceToDepth, Expm1, Log1p and\n"
+        "DequantizePacked belong to the core set. --rules adds decompositions.",
     .options =
         (const oo_option[]){
             {.name = "keep",

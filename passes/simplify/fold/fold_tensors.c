@@ -38,9 +38,11 @@ static bool expands_narrow_weight(const oo_folder *folder, const oo_node *node)
         if (before && !before->results && oo_constant(oo_result(node, 0)))
             return true;
     }
-    if (node->op != OO_OP_Cast && node->op != OO_OP_CastLike)
+    if (node->op != OO_OP_Cast && node->op != OO_OP_CastLike && node->op != OO_OP_Unpack)
         return false;
     const oo_tensor *tensor = oo_foreseen_constant(folder, oo_input(node, 0));
+    if (node->op == OO_OP_Unpack)
+        return tensor && tensor->count > OO_TINY_TENSOR;
     return tensor && oo_widens_weight(tensor, oo_dtype_of(oo_result(node, 0)));
 }
 
