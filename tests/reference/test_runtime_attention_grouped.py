@@ -1,8 +1,10 @@
 """onnxruntime's GroupQueryAttention, against its kernel."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from support.compare import assert_close, assert_same_outputs
 from support.models import op_counts
@@ -103,6 +105,17 @@ def test_without_a_past_and_with_lengths_as_a_column():
         assert_lowers(attention(given, outputs=outputs), given)
 
 
+def test_inputs_of_unknown_rank():
+    given = step(*CHUNK, "rotary", "ids", "added")
+    model = attention(given, do_rotary=1)
+    for port in model.graph.input:
+        if port.name != "cos":
+            port.type.tensor_type.ClearField("shape")
+    lowered = optimize(model, "decompose", check=False)
+    assert "GroupQueryAttention" not in op_counts(lowered)
+    assert_same_outputs(runner(lowered)(given), runner(model)(given))
+
+
 def test_position_ids_that_are_longer_than_the_step():
     given = step(*DECODE, "rotary") | {"ids": np.array([[2, 7], [5, 9]])}
     assert_lowers(attention(given, do_rotary=1), given)
@@ -124,7 +137,7 @@ def test_a_query_whose_bias_hides_every_key_gives_zeros(hidden):
     assert_differentiates(model, given, ["q"], elements=6)
 
 
-@pytest.mark.parametrize("form", ["packed", "capped_window", "sink"])
+@pytest.mark.parametrize("form", ["packed", "window", "capped_window", "sink"])
 def test_float16(form):
     options, attributes = FORMS[form]
     runs = [halved(step(*sizes, *options)) for sizes in (PADDED, BUFFERED_DECODE)]
@@ -205,6 +218,32 @@ def test_a_quantised_cache(width, kind):
     assert_lowers(model, *runs)
 
 
+def test_a_quantised_cache_with_float16_and_a_window():
+    given = quantized(PADDED, 8, "PER_TENSOR")
+    given |= halved({name: given[name] for name in "qkv"})
+    kinds = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR"}
+    assert_lowers(attention(given, kv_cache_bit_width=8, local_window_size=3, **kinds), given)
+
+
+def test_a_cache_of_small_floats():
+    """The CPU has no kernel for it, so it is given the rounded numbers in float."""
+
+    def rounded(x):
+        return x.astype(ml_dtypes.float8_e4m3fn)
+
+    given, scale = step(*CHUNK), np.full(1, 0.5, np.float32)
+    cached = {name: rounded(given[name] / scale) for name in ("k", "v", "past_key", "past_value")}
+    plain = given | {name: levels.astype(np.float32) * scale for name, levels in cached.items()}
+    expected = runner(attention(plain))(plain)
+    given |= {name: cached[name] for name in ("past_key", "past_value")}
+    given |= {"k_scale": scale, "v_scale": scale}
+    kinds = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR"}
+    lowered = optimize(attention(given, kv_cache_bit_width=8, opset=21, **kinds), "decompose")
+    actual = ReferenceEvaluator(lowered).run(None, given)
+    assert_close(actual[0], expected["y0"])
+    assert_close(actual[1], rounded(expected["y1"] / scale))
+
+
 def test_the_gradient_passes_the_rounding_of_a_quantised_cache():
     given = quantized(PROMPT, 8, "PER_TENSOR")
     given |= {name: given[name].clip(-1.9, 1.9) for name in ("k", "v")}
@@ -239,6 +278,10 @@ def test_sinks_and_norms_are_trained_but_caches_are_not():
     given = step(*CHUNK, "rotary", "sink") | {"q_weight": floats(16), "k_weight": floats(16)}
     trained = ["sink", "q_weight", "k_weight"]
     assert_trains(attention(given, stored=[*trained, "cos", "sin"], do_rotary=1), trained)
+    given = quantized(CHUNK, 8, "PER_CHANNEL") | {"sink": floats(HEADS)}
+    settings = {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL"}
+    stored = ["sink", "k_scale", "v_scale"]
+    assert_trains(attention(given, stored=stored, kv_cache_bit_width=8, **settings), ["sink"])
 
 
 def test_layers_share_their_masks_and_positions():

@@ -3,8 +3,12 @@
 Where the CPU has no kernel for a form, the same computation in a form that it has is the oracle.
 """
 
+import copy
+
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
 from support.compare import assert_close
 from support.models import op_counts
@@ -246,6 +250,23 @@ def test_quantised_attention(columns, dtype):
     stored = ["weights", "bias", "x_scale", "weight_scale", "x_zero", "weight_zero"]
     model = node_model("QAttention", given, outputs=2, num_heads=HEADS, stored=stored)
     assert_trains(model, ["bias"])
+
+
+@pytest.mark.parametrize("before", ["", "decompose,"])
+def test_the_gradient_after_the_quantiser_is_near_that_in_float(before, tmp_path):
+    given = projecting(2, 3) | {"mask": ints([3, 2])}
+    model = attention(given, stored=["weights", "bias"])
+    # The full range of the weights saturates the runtime's products on some processors.
+    settings = {"per_channel": True, "reduce_range": True}
+    quantize_dynamic(copy.deepcopy(model), tmp_path / "int8.onnx", **settings)
+    rounded = onnx.load(tmp_path / "int8.onnx")
+    assert op_counts(rounded)["QAttention"] == 1
+    feeds = {"x": given["x"], "mask": given["mask"], "y0.grad": floats(2, 3, WIDTH)}
+    actual, exact = (
+        runner(optimize(form, f"{before}joint(wrt=x,wrt=bias)"))(feeds) for form in (rounded, model)
+    )
+    for name in ("x.grad", "bias.grad"):
+        assert np.linalg.norm(actual[name] - exact[name]) < 0.05 * np.linalg.norm(exact[name])
 
 
 def test_gradients():

@@ -118,6 +118,23 @@ def test_paged_attention(form):
     assert_lowers(model, given, oracle=lambda _: expected)
 
 
+def test_the_gradient_of_paged_attention():
+    """The operator takes no float, in which alone differences are exact enough."""
+    given, seed = paged(), floats(7, 64).astype(np.float16)
+    joint = optimize(node_model("PagedAttention", given, **GROUPS), "joint(wrt=q,wrt=k,wrt=v)")
+    gradients = runner(joint)(given | {"y0.grad": seed})
+    wide = {name: v.astype(np.float32) if v.dtype == np.float16 else v for name, v in given.items()}
+    for name in "qkv":
+        gradient = gradients[f"{name}.grad"].astype(np.float32)
+        direction = np.sign(gradient) + floats(*gradient.shape) / 2
+        ahead, behind = (
+            paged_by_groups(wide | {name: wide[name] + step * direction}, **GROUPS)["y0"]
+            for step in (1e-2, -1e-2)
+        )
+        slope = np.sum((ahead - behind) * seed) / 2e-2
+        assert np.sum(gradient * direction) == pytest.approx(slope, rel=5e-3)
+
+
 def test_a_token_without_a_slot_is_not_cached():
     given = paged() | {"mapping": ints([-1, 12, 13, 2, 3, 20, -1])}
     lowered = optimize(node_model("PagedAttention", given, outputs=3, **GROUPS), "decompose")
@@ -177,6 +194,8 @@ def test_sparse_attention(rotary):
 def test_sparse_attention_on_items_of_different_lengths():
     """The kernel mixes up their weights, so it judges them one at a time."""
     given = sparse(1, [64, 35, 2])
+    unused = given | {"past_value": given["past_value"].copy()}
+    unused["past_value"][2, :, 2:] = np.nan
     model = node_model("SparseAttention", given, outputs=3, sparse_block_size=16, **GROUPS)
     run, batched = in_place(model), ("q", "k", "v", "past_key", "past_value", "lengths")
     items = [
@@ -184,5 +203,6 @@ def test_sparse_attention_on_items_of_different_lengths():
         for i in range(3)
     ]
     expected = {name: np.concatenate([item[name] for item in items]) for name in items[0]}
-    assert_lowers(model, given, oracle=lambda _: expected)
+    lowered = assert_lowers(model, given, oracle=lambda _: expected)
+    assert_close(runner(lowered)(unused)["y0"], expected["y0"])
     assert_differentiates(model, given, ["q", "k", "past_value"], elements=2)
