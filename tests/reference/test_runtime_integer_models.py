@@ -92,6 +92,19 @@ def test_gradients_pass_straight_through(call):
     assert_gradient_of(real, quantized, x)
 
 
+@pytest.mark.parametrize("op", ["Softmax", "GlobalAveragePool", "AveragePool"])
+def test_scales_get_the_gradients_of_the_standard_form(op):
+    call = next(call for call in ON_LEVELS if call.startswith(f"QLinear{op} "))
+    inner = ON_LEVELS[call].replace("y =", "f =").replace("(x)", "(d)")
+    standard = f"d = DequantizeLinear (q, s, z) {inner} r = QuantizeLinear (f, t, z)"
+    x, results = floats(*PICTURE), []
+    for middle in (f"r = com.microsoft.{call}", standard):
+        body = f"q = QuantizeLinear (x, s, z) {middle} y = DequantizeLinear (r, t, z)"
+        made = model(body, PICTURE, 4, ARRAYS | {"s": np.float32(0.0371)})
+        results.append(run(optimize(made, "loss(kind=sum),joint(wrt=s, wrt=t)"), {"x": x}))
+    assert_same_outputs(*results, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     "body",
     [
