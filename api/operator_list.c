@@ -2,6 +2,7 @@
 #include "api/results.h"
 #include "ir/eval/evaluate.h"
 #include "ir/graph/traits.h"
+#include "passes/lower/decompose/channel_blocks.h"
 #include "passes/manager/rule_groups.h"
 #include "patterns/declared_operators.h"
 
@@ -20,7 +21,8 @@ static bool has_rule(oo_run *run, const char *group, const oo_operator *record)
 static const onnxopt_operator_info *describe(oo_run *run, const oo_operator *record)
 {
     const oo_declaration *declared = record->declaration;
-    bool decomposes = has_rule(run, "decompose", record);
+    bool decomposes = has_rule(run, "decompose", record) ||
+                      (record->versions && oo_is_blocked_domain(record->domain));
     return OO_PUBLISH(run->ctx, onnxopt_operator_info, .domain = record->domain,
                       .name = record->name, .is_standard = record->id != OO_OP_UNKNOWN,
                       .has_shapes = declared ? decomposes || declared->type_of ||

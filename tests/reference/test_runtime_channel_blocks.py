@@ -248,6 +248,11 @@ def test_an_output_in_blocks_is_refused():
     assert_left(model, "leaves the graph in blocks")
 
 
+def test_they_are_listed_as_decomposed():
+    rows = [line.split() for line in support.onnxopt("--list-operators").stdout.splitlines()]
+    assert [row[3] for row in rows if row and row[0].startswith(NCHWC)] == ["yes"] * 8
+
+
 def test_they_are_lowered_together_or_not_at_all():
     _, blocked = convolution(8, 16, 24)
     assert "all together" in warnings_of(blocked, "decompose(keep=ReorderInput)")

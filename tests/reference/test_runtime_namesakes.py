@@ -66,6 +66,15 @@ def test_bias_dropout_outside_training():
     assert_differentiates(model, feeds, feeds, elements=4)
 
 
+@pytest.mark.parametrize("opset", [9, 11, 14])
+@pytest.mark.parametrize("training", [None, np.bool_(False)])
+def test_bias_dropout_keeps_all_outside_training(training, opset):
+    inputs = operands(x=(3, 4), bias=(4,), residual=None, ratio=None) | {"training": training}
+    model, feeds = single_node("BiasDropout", inputs, outputs=2, stored=["training"], opset=opset)
+    expected = {"y0": feeds["x"] + feeds["bias"], "y1": np.ones((3, 4), bool)}
+    assert_lowers(model, feeds, oracle=lambda _: expected)
+
+
 def test_bias_dropout_in_training():
     inputs = operands(x=(20, 4), bias=(4,), residual=(20, 4))
     inputs |= {"ratio": np.float32(0.25), "training": np.bool_(True)}

@@ -24,9 +24,14 @@ typedef struct {
     const oo_node *node;
 } survey;
 
+bool oo_is_blocked_domain(const char *domain)
+{
+    return oo_same_text(domain, "com.microsoft.nchwc");
+}
+
 bool oo_is_blocked_operator(const oo_node *node)
 {
-    return oo_same_text(node->domain, "com.microsoft.nchwc") && !oo_callee(node);
+    return oo_is_blocked_domain(node->domain) && !oo_callee(node);
 }
 
 static image *image_of(oo_channel_blocks *blocks, const oo_value *value)

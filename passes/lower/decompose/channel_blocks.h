@@ -23,6 +23,7 @@ typedef struct {
     bool size_matters;  /* another size that it can run with may give other results */
 } oo_channel_blocks;
 
+bool oo_is_blocked_domain(const char *domain);
 bool oo_is_blocked_operator(const oo_node *node);
 /* `size` is the user's word, or 0 if the graph must prove it. */
 oo_channel_blocks oo_find_channel_blocks(oo_arena *arena, oo_model *model, int64_t size);
