@@ -277,3 +277,21 @@ def test_embedding(dtype, full):
     if not full:
         inputs |= {name: None for name in inputs if name.startswith(("segment", "mask"))}
     assert_lowers(*layer("QEmbedLayerNormalization", inputs, outputs=2, epsilon=0.01))
+
+
+def test_half_floats():
+    """The runtime computes these in float, between casts."""
+    inputs = tensor("x", np.uint8, 3, 7) | matrix(np.int8, 7, 5, columns=(5,)) | {"bias": floats(5)}
+    inputs = {n: np.float16(v) if v.dtype == np.float32 else v for n, v in inputs.items()}
+    order = ["x", "w", "x_scale", "w_scale", "x_zero", "w_zero", "bias"]
+    assert_lowers(*layer("MatMulIntegerToFloat", {name: inputs[name] for name in order}))
+    assert_lowers(*layer("DequantizeLinear", {n: inputs[n] for n in ["x", "x_scale", "x_zero"]}))
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_a_certain_class_saturates(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    inputs = {"x": dtype([[low, high]]), "s": scales(1), "z": dtype(0)}
+    model, feeds = layer("QLinearSoftmax", inputs | {"t": np.float32(1 / 256), "u": dtype(low)})
+    model.graph.node[0].attribute.append(helper.make_attribute("opset", 13))
+    assert_lowers(model, feeds, rtol=0, atol=0)

@@ -119,6 +119,20 @@ static void embedding(oo_site *site)
     oo_yield(site, 1, OO_DIMS(batch));
 }
 
+/* In every order, a tensor has the shape that it would have by rows. */
+static void ordered_product(oo_site *site)
+{
+    oo_dims a = oo_input_shape(site, 0), b = oo_input_shape(site, 2);
+    oo_dims shape = oo_product_shape(site->ctx, &a, &b);
+    oo_yield(site, 0, &shape);
+}
+
+static void ordered_attention(oo_site *site)
+{
+    oo_yield(site, 0,
+             OO_DIMS(oo_input_dim(site, 0, 0), oo_input_dim(site, 0, 1), oo_input_dim(site, 7, 1)));
+}
+
 #define SETTINGS_ONLY .every_role = OO_OPERAND_SETTING
 /* Those whose inputs are a tensor, its scale and zero point, and the same two for the result. */
 #define UNARY SETTINGS_ONLY, .zero_points = 1U << 2 | 1U << 4
@@ -166,6 +180,36 @@ const oo_operator oo_operators_integer_layers[] = {
     {OO_MICROSOFT(QLinearSoftmax), UNARY, .cost = OO_COST_MODERATE, .infer = oo_infer_same_shape},
     {OO_MICROSOFT(QLinearWhere), SETTINGS_ONLY, .zero_points = 1U << 3 | 1U << 6 | 1U << 8,
      .cost = OO_COST_CHEAP, .infer = where},
+    {OO_MICROSOFT(QOrderedAttention),
+     .roles = {[1] = OO_OPERAND_SETTING,
+               [2] = OO_OPERAND_SETTING,
+               [3] = OO_OPERAND_SETTING,
+               [4] = OO_OPERAND_SETTING,
+               [8] = OO_OPERAND_SETTING,
+               [9] = OO_OPERAND_SETTING,
+               [10] = OO_OPERAND_SETTING,
+               [11] = OO_OPERAND_BIAS,
+               [12] = OO_OPERAND_BIAS,
+               [13] = OO_OPERAND_BIAS,
+               [14] = OO_OPERAND_SETTING,
+               [15] = OO_OPERAND_SETTING,
+               [16] = OO_OPERAND_SETTING},
+     .infer = ordered_attention},
+    {OO_MICROSOFT(QOrderedGelu), SETTINGS_ONLY, .cost = OO_COST_CHEAP,
+     .infer = oo_infer_same_shape},
+    {OO_MICROSOFT(QOrderedLayerNormalization),
+     .roles = {[1] = OO_OPERAND_SETTING,
+               [2] = OO_OPERAND_WEIGHT,
+               [3] = OO_OPERAND_BIAS,
+               [4] = OO_OPERAND_SETTING},
+     .cost = OO_COST_MODERATE, .infer = oo_infer_same_shape},
+    {OO_MICROSOFT(QOrderedMatMul),
+     .roles = {[1] = OO_OPERAND_SETTING,
+               [3] = OO_OPERAND_SETTING,
+               [4] = OO_OPERAND_SETTING,
+               [5] = OO_OPERAND_BIAS,
+               [7] = OO_OPERAND_SETTING},
+     .infer = ordered_product},
     {OO_MICROSOFT(QuantizeLinear), CONVERSION, .infer = quantize},
     {0},
 };
