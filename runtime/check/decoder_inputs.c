@@ -48,6 +48,15 @@ static bool has_foreign_reader(const oo_value *input)
     return false;
 }
 
+/* A cache that holds just a window of the tokens has that size from the start. Zero for others. */
+static int64_t window_of(const oo_value *cache)
+{
+    OO_FOR_EACH_USE (use, cache)
+        if (use->node && oo_get_int(use->node, "sliding_window_cache", 0))
+            return oo_get_int(use->node, "local_window_size", 0);
+    return 0;
+}
+
 oo_decoder oo_find_decoder(oo_arena *arena, const oo_model *model)
 {
     oo_decoder decoder = {0};
@@ -90,18 +99,20 @@ void oo_size_decoder(oo_trial *trial, const oo_decoder *decoder, int past)
     /* Such kernels take the lengths from the number of ones. */
     trial->pads_nothing = decoder->fused;
     const oo_tensor *tokens = oo_trial_tensor(trial, decoder->tokens);
+    const oo_value *first = NULL; /* of the caches that grow */
     for (int i = 0; i < decoder->caches.count; i++) {
         const oo_value *cache = decoder->caches.items[i];
-        oo_trial_size_axis(trial, cache, length_axis(cache), past);
+        int64_t window = window_of(cache);
+        oo_trial_size_axis(trial, cache, length_axis(cache), window > 0 ? window : past);
+        first = first || window > 0 ? first : cache;
         if (decoder->head_size && hides_head_size(cache))
             oo_trial_size_axis(trial, cache, oo_rank(cache) - 1, decoder->head_size);
     }
     /* The user's inputs, or fixed sizes, may have overruled `past`. */
-    const oo_value *first = decoder->caches.items[0];
-    const oo_tensor *cache = oo_trial_tensor(trial, first);
-    if (!tokens || !cache || tokens->rank < 2 || cache->rank != oo_rank(first))
+    const oo_tensor *cache = first ? oo_trial_tensor(trial, first) : NULL;
+    if (!tokens || tokens->rank < 2 || (first && (!cache || cache->rank != oo_rank(first))))
         return; /* the runtime will say what is wrong with them */
-    int64_t cached = cache->dims[length_axis(first)];
+    int64_t cached = cache ? cache->dims[length_axis(first)] : past;
     if (decoder->mask)
         oo_trial_size_axis(trial, decoder->mask, oo_rank(decoder->mask) - 1,
                            cached + tokens->dims[1]);

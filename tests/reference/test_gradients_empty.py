@@ -48,3 +48,10 @@ def test_an_empty_batch(name: str, opset: int) -> None:
     results = run(joint, feeds)
     for input_name, value in feeds.items():
         np.testing.assert_array_equal(results[f"{input_name}.grad"], 0 * value, strict=True)
+
+
+def test_a_gather_from_an_empty_axis_before_scatters_could_add():
+    model = """<ir_version: 7, opset_import: ["" : 13]>
+    g (float[2,N] x, int64[M] at) => (float[2,M] y) { y = Gather <axis = 1> (x, at) }"""
+    joint = optimize(model, "joint(wrt=x)")
+    assert run(joint, make_inputs(joint, 0))["x.grad"].shape == (2, 0)

@@ -479,3 +479,18 @@ def test_levels_pass_through_a_loop_that_does_not_run(trips, slope):
       y = DequantizeLinear (last, step) }}"""
     feeds = {"n": np.array(trips), "x": np.float32([1, 2]), "y.grad": np.float32([1, 1])}
     assert run(optimize(model(text), "joint(wrt=x)"), feeds)["x.grad"].tolist() == [slope] * 2
+
+
+def test_a_branch_whose_shape_nothing_after_it_takes():
+    model = """<ir_version: 9, opset_import: ["" : 19]>
+    g (float[1,2,4] a, float[1,3,5] b, bool wrong) => (float[?,?,?] y)
+        <float[3,1,2] w = {1, 2, 3, 4, 5, 6}> {
+      picked = If (wrong) <
+        then_branch = t () => (float[?,?,?] p) {
+          p = MaxPool <kernel_shape = [2], pads = [1, 1]> (a) },
+        else_branch = e () => (float[?,?,?] n) { n = Neg (b) }>
+      y = Conv <group = 3> (picked, w)
+    }"""
+    joint = optimize(model, "joint(wrt=a,wrt=b)")
+    feeds = make_inputs(joint) | {"wrong": np.array(False), "y.grad": np.ones((1, 3, 4), "f")}
+    check_gradients(joint, feeds)

@@ -9,6 +9,7 @@ import pytest
 from support import assert_same_outputs, op_counts, optimize, run, shared_files
 from support.published import (
     dequantized,
+    fitted,
     matched_by_value,
     parameter_gradients,
     relative_errors,
@@ -72,7 +73,7 @@ def test_lowering_gives_standard_operators_and_the_same_results(path):
     original, lowered = onnx.load(path), optimize(path, LOWERING)
     assert_standard(lowered)
     assert lowered.ByteSize() <= 1.2 * original.ByteSize()
-    for feeds in runs_of(path):
+    for feeds in (fitted(feeds, original) for feeds in runs_of(path)):
         expected = run(with_exact_products(original), feeds)
         assert_same_outputs(run(lowered, feeds), expected, rtol=1e-3, atol=1e-4)
 
@@ -95,7 +96,8 @@ def test_simplify_leaves_the_operators_and_sees_through_them(path):
 @among("fused", "genai")
 def test_float_forms_have_the_gradients_of_the_plain_export(path, pipeline):
     plain = plain_export(path)
-    ours = parameter_gradients(optimize(path, pipeline, check=False), stored_inputs(path))
+    feeds = fitted(stored_inputs(path), onnx.load(path))
+    ours = parameter_gradients(optimize(path, pipeline, check=False), feeds)
     theirs = parameter_gradients(optimize(plain, "joint"), stored_inputs(path))
     pairs = matched_by_value(ours, theirs)
     assert pairs.keys() == ours.keys()
@@ -107,7 +109,8 @@ def test_float_forms_have_the_gradients_of_the_plain_export(path, pipeline):
 @among("int4", "genai4")
 def test_4_bit_forms_have_the_gradients_of_their_weights_in_float(path, pipeline):
     """That is all that quantisation leaves of the plain export's."""
-    original, feeds = onnx.load(path), stored_inputs(path)
+    original = onnx.load(path)
+    feeds = fitted(stored_inputs(path), original)
     joint = optimize(path, pipeline, check=False)
     ours = parameter_gradients(joint, feeds)
     theirs = parameter_gradients(optimize(dequantized(original), "joint", check=False), feeds)

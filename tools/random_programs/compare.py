@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .operators import DOUBLE, FLOAT, FLOATS, HALF, Array, numpy_type, subgraphs
+from .operators import DOUBLE, FLOAT, FLOATS, HALF, Array, cut, numpy_type, subgraphs
 from .reference import NoVerdict, Reference
 from .runtime import Values, optimize
 
@@ -87,6 +87,11 @@ def _shake(graph: onnx.GraphProto, errors: Errors, rng: np.random.Generator) -> 
     graph.node.extend(copies)
 
 
+def _reference_result(model: onnx.ModelProto, feeds: Values, name: str) -> Array:
+    """From the nodes that it needs, since onnx.reference may lack others."""
+    return Reference(cut(model, [onnx.ValueInfoProto(name=name)]))(feeds)[name]
+
+
 def _shaken_results(
     model: onnx.ModelProto, feeds: Values, name: str, errors: Errors
 ) -> list[Array]:
@@ -96,7 +101,7 @@ def _shaken_results(
         shaken = onnx.ModelProto.FromString(typed)
         _shake(shaken.graph, errors, rng)
         with suppress(NoVerdict):
-            results.append(Reference(shaken)(feeds)[name])
+            results.append(_reference_result(shaken, feeds, name))
     return results
 
 
@@ -140,7 +145,7 @@ def kernels_explain(
     or gives the original results on both sides of the two, once its kernels round otherwise."""
     explained = _close(actual, expected, 0)
     with suppress(NoVerdict):
-        old, new = (Reference(model)(feeds)[name] for model in models)
+        old, new = (_reference_result(model, feeds, name) for model in models)
         if old.shape == new.shape == actual.shape:
             near = _close(actual, expected, tolerance if actual.dtype.kind == "f" else 0)
             explained = explained | (near & _close(new, old, 0))
@@ -166,7 +171,7 @@ def runtime_misjudges(
 ) -> bool:
     """Whether onnx.reference gives `actual` for the original, and not onnxruntime's `expected`."""
     try:
-        truth = Reference(model)(feeds)[name]
+        truth = _reference_result(model, feeds, name)
     except NoVerdict:
         return False
     return differs(expected, truth, tolerance) and not differs(actual, truth, tolerance)

@@ -157,3 +157,26 @@ def free_names(nodes: Sequence[onnx.NodeProto]) -> list[str]:
         free |= {name: True for name in reads if name not in defined}
         defined.update(node.output)
     return list(free)
+
+
+def cut(
+    model: onnx.ModelProto,
+    outputs: Sequence[onnx.ValueInfoProto],
+    inputs: Sequence[onnx.ValueInfoProto] = (),
+) -> onnx.ModelProto:
+    """What those outputs need, if the values in `inputs` are fed."""
+    fed, needed = {value.name for value in inputs}, {value.name for value in outputs}
+    nodes: list[onnx.NodeProto] = []
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output) - fed:
+            nodes.insert(0, node)
+            needed.update(free_names([node]))
+    kept = [value for value in [*model.graph.input, *inputs] if value.name in needed]
+    weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
+    calls = any(b"local" in node.SerializeToString() for node in nodes)
+    return onnx.ModelProto(
+        ir_version=model.ir_version,
+        opset_import=[entry for entry in model.opset_import if calls or entry.domain != "local"],
+        graph=helper.make_graph(nodes, "g", kept, outputs, weights),
+        functions=model.functions if calls else [],
+    )

@@ -1,5 +1,6 @@
 """onnx.reference, the second oracle, without which no difference is excused."""
 
+import math
 from typing import Any
 from unittest import mock
 
@@ -46,6 +47,25 @@ class Loop(op_loop.Loop):
         return tuple(results)
 
 
+class Flatten(OpRun):
+    """The one in onnx.reference fails on an empty tensor."""
+
+    op_domain = ""
+
+    def _run(self, *operands: Any, **attributes: Any) -> Any:
+        (x,), axis = operands, attributes["axis"]
+        return (x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])),)
+
+
+class Optional(OpRun):
+    """The one in onnx.reference makes a list, which its OptionalGetElement does not unpack."""
+
+    op_domain = ""
+
+    def _run(self, *operands: Any, **_: Any) -> Any:
+        return (operands[0] if operands else None,)
+
+
 class _RuntimeKernel(OpRun):
     """onnx.reference lacks onnxruntime's own operators, so their kernels are their definition."""
 
@@ -69,7 +89,13 @@ class Reference:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
         own = {node.op_type for node in all_nodes(model) if node.domain == MICROSOFT}
-        self._operators = [BatchNormalization, Loop, *(type(n, (_RuntimeKernel,), {}) for n in own)]
+        self._operators = [
+            BatchNormalization,
+            Flatten,
+            Loop,
+            Optional,
+            *(type(n, (_RuntimeKernel,), {}) for n in own),
+        ]
 
     def __call__(self, feeds: Values) -> Values:
         graph = self._model.graph

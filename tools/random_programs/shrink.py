@@ -1,47 +1,24 @@
 """Makes a failing model as small as it can be while it fails in the same way."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import onnx
 from onnx import helper
 
 from .checks import Fault, Inconclusive, Subject, admit, check_stage, pipeline_of
-from .operators import free_names
+from .operators import cut
 from .oracle import load
 from .runtime import PassRefusal, RuntimeRefusal, Values, optimize
 
 Candidate = tuple[onnx.ModelProto, list[Values]]
 
 
-def _cut(
-    model: onnx.ModelProto,
-    outputs: Sequence[onnx.ValueInfoProto],
-    inputs: Sequence[onnx.ValueInfoProto] = (),
-) -> onnx.ModelProto:
-    """What those outputs need, if the values in `inputs` are fed."""
-    fed, needed = {value.name for value in inputs}, {value.name for value in outputs}
-    nodes: list[onnx.NodeProto] = []
-    for node in reversed(model.graph.node):
-        if needed.intersection(node.output) - fed:
-            nodes.insert(0, node)
-            needed.update(free_names([node]))
-    kept = [value for value in [*model.graph.input, *inputs] if value.name in needed]
-    weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
-    calls = any(b"local" in node.SerializeToString() for node in nodes)
-    return onnx.ModelProto(
-        ir_version=model.ir_version,
-        opset_import=[entry for entry in model.opset_import if calls or entry.domain != "local"],
-        graph=helper.make_graph(nodes, "g", kept, outputs, weights),
-        functions=model.functions if calls else [],
-    )
-
-
 def _inner_values(subject: Subject) -> Iterator[tuple[list[onnx.ValueInfoProto], list[Values]]]:
     """For each tensor that a node makes: its declarations, static first, and its contents."""
     for name in [name for node in subject.model.graph.node for name in node.output if name]:
         try:
-            session = load(_cut(subject.model, [onnx.ValueInfoProto(name=name)]))
+            session = load(cut(subject.model, [onnx.ValueInfoProto(name=name)]))
             found = [session(feeds) for feeds in subject.feeds]
         except RuntimeRefusal:
             continue
@@ -63,18 +40,18 @@ def _inner_values(subject: Subject) -> Iterator[tuple[list[onnx.ValueInfoProto],
 def _candidates(subject: Subject) -> Iterator[Candidate]:
     model, outputs = subject.model, list(subject.model.graph.output)
     for output in outputs:
-        yield _cut(model, [output]), subject.feeds
+        yield cut(model, [output]), subject.feeds
     for output in outputs if len(outputs) > 2 else []:
-        yield _cut(model, [other for other in outputs if other is not output]), subject.feeds
+        yield cut(model, [other for other in outputs if other is not output]), subject.feeds
     if model.functions:
         yield onnx.ModelProto.FromString(optimize(subject.data, "inline")), subject.feeds
     inner = list(_inner_values(subject))
     for (_, vague), _ in inner:
-        yield _cut(model, [vague]), subject.feeds
+        yield cut(model, [vague]), subject.feeds
     for (precise, _), found in reversed(inner):
         if all(output.name != precise.name for output in outputs):
             feeds = [old | new for old, new in zip(subject.feeds, found, strict=True)]
-            yield _cut(model, outputs, [precise]), feeds
+            yield cut(model, outputs, [precise]), feeds
 
 
 def _size(model: onnx.ModelProto) -> tuple[int, ...]:

@@ -1,9 +1,17 @@
 /* The gradient of If: another If, whose branches differentiate the forward ones. */
 #include "ir/build/branches_and_loops.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/autodiff/cotangent.h"
 #include "passes/autodiff/gradients/body_replay.h"
+
+/* What reads the If's result takes another shape, so no run that succeeds takes this branch. */
+static bool fails_afterwards(const oo_value *output, const oo_value *gradient)
+{
+    return oo_rank(output) >= 0 && oo_dtype_of(output) == oo_dtype_of(gradient) &&
+           oo_types_contradict(output->type, gradient->type);
+}
 
 static void differentiate_branch(oo_replay *replay)
 {
@@ -14,7 +22,7 @@ static void differentiate_branch(oo_replay *replay)
             oo_tape_watch(replay->tape, step->operands[i]);
     for (int i = 0; i < step->output_count; i++) {
         oo_value *output = oo_replay_output(replay, i);
-        if (!step->incoming[i])
+        if (!step->incoming[i] || fails_afterwards(output, step->incoming[i]))
             continue;
         /* This branch knows its result's shape better than the If does. */
         oo_value *seed = step->incoming[i];

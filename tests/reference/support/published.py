@@ -35,11 +35,23 @@ def dequantized(model: onnx.ModelProto) -> onnx.ModelProto:
         probe = onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=10)
         (matrix,) = run(probe, {node.input[0]: np.eye(rows, dtype=np.float32)}).values()
         name = f"dequantized.{at}.weight"
-        for operand in operands:
-            result.graph.initializer.remove(operand)
         result.graph.initializer.append(numpy_helper.from_array(matrix, name))
         node.CopyFrom(onnx.helper.make_node("MatMul", [node.input[0], name], node.output))
+    read = {name for node in result.graph.node for name in node.input}
+    for tensor in [t for t in result.graph.initializer if t.name not in read]:
+        result.graph.initializer.remove(tensor)
     return result
+
+
+def fitted(feeds: Values, model: onnx.ModelProto) -> Values:
+    """A cache that holds just a window of the tokens has that size from the start."""
+    feeds = dict(feeds)
+    for node in model.graph.node:
+        attributes = {attribute.name: attribute.i for attribute in node.attribute}
+        for name in node.input[3:5] if attributes.get("sliding_window_cache") else []:
+            room = attributes["local_window_size"] - feeds[name].shape[2]
+            feeds[name] = np.pad(feeds[name], [(0, 0), (0, 0), (0, room), (0, 0)])
+    return feeds
 
 
 def parameter_gradients(joint: onnx.ModelProto, feeds: Values) -> dict[str, tuple[Any, Any]]:
@@ -54,11 +66,12 @@ def parameter_gradients(joint: onnx.ModelProto, feeds: Values) -> dict[str, tupl
         for at, entry in enumerate(seeds)
     }
     results = run(joint, feeds | arriving)
-    return {
-        entry["target"]: (weights[entry["target"]], results[entry["name"]])
+    distinct = {  # the copies of a tied weight count once
+        np.sort(weights[entry["target"]], axis=None).tobytes(): entry
         for entry in roles["outputs"]
         if entry["kind"] == "gradient_to_parameter"
     }
+    return {e["target"]: (weights[e["target"]], results[e["name"]]) for e in distinct.values()}
 
 
 def matched_by_value(
