@@ -102,7 +102,7 @@ static void note_stand_ins(oo_ctx *ctx, oo_check *check)
                           oo_operator_label(ctx->arena, missing->items[i])));
     if (oo_runtime_forbade_rounding(check->runtime))
         OO_PUSH(ctx->arena, &check->omissions,
-                "with the rounding that accuracy_level allows: MatMulNBits ran without it");
+                "with the rounding that accuracy_level allows: the kernels ran without it");
 }
 
 /* The passes run again, and must not warn, count, report or write twice. */

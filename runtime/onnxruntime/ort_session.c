@@ -12,8 +12,8 @@
 
 #include "io/files/path.h"
 #include "io/io.h"
-#include "runtime/onnxruntime/exact_kernels.h"
 #include "runtime/onnxruntime/find_library.h"
+#include "runtime/onnxruntime/kernel_freedoms.h"
 #include "runtime/onnxruntime/ort_api.h"
 
 enum {
@@ -216,8 +216,7 @@ static void load_program(void *argument)
     oo_ctx *ctx = runtime->ctx;
     oo_model *given =
         oo_without_missing_operators(program->model, runtime->missing, attempt->inlines);
-    oo_model *model = oo_with_exact_kernels(given);
-    *runtime->forbade_rounding |= model != given;
+    oo_model *model = oo_without_kernel_freedoms(given, runtime->forbade_rounding);
     operation op;
     begin(&op, runtime);
     const char *root = getenv("TMPDIR");

@@ -31,7 +31,7 @@ typedef struct {
 const oo_runtime *oo_runtime_open(oo_ctx *ctx);
 /* The declared operators that have run as their decompositions so far. */
 const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime);
-/* Of any model so far: see exact_kernels.h. */
+/* Of any model so far: see kernel_freedoms.h. */
 bool oo_runtime_forbade_rounding(const oo_runtime *runtime);
 
 /* The model goes through temporary files, so it can have any size. A failure closes the program;

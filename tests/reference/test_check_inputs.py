@@ -84,6 +84,25 @@ def built_decoder():
     return model
 
 
+def test_a_cache_that_holds_a_window_gets_that_size_and_its_free_rows_do_not_count(rewrite):
+    model = built_decoder()
+    old, attention = model.graph.node[-3:-1]
+    attention.input[4] = old.input[0]
+    for name, value in {"sliding_window_cache": 1, "local_window_size": 300}.items():
+        attention.attribute.append(onnx.helper.make_attribute(name, value))
+    optimize(model, "decompose", "--check", check=False)
+    assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
+
+
+def test_an_operator_of_the_runtime_without_a_kernel_runs_as_its_decomposition(rewrite, tmp_path):
+    model = f"""{HEAD} g (float[N,2,320] x, float[320] b) => (float[N,2,320] y) {{
+        t = Tanh (x)  y = com.microsoft.BiasAdd (x, b, t) }}"""
+    (tmp_path / "in.onnxtxt").write_text(model)
+    report = onnxopt("--check", "-p", "simplify", tmp_path / "in.onnxtxt").stderr
+    assert "com.microsoft.BiasAdd, which ran as its decomposition" in report
+    assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
+
+
 @pytest.mark.parametrize("total", ["total", "tokens", '"past + 1"'])
 def test_a_decoder_runs_with_a_cache_and_without(rewrite, total):
     model = decoder(total)

@@ -6,7 +6,16 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from support import all_nodes, as_model, make_inputs, op_counts, optimize, refusal, run
+from support import (
+    all_nodes,
+    as_model,
+    check_gradients,
+    make_inputs,
+    op_counts,
+    optimize,
+    refusal,
+    run,
+)
 from support.structured import check_structured
 
 TRIPS = {"n": [0, 1, 4]}
@@ -493,4 +502,4 @@ def test_a_branch_whose_shape_nothing_after_it_takes():
     }"""
     joint = optimize(model, "joint(wrt=a,wrt=b)")
     feeds = make_inputs(joint) | {"wrong": np.array(False), "y.grad": np.ones((1, 3, 4), "f")}
-    check_gradients(joint, feeds)
+    assert not check_gradients(joint, feeds)["a.grad"].any()

@@ -9,12 +9,13 @@ import pytest
 from support import assert_same_outputs, op_counts, optimize, run, shared_files
 from support.published import (
     dequantized,
+    exact_results,
     fitted,
     matched_by_value,
     parameter_gradients,
     relative_errors,
     weights_of,
-    with_exact_products,
+    windowed_nodes,
 )
 from support.runtime_operators import assert_standard
 
@@ -64,7 +65,9 @@ def runs_of(path):
     stored = stored_inputs(path)
     if not any("past" in name for name in stored):
         return [stored, {name: value[:1, :3] for name, value in stored.items()}]
-    settings = [([5], 5, 0), ([5, 3], 5, 0), ([7, 7], 1, 6), ([7, 4], 1, 6)]
+    settings = [([5], 5, 0), ([7, 7], 1, 6), ([7, 4], 1, 6)]
+    if not windowed_nodes(onnx.load(path)):  # their kernel refuses a padded prompt
+        settings.append(([5, 3], 5, 0))
     return [stored, *(decoder_inputs(stored, *setting) for setting in settings)]
 
 
@@ -74,7 +77,7 @@ def test_lowering_gives_standard_operators_and_the_same_results(path):
     assert_standard(lowered)
     assert lowered.ByteSize() <= 1.2 * original.ByteSize()
     for feeds in (fitted(feeds, original) for feeds in runs_of(path)):
-        expected = run(with_exact_products(original), feeds)
+        expected = exact_results(original, feeds)
         assert_same_outputs(run(lowered, feeds), expected, rtol=1e-3, atol=1e-4)
 
 

@@ -43,15 +43,33 @@ def dequantized(model: onnx.ModelProto) -> onnx.ModelProto:
     return result
 
 
+def windowed_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """Those whose cache holds just a window of the tokens."""
+    return [
+        node
+        for node in model.graph.node
+        if any(a.name == "sliding_window_cache" and a.i for a in node.attribute)
+    ]
+
+
 def fitted(feeds: Values, model: onnx.ModelProto) -> Values:
-    """A cache that holds just a window of the tokens has that size from the start."""
+    """A windowed cache has the window's size from the start."""
     feeds = dict(feeds)
-    for node in model.graph.node:
-        attributes = {attribute.name: attribute.i for attribute in node.attribute}
-        for name in node.input[3:5] if attributes.get("sliding_window_cache") else []:
-            room = attributes["local_window_size"] - feeds[name].shape[2]
+    for node in windowed_nodes(model):
+        window = next(a.i for a in node.attribute if a.name == "local_window_size")
+        for name in node.input[3:5]:
+            room = window - feeds[name].shape[2]
             feeds[name] = np.pad(feeds[name], [(0, 0), (0, 0), (0, room), (0, 0)])
     return feeds
+
+
+def exact_results(model: onnx.ModelProto, feeds: Values) -> Values:
+    """With zeros in the free rows of a windowed cache, which the kernel does not write."""
+    results = run(with_exact_products(model), feeds)
+    for name in (name for node in windowed_nodes(model) for name in node.output[1:3]):
+        for item, length in enumerate(feeds["attention_mask"].sum(axis=1)):
+            results[name][item, :, length:] = 0
+    return results
 
 
 def parameter_gradients(joint: onnx.ModelProto, feeds: Values) -> dict[str, tuple[Any, Any]]:
