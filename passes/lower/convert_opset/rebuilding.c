@@ -51,6 +51,8 @@ static bool fold(oo_node *node, int64_t most, bool may_equal_operands)
 
 bool oo_fold_small_indices(oo_node *node)
 {
+    if (node->op == OO_OP_Unpack) /* those are weights, which stay packed */
+        return false;
     return !oo_dtype_is_float(oo_dtype_of(oo_result(node, 0))) && fold(node, LARGEST_TABLE, false);
 }
 
