@@ -102,3 +102,10 @@ def test_bias_softmax(bias_shape, axis, inner, meant, is_static):
     )
     assert_lowers(model, feeds, oracle=in_numpy(model, expected))
     assert_differentiates(model, feeds, feeds, elements=6)
+
+
+def test_a_bare_name_means_the_standard_operator():
+    model, _ = single_node("Gelu", {"x": np.ones(3, np.float32)})
+    for name, domain in {"Gelu": "", "com.microsoft.Gelu": "com.microsoft"}.items():
+        (node,) = optimize(model, f"decompose(keep={name})").graph.node
+        assert (node.domain, node.op_type) == (domain, "Gelu")

@@ -42,11 +42,16 @@ typedef struct {
     const char *why_blocked; /* why the nodes of com.microsoft.nchwc stay */
 } lowering;
 
+/* Where the standard has an operator of its name, one of the runtime's own goes by its full name.
+ */
 static bool option_names(const oo_run *run, const char *option, const oo_node *node)
 {
-    return oo_option_names(run, option, node->op_type) ||
-           (!node->schema && oo_argument_at(run, option, 0) &&
-            oo_option_names(run, option, oo_operator_label(run->scratch, oo_operator_of(node))));
+    if (node->schema || !oo_argument_at(run, option, 0))
+        return oo_option_names(run, option, node->op_type);
+    const oo_operator *record = oo_operator_of(node);
+    bool is_namesake = record->versions && !record->declaration && oo_op_named(NULL, record->name);
+    return (!is_namesake && oo_option_names(run, option, node->op_type)) ||
+           oo_option_names(run, option, oo_operator_label(run->scratch, record));
 }
 
 static bool is_chosen_by_name(const lowering *lower, const oo_node *node)
@@ -219,7 +224,9 @@ const oo_pass oo_pass_decompose = {
         "the\n"
         "normalisations and the recurrent ones. Softmax, LogSoftmax, Softplus, Relu, Clip, Range,\n"
         "GreaterOrEqual, LessOrEqual, DepthToSpace, SpaceToDepth, Expm1, Log1p and\n"
-        "DequantizePacked belong to the core set. --rules adds decompositions.",
+        "DequantizePacked belong to the core set. It also lowers onnxruntime's own operators and "
+        "the\n"
+        "linear models of ai.onnx.ml. --rules adds decompositions.",
     .options =
         (const oo_option[]){
             {.name = "keep",
