@@ -1,5 +1,7 @@
 """convert-opset keeps what a model computes, or names the node that it cannot express."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -16,53 +18,80 @@ from support import (
     run,
     shared_files,
 )
+from support.opsets import convert, opset_of, small
+from support.runtime import NEWEST_RUNNABLE_OPSET
 
-NEWEST_RUNNABLE = 25
+TARGETS = (21, 17, 13, 11, 10, 9, 7)
+NARROW = r"(bfloat16|float[468]e\w+|u?int[24])\["
+
+# All that the node tests may be refused for: operators, the end of the reason, and why nothing in
+# the older opset computes the same. The operator is the innermost that the error names.
+REFUSALS = [
+    (r"\w+", f"there its \\w+ cannot be {NARROW}", "no operator there reads or makes the type"),
+    (
+        "Cast|QuantizeLinear",
+        "its attribute (saturate|round_mode) came",
+        "it is a setting of a type that the opset lacks",
+    ),
+    ("Identity|If|Loop", r"cannot be (seq|optional)\(", "no branch or loop there passes them on"),
+    (r"\w*Sequence\w*|Optional\w*", "came in opset 1[15]", "the opset has no such values"),
+    (r"String\w+|RegexFullMatch", "came in opset [12]0", "no older operator looks into a string"),
+    ("Equal", "cannot be string", "no older operator looks into a string"),
+    ("BitCast", "the bits of a NaN", "arithmetic cannot tell one NaN from another"),
+    ("ImageDecoder", "came in opset 20", "a decoder for each format is too large to be practical"),
+    ("Mod", "remainder of doubles", "exact long division takes a step for each bit of the range"),
+    ("NonMaxSuppression", "came in opset 10", "it takes nested loops, with a step for each box"),
+    ("Unique", "whole slices cannot be sorted", "comparing all pairs of slices is too large"),
+    ("TopK", "neither is the size of its axis one", "nothing there sorts a dynamic length"),
+    (
+        "Compress|MaxUnpool|NonZero|Scatter|TfIdfVectorizer",
+        "came in opset 9",
+        "nothing there writes to a computed place, short of a loop over all elements",
+    ),
+]
 
 
-def opset_of(model):
-    return next((entry.version for entry in model.opset_import if entry.domain == ""), 0)
+def assert_no_equivalent(error):
+    assert "cannot express" in error, error
+    why = error.partition("why: ")[2]
+    operator = (re.findall(r"\((\w+)\) in opset", error) + re.findall(r"it needs (\w+);", why))[-1]
+    assert any(
+        re.fullmatch(operators, operator) and re.search(reason, why.rpartition("; ")[2])
+        for operators, reason, _ in REFUSALS
+    ), error
 
 
-def convert(model, to):
-    result = optimize(model, f"convert-opset(to={to})")
-    assert opset_of(result) == to
-    return result
-
-
-def small(opset, text):
-    return f'<ir_version: 8, opset_import: ["" : {opset}]> g {text}'
+def descend(test, output):
+    """The valid models that it gives on the way down, until a refusal that must be a listed one."""
+    # A function body that is written out has many nodes, and none that its operator's test lacks.
+    for to in TARGETS[2::4] if "_expanded" in test.name else TARGETS:
+        if to >= opset_of(test.model):
+            continue
+        result = onnxopt("-p", f"convert-opset(to={to})", test.path, "-o", output, status=None)
+        if result.returncode:
+            assert result.returncode == 1
+            assert_no_equivalent(result.stderr)
+            return
+        model = onnx.load(output)
+        onnx.checker.check_model(model, full_check=True)
+        yield model
 
 
 @pytest.mark.parametrize("test", node_tests(), ids=str)
 def test_node_tests(test, tmp_path):
     """Up always works. Down goes on until a refusal, and what it reached comes back up."""
-    if not test.passes_on_onnxruntime:
-        pytest.skip("onnxruntime does not pass the original")
-    test.check(convert(test.path, NEWEST_RUNNABLE), fallback=True)
-    lowest, output = None, tmp_path / "out.onnx"
-    for to in (to for to in (18, 13, 11, 9, 7) if to < opset_of(test.model)):
-        result = onnxopt("-p", f"convert-opset(to={to})", test.path, "-o", output, status=None)
-        if result.returncode:
-            assert result.returncode == 1
-            assert "cannot express" in result.stderr
-            break
-        lowest = onnx.load(output)
-        onnx.checker.check_model(lowest, full_check=True)
-        test.check(lowest, fallback=True)
-    if lowest:
-        test.check(convert(lowest, NEWEST_RUNNABLE), fallback=True)
+    if not opset_of(test.model):
+        pytest.skip("it has no operator of the default domain")
+    models = list(descend(test, tmp_path / "out.onnx"))
+    if models and "_expanded" not in test.name:
+        models.append(convert(models[-1], NEWEST_RUNNABLE_OPSET))
+    if opset_of(test.model) < NEWEST_RUNNABLE_OPSET:
+        models.append(convert(test.path, NEWEST_RUNNABLE_OPSET))
+    for model in models if test.passes_on_onnxruntime else []:
+        test.check(model, fallback=True)
 
 
-@pytest.mark.parametrize(
-    "test", node_tests(kind="pytorch-converted") + node_tests(kind="pytorch-operator"), ids=str
-)
-def test_models_from_before_opset_7(test):
-    results = run(convert(test.path, 21), test.inputs, fallback=True)
-    assert_same_outputs(results, test.outputs, rtol=1e-3, atol=1e-5)
-
-
-@pytest.mark.parametrize("to", [13, 23])
+@pytest.mark.parametrize("to", [7, 10, 13, 23])
 @pytest.mark.parametrize("path", shared_files("zoo/*.onnx"), ids=lambda path: path.stem)
 def test_zoo(path, to):
     feeds = dict(np.load(path.with_suffix(".inputs.npz")))
@@ -186,6 +215,12 @@ def test_functions_are_converted_in_place():
     assert_same_results(model, result)
 
 
+def test_functions_are_inlined_where_a_rule_needs_ranks():
+    function = "(x) => (y) { y = MaxPool <kernel_shape = [2], dilations = [2]> (x) }"
+    model = with_function(18, "", function)
+    assert_same_results(model, convert(model, 9))
+
+
 def test_functions_are_inlined_where_the_caller_matters():
     model = with_function(11, "<a = [1]>", "<a> (x) => (y) { y = ReduceSum <axes: ints = @a> (x) }")
     assert_same_results(model, convert(model, 18))
@@ -292,14 +327,13 @@ def test_initializers_stay_constants_when_the_ir_version_rises():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('(float[4] x, int64[2] p) => (float[?] y) { [n] y = Pad <mode = "wrap"> (x, p) }', "wrap"),
-        ("(float[4] x, int64[1] a) => (float[?] y) { [n] y = ReduceMax (x, a) }", "constant"),
-        ("(int8[4] x) => (int8[4] y) { [n] y = Add (x, x) }", "int8"),
+        ("(float[4,1] x, int64[?] a) => (float[?] y) { [n] y = Squeeze (x, a) }", "not known"),
+        ("(float8e5m2[4] x) => (float[4] y) { [n] y = Cast <to = 1> (x) }", "float8e5m2"),
         ("(string[4] x) => (string[4] y) { [n] y = StringConcat (x, x) }", "opset 20"),
     ],
 )
 def test_refusals_name_the_node_and_the_reason(text, words):
-    error = refusal(small(20, text), "convert-opset(to=13)")
+    error = refusal(small(20, text), "convert-opset(to=12)")
     assert 'node "n"' in error
     assert words in error
 

@@ -175,13 +175,12 @@ def test_axes_of_unknown_length_may_be_none(noop):
         assert_same_outputs(run(result, feeds), run(small(13, text), feeds))
 
 
-@pytest.mark.parametrize("op", ["Squeeze", "Unsqueeze"])
+@pytest.mark.parametrize(("op", "shape"), [("Squeeze", "?,?"), ("Unsqueeze", "?,?,?,?,?,?")])
 @pytest.mark.parametrize("size", [3, 0])
-def test_computed_axes_of_views(op, size):
+def test_computed_axes_of_views(op, shape, size):
     model = small(
         13,
-        f"(float[1,N,1,2] x, int64[2] a) => (float[{'?,?' if op == 'Squeeze' else '?,?,?,?,?,?'}] y)"
-        f"{{ y = {op} (x, a) }}",
+        f"(float[1,N,1,2] x, int64[2] a) => (float[{shape}] y) {{ y = {op} (x, a) }}",
     )
     feeds = {"x": noise(1, size, 1, 2), "a": int64([-2, 0])}
     for to in (11, 7):
@@ -290,7 +289,8 @@ def test_resize_of_a_region(mode):
 @pytest.mark.parametrize(("to", "op"), [(10, "Resize"), (9, "Upsample"), (7, "Upsample")])
 def test_whole_factors_keep_their_operator(operands, to, op):
     text = f"""(float[1,2,3,4] x) => (float[1,2,9,8] y)
-      <float[4] scales = {{1, 1, 3, 2}}, int64[4] sizes = {{1, 2, 9, 8}}> {{ y = Resize ({operands}) }}"""
+      <float[4] scales = {{1, 1, 3, 2}}, int64[4] sizes = {{1, 2, 9, 8}}>
+      {{ y = Resize ({operands}) }}"""
     result = convert(small(13, text), to)
     assert set(op_counts(result)) - {"Constant"} == {op}
     assert_same_results(small(13, text), result)
@@ -330,9 +330,32 @@ def test_weights_of_four_bits_stay_quantised():
     assert_same_results(model, result)
 
 
+@pytest.mark.parametrize("saturate", [0, 1])
+@pytest.mark.parametrize("dtype", [16, 17, 18, 19, 20], ids=onnx.TensorProto.DataType.Name)
+def test_round_trips_through_a_float_that_the_opset_lacks(dtype, saturate):
+    text = f"""(float[N] x) => (float[N] y)
+      {{ n = Cast <to = {dtype}, saturate = {saturate}> (x) y = Cast <to = 1> (n) }}"""
+    halves = np.arange(2**16, dtype="uint16").view("float16")
+    feeds = {"x": np.concatenate([float32(halves), SPECIAL, noise(999) * 1e-38, float32([3.4e38])])}
+    expected = reference_runner(onnx.parser.parse_model(small(24, text)))(feeds)
+    assert_same_outputs(run(convert(small(24, text), 11), feeds), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "zero", ["int4[1] z = {14}", "uint4[1] z = {3}", "float8e4m3fn[1] z = {0}"]
+)
+def test_round_trips_through_levels_that_the_opset_lacks(zero):
+    model = f"""<ir_version: 10, opset_import: ["" : 21]> g (float[N,99] x) => (float[N,99] y)
+      <float[1] s = {{0.125}}, {zero}>
+      {{ q = QuantizeLinear (x, s, z) y = DequantizeLinear (q, s, z) }}"""
+    result = convert(model, 13)
+    assert result.ir_version == 7
+    assert_same_results(model, result, rtol=0, atol=0)
+
+
 def test_a_folded_cast_keeps_its_saturation():
     model = """<ir_version: 9, opset_import: ["" : 19]> g () => (float[2] y) <float[2] w = {1e9, 1}>
-      { n = Cast <to = 19, saturate = 0> (w) y = Cast <to = 1> (n) }"""
+      { n = Cast <to = 19, saturate = 0> (w) i = Identity (n) y = Cast <to = 1> (i) }"""
     assert run(convert(model, 17), {})["y"].tolist() == [np.inf, 1]
 
 
@@ -365,6 +388,19 @@ def test_scan_becomes_a_loop(to):
                 scan_output_axes = [1], scan_output_directions = [1],
                 body = b (float[3] i, float[3] j) => (float[3] o) { o = Sub (i, j) }> (x, z) }"""
     assert_same_results(small(16, text), convert(small(16, text), to))
+
+
+def test_a_loop_that_carries_nothing():
+    text = """(float[3] x) => (float[2,3] y, int64[2] n) <int64 two = {2}, bool yes = {1}> {
+      y, n = Loop (two, yes) <body = b (int64 i, bool c) => (bool d, float[3] o, int64 j)
+        { d = Identity (c) o = Neg (x) j = Identity (i) }> }"""
+    assert_same_results(small(13, text), convert(small(13, text), 9))
+
+
+def test_noise_in_bfloat16():
+    text = """() => (float[999] y)
+      { h = RandomNormal <dtype = 16, shape = [999]> () y = Cast <to = 1> (h) }"""
+    assert run(convert(small(22, text), 13), {})["y"].std() == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize("training", [False, True])

@@ -89,7 +89,8 @@ def declared(name, value):
 )
 def test_models_from_before_opset_7(opset, node, y):
     inputs = ", ".join(declared(name, value) for name, value in FEEDS.items())
-    model = f'<ir_version: 3, opset_import: ["" : {opset}]> g ({inputs}) => ({declared("y", y)}) {{ y = {node} }}'
+    model = f"""<ir_version: 3, opset_import: ["" : {opset}]>
+      g ({inputs}) => ({declared("y", y)}) {{ y = {node} }}"""
     feeds = {name: np.asarray(value) for name, value in FEEDS.items()}
     for to in (7, 21):
         assert_same_outputs(run(convert(model, to), feeds), {"y": y})
@@ -215,7 +216,9 @@ def test_tensorflow_modes_of_resize(coordinates, sampling, fixed):
     dims = None if fixed else {"x": [2, 2, "H", "W"]}
     model, feeds = single_node("Resize", inputs, domain="", opset=11, dims=dims, **settings)
     assert_same_outputs(run(optimize(model, "simplify"), feeds), run(model, feeds))
-    assert_differentiates(model, feeds, ["x"])
+    joint = assert_differentiates(model, feeds, ["x"])
+    feeds["y0.grad"] = noise(2, 2, 3, 11)
+    assert_same_outputs(run(convert(joint, 19), feeds), run(joint, feeds))
 
 
 @pytest.mark.parametrize("size", range(1, 30, 3))

@@ -298,6 +298,7 @@ static void convert_model(converter state)
 {
     oo_model *model = state.model;
     refuse_untyped_early_nodes(state);
+    bool descends = state.to < oo_graph_opset(model->graph);
     if (oo_graph_opset(model->graph) != state.to) {
         if (oo_has_training_info(model))
             refuse_training_info(model, state.to);
@@ -306,6 +307,8 @@ static void convert_model(converter state)
     }
     model->needed_opset = 0;
     oo_set_opset(model->ctx, &model->opsets, "", state.to);
+    if (descends && state.run)
+        oo_rewrite_round_trips(state.run);
     convert_graph(&state, model->graph);
     for (int i = 0; i < model->functions.count; i++) {
         oo_function *function = model->functions.items[i];

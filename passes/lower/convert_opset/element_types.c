@@ -1,6 +1,7 @@
 /* Element types that an older version of an operator does not take. */
 #include "ir/graph/edit.h"
 #include "ir/graph/traits.h"
+#include "ir/infer/infer.h"
 #include "passes/lower/convert_opset/steps.h"
 #include "passes/simplify/eliminate_casts/lossless_types.h"
 
@@ -74,7 +75,11 @@ bool oo_compute_in_wider_types(oo_conversion *c)
             wider_type(node, i))
             inputs[i] = oo_build_cast(b, inputs[i], wider_type(node, i));
     }
-    const oo_node *twin = oo_build_twin(c, inputs);
+    oo_node *twin = oo_build_twin(c, inputs);
+    if (oo_get_int(node, "dtype", OO_UNDEFINED) == OO_BFLOAT16) { /* of a generator */
+        oo_set_attr(twin, oo_attr_int("dtype", OO_FLOAT));
+        oo_infer_node(twin);
+    }
     bool serves = !oo_misfit(b->scratch, twin);
     oo_value **results = OO_NEW_ARRAY(b->scratch, oo_value *, node->output_count);
     for (int i = 0; serves && i < node->output_count; i++) {

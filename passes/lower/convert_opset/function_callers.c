@@ -62,6 +62,12 @@ static uint32_t lost_dtypes(const oo_schema *from, const oo_schema *to)
     return lost;
 }
 
+static bool has_its_default(const oo_node *node, const oo_attr *attr)
+{
+    const oo_attr_spec *spec = oo_schema_attr(node->schema, attr->name);
+    return spec && spec->has_default && oo_attr_equal(oo_node_ctx(node), attr, &spec->value);
+}
+
 /* Going down, adapters, decompositions and narrower constraints want types and ranks, which a
  * function's body lacks. */
 static bool needs_caller(const oo_node *node, const caller_search *search)
@@ -77,7 +83,8 @@ static bool needs_caller(const oo_node *node, const caller_search *search)
         if ((down || change.adapter) && (lost_dtypes(schema, change.next) & search->dtypes))
             return true;
         for (int i = 0; i < node->attr_count; i++)
-            if (node->attrs[i].reference && !oo_schema_attr(change.next, node->attrs[i].name))
+            if (!oo_schema_attr(change.next, node->attrs[i].name) &&
+                (node->attrs[i].reference || (down && !has_its_default(node, &node->attrs[i]))))
                 return true;
         schema = change.next;
     }

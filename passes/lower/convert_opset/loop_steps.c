@@ -1,4 +1,4 @@
-/* The steps of Scan, which had a batch axis in opset 8 and was missing before. */
+/* The steps of Loop, and of Scan, which had a batch axis in opset 8 and was missing before. */
 #include "ir/build/branches_and_loops.h"
 #include "ir/build/channel_layout.h"
 #include "ir/graph/clone.h"
@@ -142,7 +142,33 @@ static const char *scan_down(oo_conversion *c)
     return NULL;
 }
 
+/* Before opset 11 a Loop had to carry something, so it carries a spare value. */
+static const char *loop_down(oo_conversion *c)
+{
+    oo_node *node = c->node;
+    oo_graph *body = oo_get_graph(node, "body");
+    int count = body->outputs.count;
+    if (node->input_count > 2 || body->inputs.count != 2 || count != node->output_count + 1)
+        return NULL;
+    oo_builder inner = oo_builder_new(c->b->scratch, body, NULL);
+    oo_value *zero = oo_build_int(c->b, 0);
+    oo_build_output(&inner, oo_build_input(&inner, zero->type));
+    for (int i = 1; i < count; i++) { /* the stacked outputs move behind it */
+        const oo_output *stacked = body->outputs.items[1];
+        oo_add_output(body, stacked->use.value, stacked->info.type);
+        oo_remove_output(body, 1);
+    }
+    oo_close_subgraph(c->b, &inner);
+    const oo_node *loop =
+        oo_build_node(c->b, OO_OP_Loop, OO_ATTRS(oo_attr_graph("body", body)),
+                      OO_OPERANDS(oo_input(node, 0), oo_input(node, 1), zero), count);
+    oo_remove_attr(node, "body");
+    oo_replace_node(node, loop->outputs + 1, node->output_count);
+    return NULL;
+}
+
 const oo_version_step oo_loop_steps[] = {
+    {OO_OP_Loop, 11, NULL, loop_down},
     {OO_OP_Scan, 8, NULL, scan_up}, /* and down again from there */
     {OO_OP_Scan, 9, scan_up, scan_down},
     {0},

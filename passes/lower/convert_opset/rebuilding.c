@@ -79,7 +79,20 @@ static void note_obstacle(void *user, const oo_rule *rule, const oo_node *node, 
 
 static void count_firing(void *user, const oo_rule *rule)
 {
-    oo_count_rule(((search *)user)->run, rule->name);
+    oo_run *run = ((search *)user)->run;
+    oo_count_rule(run, rule->name);
+    run->model->needed_opset = 0; /* what was built too new is yet to be converted */
+}
+
+void oo_rewrite_round_trips(oo_run *run)
+{
+    search s = {.run = run};
+    oo_rewriter rewriter = {.rules = oo_rules_of(run, "round-trips"),
+                            .allowed = OO_DECOMPOSITION_FLAGS,
+                            .lowers = true,
+                            .applied = count_firing,
+                            .user = &s};
+    oo_rewrite_graph(&rewriter, run->model->graph);
 }
 
 bool oo_rewrite_for_opset(oo_run *run, oo_node *node, const char **obstacle)

@@ -54,6 +54,8 @@ bool oo_fold_small_indices(oo_node *node);
 bool oo_fold_without_growth(oo_node *node);
 /* Applies a rule of the group convert-opset. If none does, `*obstacle` may say what was missing. */
 bool oo_rewrite_for_opset(oo_run *run, oo_node *node, const char **obstacle);
+/* Spells out what rounds to a type that the model's new opset lacks, and widens it again. */
+void oo_rewrite_round_trips(oo_run *run);
 /* An experimental operator, or a mode, that the standard has dropped by that opset. */
 bool oo_is_retired(const oo_node *node, int64_t opset);
 
