@@ -6,7 +6,7 @@
 #include "io/files/file_source.h"
 #include "io/files/transaction.h"
 
-static const char RUN[] = "# RUN:", EXPECT[] = "# EXPECT:";
+static const char RUN[] = "# RUN:", EXPECT[] = "# EXPECT:", EXACT_FORM[] = "#@=";
 
 _Noreturn static void fail_line(oo_arena *arena, const oo_golden *test, int index,
                                 const char *message)
@@ -126,10 +126,43 @@ oo_golden oo_read_golden(oo_arena *arena, const char *path)
     return test;
 }
 
+/* The text with each line in its exact form, and without the spaces between its words. */
+static const char *without_layout(oo_arena *arena, oo_text_lines lines, int *exact_forms)
+{
+    oo_buffer text = {.arena = arena};
+    for (int i = 0; i < lines.count; i++) {
+        size_t start = text.size;
+        bool quoted = false;
+        for (const char *at = lines.items[i]; *at; at++) {
+            if (!quoted && strncmp(at, EXACT_FORM, strlen(EXACT_FORM)) == 0) {
+                text.size = start;
+                at += strlen(EXACT_FORM) - 1;
+                ++*exact_forms;
+            } else if (quoted && *at == '\\' && at[1]) {
+                oo_append(&text, at++, 2);
+            } else if (quoted || *at != ' ') {
+                quoted ^= *at == '"';
+                oo_append(&text, at, 1);
+            }
+        }
+    }
+    return oo_buffer_text(&text);
+}
+
+/* As ONNX's syntax grows, what a golden has in an annotation comes to be printed plainly. */
+static bool only_lost_annotations(oo_arena *arena, oo_text_lines expected, oo_text_lines actual)
+{
+    int before = 0, now = 0;
+    const char *wanted = without_layout(arena, expected, &before);
+    return strcmp(wanted, without_layout(arena, actual, &now)) == 0 && now < before;
+}
+
 const char *oo_golden_diff(oo_arena *arena, const oo_golden *test, const char *printed)
 {
     oo_buffer diff = {.arena = arena};
-    oo_append_line_diff(&diff, test->expected, trimmed_lines(arena, printed));
+    oo_text_lines actual = trimmed_lines(arena, printed);
+    if (!only_lost_annotations(arena, test->expected, actual))
+        oo_append_line_diff(&diff, test->expected, actual);
     return oo_buffer_text(&diff);
 }
 
