@@ -19,10 +19,10 @@ from support import (
     shared_files,
 )
 from support.opsets import convert, opset_of, small
-from support.runtime import NEWEST_RUNNABLE_OPSET
+from support.runtime import NEWEST_RUNNABLE_OPSET, reference_runner
 
 TARGETS = (21, 17, 13, 11, 10, 9, 7)
-NARROW = r"(bfloat16|float[468]e\w+|u?int[24])\["
+NARROW = r"(bfloat16|float[468]e\w+|u?int[24])\b"
 
 # All that the node tests may be refused for: operators, the end of the reason, and why nothing in
 # the older opset computes the same. The operator is the innermost that the error names.
@@ -42,9 +42,11 @@ REFUSALS = [
     ("Mod", "remainder of doubles", "exact long division takes a step for each bit of the range"),
     ("NonMaxSuppression", "came in opset 10", "it takes nested loops, with a step for each box"),
     ("Unique", "whole slices cannot be sorted", "comparing all pairs of slices is too large"),
+    ("Erf", "exact enough for doubles", "a formula with all those digits is too large"),
+    ("If", "must give the same shapes", "nothing there has a shape that depends on a condition"),
     ("TopK", "neither is the size of its axis one", "nothing there sorts a dynamic length"),
     (
-        "Compress|MaxUnpool|NonZero|Scatter|TfIdfVectorizer",
+        "Compress|MaxUnpool|NonZero|Scatter(Elements)?|TfIdfVectorizer",
         "came in opset 9",
         "nothing there writes to a computed place, short of a loop over all elements",
     ),
@@ -77,18 +79,33 @@ def descend(test, output):
         yield model
 
 
+def assert_passes(test, model):
+    """onnxruntime keeps float between nodes of float16, so onnx.reference judges those too."""
+    try:
+        test.check(model, fallback=True)
+    except AssertionError:
+        if not any(getattr(value, "dtype", None) == np.float16 for value in test.outputs.values()):
+            raise
+        assert_same_outputs(
+            reference_runner(model)(test.inputs), test.outputs, rtol=1e-3, atol=1e-7
+        )
+
+
 @pytest.mark.parametrize("test", node_tests(), ids=str)
 def test_node_tests(test, tmp_path):
     """Up always works. Down goes on until a refusal, and what it reached comes back up."""
     if not opset_of(test.model):
         pytest.skip("it has no operator of the default domain")
+    # Optional has no kernel in opset 28, and onnx.reference wraps its value in a list.
+    newest = min(NEWEST_RUNNABLE_OPSET, 27 if "Optional" in op_counts(test.model) else 28)
     models = list(descend(test, tmp_path / "out.onnx"))
     if models and "_expanded" not in test.name:
-        models.append(convert(models[-1], NEWEST_RUNNABLE_OPSET))
-    if opset_of(test.model) < NEWEST_RUNNABLE_OPSET:
-        models.append(convert(test.path, NEWEST_RUNNABLE_OPSET))
-    for model in models if test.passes_on_onnxruntime else []:
-        test.check(model, fallback=True)
+        models.append(convert(models[-1], newest))
+    if opset_of(test.model) < newest:
+        models.append(convert(test.path, newest))
+    distinct = {model.graph.SerializeToString(): model for model in models}
+    for model in distinct.values() if test.passes_on_onnxruntime else []:
+        assert_passes(test, model)
 
 
 @pytest.mark.parametrize("to", [7, 10, 13, 23])
@@ -336,6 +353,12 @@ def test_refusals_name_the_node_and_the_reason(text, words):
     error = refusal(small(20, text), "convert-opset(to=12)")
     assert 'node "n"' in error
     assert words in error
+
+
+def test_a_refusal_inside_a_replacement_names_the_original():
+    text = """(float[4] x, int64[2] i, float[2] u) => (float[4] y)
+      { [n] y = ScatterElements <reduction = "add"> (x, i, u) }"""
+    assert 'node "n"' in refusal(small(18, text), "convert-opset(to=8)")
 
 
 @pytest.mark.parametrize("to", [6, 1000])

@@ -196,12 +196,27 @@ static void restore_results(known_results known)
 
 static void convert_graph(converter *state, oo_graph *graph);
 
+/* A refusal in a subgraph of a replacement names the node that was replaced, which the user knows.
+ */
+static const char *convert_subgraphs(converter *state, oo_node *node)
+{
+    const char *why = NULL;
+    OO_FOR_EACH_SUBGRAPH (subgraph, node) {
+        if (!state->depth)
+            convert_graph(state, subgraph);
+        else if (!why)
+            why = convert_additions(state, subgraph, NULL, 0);
+    }
+    return why;
+}
+
 /* Returns why it cannot be done. */
 static const char *convert_node(converter *state, oo_node *node)
 {
     infer(node);
-    OO_FOR_EACH_SUBGRAPH (subgraph, node)
-        convert_graph(state, subgraph);
+    const char *why = convert_subgraphs(state, node);
+    if (why)
+        return why;
     /* From opset 18 on, the standard's function body for this one fails without the attribute. */
     if (node->op == OO_OP_MeanVarianceNormalization && state->to >= 18 &&
         !oo_find_attr(node, "axes"))
@@ -209,8 +224,8 @@ static const char *convert_node(converter *state, oo_node *node)
     bool is_retired = state->run && oo_is_retired(node, state->to);
     if (!is_retired && (!oo_is_standard_node(node) || needs_no_step(state, node)))
         return NULL;
-    const char *why = node->schema ? oo_schema_mismatch(state->scratch, node, node->schema)
-                                   : oo_runtime_mismatch(state->scratch, node);
+    why = node->schema ? oo_schema_mismatch(state->scratch, node, node->schema)
+                       : oo_runtime_mismatch(state->scratch, node);
     if (why || state->depth > MAX_REPLACEMENT_DEPTH)
         return why ? why : "its replacements nest beyond the limit";
 
