@@ -167,6 +167,7 @@ def test_nothing_is_written_under_the_home_folder(monkeypatch, tmp_path):
     assert not list(home.iterdir())
 
 
+@pytest.mark.newest_runtime("older ones stop at IR 11")
 def test_narrow_types_keep_their_meaning_in_each_release(monkeypatch, write, older_library_folder):
     cases = [(older_library_folder, kind) for kind in ("uint2", "int2")]
     cases += [(LIBRARY_FOLDER, kind) for kind in ("uint2", "int2", "float8e8m0")]

@@ -84,6 +84,7 @@ def built_decoder():
     return model
 
 
+@pytest.mark.newest_runtime("older ones have no sliding_window_cache")
 def test_a_cache_that_holds_a_window_gets_that_size_and_its_free_rows_do_not_count(rewrite):
     model = built_decoder()
     old, attention = model.graph.node[-3:-1]

@@ -71,6 +71,7 @@ def runs_of(path):
     return [stored, *(decoder_inputs(stored, *setting) for setting in settings)]
 
 
+@pytest.mark.newest_runtime("older kernels give other results at the padding of a prompt")
 @among()
 def test_lowering_gives_standard_operators_and_the_same_results(path):
     original, lowered = onnx.load(path), optimize(path, LOWERING)
