@@ -21,7 +21,8 @@ static char folder[4096];
 static int home;
 
 /* Parsing the built-in rules would take most of each run, so it is done once. */
-static const char *const rule_groups[] = {"canonicalize", "decompose", "fuse", "grad"};
+static const char *const rule_groups[] = {"canonicalize", "convert-opset", "decompose",
+                                          "fuse",         "grad",          "round-trips"};
 static oo_session *rule_owner;
 
 static void require(bool done, const char *what)

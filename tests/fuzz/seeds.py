@@ -1,6 +1,7 @@
 """Writes the fuzzers' first inputs and dictionaries: seeds.py PROGRAM FOLDER.
 
 They come from the goldens, the built-in rules, the program's own help and ONNX's operator tests.
+tests/reference must be on PYTHONPATH.
 """
 
 import io
@@ -9,6 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import cycle
 from pathlib import Path
@@ -16,9 +18,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 from edges import edge_cases
+from single_nodes import single_node_models
 
-ROOT = Path(__file__).resolve().parents[2]
-OPERATOR_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+from support import ROOT, NodeTest, node_tests
+
+RULES = ROOT / "patterns" / "rules"
 LARGEST_SEED = 3000
 
 MODEL_PIPELINES = [
@@ -27,7 +31,7 @@ MODEL_PIPELINES = [
     "joint(wrt=*),simplify",
     "convert-opset(to=11),infer-shapes",
     "loss(kind=mse),joint(wrt=*),optimizer(kind=adam)",
-    "convert-opset(to=23),fuse",
+    "convert-opset(to=29),fuse",
     "joint(wrt=*),partition(part=backward)",
     "mode(train=true),lift-constants(to=inputs),strip-weights",
 ]
@@ -54,57 +58,66 @@ def goldens() -> Iterator[tuple[str, str]]:
             yield shlex.split(command[1])[0], re.sub(r"(?m)^# .*\n", "", text)
 
 
-def with_constant_inputs(model: onnx.ModelProto, folder: Path, first: int) -> onnx.ModelProto:
-    """The inputs from `first` on become initializers, for the evaluator and the shape rules."""
-    result = onnx.ModelProto.FromString(model.SerializeToString())
+def with_constant_inputs(test: NodeTest, first: int) -> onnx.ModelProto:
+    """The inputs from `first` on become initializers, for the evaluator and the shape rules.
+
+    They stay inputs if the seed would be too large.
+    """
+    result = onnx.ModelProto.FromString(test.model.SerializeToString())
     del result.graph.input[:]
-    for index, value in enumerate(model.graph.input):
-        data = folder / "test_data_set_0" / f"input_{index}.pb"
-        if index < first or not value.type.HasField("tensor_type"):
+    for index, value in enumerate(test.model.graph.input):
+        data = test.inputs.get(value.name)
+        if index < first or not isinstance(data, np.ndarray):
             result.graph.input.append(value)
         else:
-            result.graph.initializer.append(onnx.load_tensor(data))
-            result.graph.initializer[-1].name = value.name
-    return result
+            result.graph.initializer.append(onnx.numpy_helper.from_array(data, value.name))
+    return result if result.ByteSize() < LARGEST_SEED else test.model
 
 
-def operator_tests() -> Iterator[tuple[Path, onnx.ModelProto, int]]:
+def operator_tests() -> Iterator[tuple[NodeTest, int]]:
     """The first three tests of each operator, numbered."""
-    taken: dict[str, int] = {}
-    for path in sorted(OPERATOR_TESTS.glob("*/model.onnx")):
-        model = onnx.load(path)
-        operator = model.graph.node[0].op_type
-        count = taken.get(operator, 0)
-        if "_expanded" not in path.parent.name and count < 3:
-            taken[operator] = count + 1
-            yield path, model, count
+    taken: Counter[str] = Counter()
+    for test in (test for test in node_tests() if "_expanded" not in test.name):
+        operator = test.model.graph.node[0].op_type
+        if taken[operator] < 3:
+            yield test, taken[operator]
+            taken[operator] += 1
 
 
 def operator_models() -> Iterator[tuple[str, bytes]]:
-    for path, model, count in operator_tests():
-        data = with_constant_inputs(model, path.parent, min(count, 1)).SerializeToString()
-        yield (
-            MODEL_PIPELINES[count],
-            data if len(data) < LARGEST_SEED else model.SerializeToString(),
+    for test, count in operator_tests():
+        yield MODEL_PIPELINES[count], with_constant_inputs(test, min(count, 1)).SerializeToString()
+
+
+def untested_operators(program: str, texts: Iterable[bytes]) -> Iterator[onnx.ModelProto]:
+    """A golden's node for each operator that ONNX has no test of, such as onnxruntime's own."""
+    nodes = (test.model.graph.node[0] for test, _ in operator_tests())
+    seen = {(node.domain, node.op_type) for node in nodes}
+    for text in texts:
+        typed = onnx.ModelProto.FromString(
+            converted(program, text, "-o", "-", pipeline="infer-shapes")
         )
+        for model in single_node_models(typed):
+            node = model.graph.node[0]
+            if (node.domain, node.op_type) not in seen and model.ByteSize() < LARGEST_SEED:
+                seen.add((node.domain, node.op_type))
+                yield model
 
 
-def edge_seeds() -> Iterator[bytes]:
+def edge_seeds(others: Iterable[onnx.ModelProto]) -> Iterator[bytes]:
     """Each operator with wrong operands and attributes, both on an input and on constants."""
-    pipelines = {
-        1: b"simplify,decompose,joint(wrt=0),simplify\n",
-        0: b"fold,convert-opset(to=11)\n",
-    }
-    for path, model, count in operator_tests():
-        for first, pipeline in pipelines.items() if count == 0 else ():
-            start = with_constant_inputs(model, path.parent, first)
-            for case in edge_cases(start if start.ByteSize() < LARGEST_SEED else model):
-                yield pipeline + case.SerializeToString()
+    lowering, folding = b"simplify,decompose,joint(wrt=0),simplify", b"fold,convert-opset(to=11)"
+    starts = [(lowering, model) for model in others]
+    for test in (test for test, count in operator_tests() if count == 0):
+        starts.append((lowering, with_constant_inputs(test, 1)))
+        starts.append((folding, with_constant_inputs(test, 0)))
+    for pipeline, model in starts:
+        yield from (pipeline + b"\n" + case.SerializeToString() for case in edge_cases(model))
 
 
-def converted(program: str, model: bytes, *options: str) -> bytes:
+def converted(program: str, model: bytes, *options: str, pipeline: str = "none") -> bytes:
     """Empty if the program refuses the model."""
-    command = [program, "-q", "-p", "none", "-", *options]
+    command = [program, "-q", "-p", pipeline, "-", *options]
     return subprocess.run(command, input=model, capture_output=True, check=False).stdout
 
 
@@ -125,17 +138,28 @@ def model_seeds(models: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
             yield from (f"{pipeline}\n".encode() + model for pipeline in (own, other))
 
 
+def rule_items(path: Path) -> list[str]:
+    """The rules and functions of a built-in file, after the functions that it imports."""
+    source = re.sub(r"#.*", "", path.read_text())
+    items = re.split(r"(?m)^(?=rule |decompose |grad |def |import )", source)[1:]
+    imported = [
+        item
+        for name in re.findall(r'(?m)^import "(.*)"', source)
+        for item in rule_items(RULES / name)
+        if item.startswith("def ")
+    ]
+    return [*dict.fromkeys(imported), *(item for item in items if not item.startswith("import "))]
+
+
 def rule_seeds(models: list[bytes]) -> Iterator[bytes]:
     """Each built-in rule with the functions it calls, and the smallest model with its operators."""
     texts = sorted((model.decode(errors="replace") for model in models), key=len)
     operators = [set(re.findall(r"\b[A-Z]\w+", text)) for text in texts]
-    for path in sorted(ROOT.glob("patterns/rules/*/*.rules")):
-        source = re.sub(r"#.*", "", path.read_text())
-        items = re.split(r"(?m)^(?=rule |decompose |grad |def )", source)[1:]
+    for items in map(rule_items, sorted(RULES.glob("**/*.rules"))):
         for item in (item for item in items if not item.startswith("def ")):
             needed = item
             for function in reversed([other for other in items if other.startswith("def ")]):
-                if function[4:].split("(")[0] + "(" in needed:
+                if re.search(rf"\b{function[4:].split('(')[0]}\(", needed):
                     needed = function + needed
             pattern = set(re.findall(r"\b[A-Z]\w+", re.split(r"=>|where|let |\w: ", item)[0]))
             model = next((t for t, has in zip(texts, operators, strict=True) if pattern <= has), "")
@@ -186,11 +210,12 @@ def main(program: str, folder: Path) -> None:
     binaries = list(operator_models())
     all_texts = texts + [(p, converted(program, model)) for p, model in binaries]
     all_binaries = binaries + [(p, converted(program, text, "-o", "-")) for p, text in texts]
+    lowered = [text for pipeline, text in texts if "decompose" in pipeline]
     pipelines = {pipeline for pipeline, _ in texts} | {*MODEL_PIPELINES, *SAMPLE_PIPELINES}
 
     write(folder / "text", model_seeds(all_texts))
     write(folder / "binary", model_seeds([*all_binaries, ("simplify", external_model())]))
-    write(folder / "edges", edge_seeds())
+    write(folder / "edges", edge_seeds(untested_operators(program, lowered)))
     write(folder / "rules", rule_seeds([text for _, text in all_texts]))
     write(folder / "pipeline", map(str.encode, sorted(pipelines)), help_of_passes(program))
     write(folder / "safetensors", safetensors_seeds(), b"BOOL U16 U32 U64 C64 F8_E4M3 F8_E8M0")
