@@ -80,7 +80,7 @@ bool onnxopt_node_any_attribute(const onnxopt_node *node, const char *name,
 {
     const oo_node *own = (const oo_node *)node;
     return own && name &&
-           oo_api_give_attribute(oo_node_ctx(own), oo_get_attr(own, name), attribute);
+           oo_api_give_attribute(oo_node_ctx(own), oo_get_users_attr(own, name), attribute);
 }
 
 bool onnxopt_node_attribute_at(const onnxopt_node *node, size_t index, onnxopt_attribute *attribute)
@@ -94,7 +94,7 @@ bool onnxopt_node_attribute(const onnxopt_node *node, const char *name,
                             onnxopt_attribute *attribute)
 {
     const oo_attr *attr =
-        node && name && attribute ? oo_get_attr((const oo_node *)node, name) : NULL;
+        node && name && attribute ? oo_get_users_attr((const oo_node *)node, name) : NULL;
     if (!attr || attr->reference)
         return false;
     bool plain = attr->kind == OO_ATTR_FLOAT || attr->kind == OO_ATTR_INT ||

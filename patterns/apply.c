@@ -167,6 +167,7 @@ bool oo_try_rewrite(const oo_rule *rule, oo_rewrite *rewrite, const char **why)
                           .root = rewrite->node,
                           .matched = finish_rewrite,
                           .user = rewrite,
+                          .is_built_in = !rule->from_user,
                           .flags = rule->flags,
                           .explains = why != NULL};
     memset(rewrite->results, 0, rewrite->node->output_count * sizeof(oo_value *));
@@ -285,8 +286,12 @@ bool oo_try_gradient(const oo_rule *rule, oo_backward *step)
 {
     oo_builder *b = step->b;
     oo_builder_mark mark = oo_builder_now(b);
-    oo_attempt attempt = {
-        .b = b, .root = step->node, .step = step, .matched = finish_gradient, .explains = true};
+    oo_attempt attempt = {.b = b,
+                          .root = step->node,
+                          .is_built_in = !rule->from_user,
+                          .step = step,
+                          .matched = finish_gradient,
+                          .explains = true};
     memset(step->outgoing, 0, step->operand_count * sizeof(oo_value *));
     bool applies = is_meant_for_root(&attempt, rule) &&
                    (rule->text ? run_text(&attempt, rule->text) : rule->differentiate(step));

@@ -15,6 +15,7 @@ struct oo_attempt {
     oo_builder *b;
     oo_node *root;
     oo_frame frame;
+    bool is_built_in;        /* so it knows the defaults of a runtime's operators */
     unsigned flags;          /* of a rewrite */
     const oo_backward *step; /* for a gradient */
     /* Called for each way in which the pattern matches, until it returns true. */

@@ -118,13 +118,14 @@ static bool is_moved_attr(const oo_node *node, const char *name)
     return false;
 }
 
-static bool is_unmentioned(const oo_pattern *pattern, const oo_node *node, const oo_attr *attr)
+static bool is_unmentioned(const oo_attempt *attempt, const oo_pattern *pattern,
+                           const oo_node *node, const oo_attr *attr)
 {
     for (int i = 0; i < pattern->attrs.count; i++)
         if (oo_same_text(pattern->attrs.items[i].name, attr->name))
             return false;
     /* What `...@rest` passes on from a runtime's operator may go where the defaults differ. */
-    if (!node->op && pattern->any_other_attrs)
+    if (!node->op && (pattern->any_other_attrs || !attempt->is_built_in))
         return true;
     const oo_attr_spec *spec =
         oo_schema_attr(node->op ? oo_schema_newest(node->op) : oo_runtime_schema(node), attr->name);
@@ -136,14 +137,15 @@ static bool is_unmentioned(const oo_pattern *pattern, const oo_node *node, const
 }
 
 /* Those that the pattern does not mention and that differ from the newest defaults. */
-static oo_term other_attrs(oo_arena *arena, const oo_pattern *pattern, const oo_node *node)
+static oo_term other_attrs(const oo_attempt *attempt, const oo_pattern *pattern,
+                           const oo_node *node)
 {
     OO_VEC(oo_attr) others = {0};
     for (int i = 0; i < (node->op ? node->schema->attr_count : node->attr_count); i++) {
         const oo_attr *attr =
             node->op ? oo_get_attr(node, node->schema->attrs[i].value.name) : &node->attrs[i];
-        if (attr && is_unmentioned(pattern, node, attr))
-            OO_PUSH(arena, &others, *attr);
+        if (attr && is_unmentioned(attempt, pattern, node, attr))
+            OO_PUSH(attempt->b->scratch, &others, *attr);
     }
     return (oo_term){
         .kind = OO_TERM_ATTRS, .count = others.count, .integer = node->op, .attrs = others.items};
@@ -169,7 +171,7 @@ static bool match_attrs(oo_attempt *attempt, const oo_pattern *pattern, const oo
     int bound = OO_NO_SLOT;
     bool matches = false;
     if (index == pattern->attrs.count) {
-        oo_term others = other_attrs(arena, pattern, node);
+        oo_term others = other_attrs(attempt, pattern, node);
         if (others.count && !pattern->any_other_attrs)
             return oo_miss(attempt, "%s has the attribute %s, which the pattern does not mention",
                            label(attempt, node), others.attrs->name);
@@ -177,7 +179,8 @@ static bool match_attrs(oo_attempt *attempt, const oo_pattern *pattern, const oo
                   match_inputs(attempt, pattern, node, rest);
     } else {
         const oo_attr_pattern *attr = &pattern->attrs.items[index];
-        oo_term actual = oo_term_of_attr(arena, oo_get_attr(node, attr->name));
+        oo_term actual = oo_term_of_attr(
+            arena, (attempt->is_built_in ? oo_get_attr : oo_get_users_attr)(node, attr->name));
         oo_term required = attr->required;
         if (required.kind == OO_TERM_FLOAT)
             required.number = (float)required.number;

@@ -35,6 +35,11 @@ static const oo_attr *attr_of_kind(const oo_node *node, const char *name, oo_att
     return attr && attr->kind == kind && !attr->reference ? attr : NULL;
 }
 
+const oo_attr *oo_get_users_attr(const oo_node *node, const char *name)
+{
+    return node->schema ? oo_get_attr(node, name) : oo_find_attr(node, name);
+}
+
 int64_t oo_get_int(const oo_node *node, const char *name, int64_t otherwise)
 {
     const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_INT);

@@ -12,6 +12,8 @@ const oo_attr *oo_former_value(const oo_schema *schema, const char *name);
 /* The node's attribute, else its version's default or former value, else the newest version's
  * default; or NULL. */
 const oo_attr *oo_get_attr(const oo_node *node, const char *name);
+/* The same without a runtime's defaults, which users' rules and plugins have never been shown. */
+const oo_attr *oo_get_users_attr(const oo_node *node, const char *name);
 int64_t oo_get_int(const oo_node *node, const char *name, int64_t otherwise);
 float oo_get_float(const oo_node *node, const char *name, float otherwise);
 const char *oo_get_string(const oo_node *node, const char *name, const char *otherwise);

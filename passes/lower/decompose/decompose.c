@@ -37,7 +37,7 @@ typedef struct {
     oo_run *run;
     bool lowered[OO_OP_COUNT];
     bool restricted; /* by ops= */
-    oo_map warned;   /* by the operator's name */
+    oo_map warned;   /* by the operator's full name */
     bool has_legacy_node;
     const char *why_blocked; /* why the nodes of com.microsoft.nchwc stay */
 } lowering;
@@ -167,10 +167,13 @@ static void warn_of_leftovers(oo_graph *graph, void *user)
     lowering *lower = user;
     oo_run *run = lower->run;
     OO_FOR_EACH_NODE (node, graph) {
+        if (!is_to_be_lowered(lower, node))
+            continue;
         bool is_blocked = lower->why_blocked && oo_is_blocked_operator(node);
         const char *why = is_blocked ? lower->why_blocked : "it has no decomposition that applies";
-        const char *key = is_blocked ? node->domain : node->op_type;
-        if (!is_to_be_lowered(lower, node) || oo_map_get_name(&lower->warned, key) ||
+        const char *key = oo_format(run->scratch, "%s.%s", node->domain ? node->domain : "",
+                                    is_blocked ? "" : node->op_type);
+        if (oo_map_get_name(&lower->warned, key) ||
             (!is_blocked && oo_decompose_into(run, node, NULL, &why)))
             continue;
         *oo_map_name_slot(&lower->warned, key) = node;

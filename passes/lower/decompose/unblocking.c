@@ -4,9 +4,12 @@
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
+#include "ir/graph/traits.h"
 #include "ir/infer/infer.h"
 #include "passes/lower/decompose/channel_blocks.h"
 #include "passes/lower/decompose/decompose_node.h"
+#include "passes/manager/rule_groups.h"
+#include "patterns/declared_operators.h"
 
 typedef struct {
     oo_run *run;
@@ -135,17 +138,34 @@ static void unblock_graph(oo_graph *graph, void *argument)
     }
 }
 
-static void find_blocked_node(oo_graph *graph, void *found)
+typedef struct {
+    oo_run *run;
+    bool any, any_of_the_users;
+} blocked_nodes;
+
+static bool has_users_rule(oo_run *run, const oo_node *node)
 {
-    OO_FOR_EACH_NODE (node, graph)
-        *(bool *)found |= oo_is_blocked_operator(node);
+    const oo_declaration *declaration = oo_operator_of(node)->declaration;
+    return (declaration && declaration->decompositions.count) ||
+           oo_group_names_operator(oo_rules_of(run, "grad"), node->domain, node->op_type);
+}
+
+static void find_blocked_nodes(oo_graph *graph, void *argument)
+{
+    blocked_nodes *found = argument;
+    OO_FOR_EACH_NODE (node, graph) {
+        if (!oo_is_blocked_operator(node))
+            continue;
+        found->any = true;
+        found->any_of_the_users |= has_users_rule(found->run, node);
+    }
 }
 
 const char *oo_unblock_channels(oo_run *run, int64_t block)
 {
-    bool found = false;
-    oo_visit_graphs(run->model->graph, find_blocked_node, &found);
-    if (!found)
+    blocked_nodes found = {.run = run};
+    oo_visit_graphs(run->model->graph, find_blocked_nodes, &found);
+    if (!found.any || found.any_of_the_users)
         return NULL;
     oo_infer_model(run->model);
     unblocker u = {run, oo_find_channel_blocks(run->scratch, run->model, block)};
