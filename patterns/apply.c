@@ -2,6 +2,7 @@
 #include "base/strings.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "ir/graph/verify.h"
 #include "patterns/attempt.h"
 
 #include <string.h>
@@ -64,6 +65,8 @@ static bool is_meant_for_root(oo_attempt *attempt, const oo_rule *rule)
     if (!oo_rule_names_operator(rule, root->domain, root->op_type))
         return false;
     const char *mismatch = oo_runtime_mismatch(attempt->b->scratch, root);
+    if (!mismatch)
+        mismatch = oo_type_mismatch(attempt->b->scratch, root, oo_runtime_schema(root));
     return !mismatch || oo_miss(attempt, "%s", mismatch);
 }
 

@@ -219,38 +219,41 @@ void oo_verify(oo_model *model)
     oo_arena_close(scratch);
 }
 
-static void verify_node_types(const oo_node *node)
+const char *oo_type_mismatch(oo_arena *arena, const oo_node *node, const oo_schema *schema)
 {
     enum {
         MOST_GROUPS = 16
     };
-    oo_arena *arena = oo_node_ctx(node)->arena;
     oo_dtype groups[MOST_GROUPS] = {OO_UNDEFINED};
     for (int i = 0; i < node->input_count; i++) {
         const oo_value *input = oo_input(node, i);
-        const oo_formal *formal = oo_schema_input(node->schema, i);
+        const oo_formal *formal = oo_schema_input(schema, i);
         if (!input)
             continue;
         if (!oo_formal_allows(formal, input->type))
-            oo_fail_at(node, OO_ERROR_MODEL, "its input %s cannot be %s", formal->name,
-                       oo_type_text(arena, input->type));
+            return oo_format(arena, "its input %s cannot be %s", formal->name,
+                             oo_type_text(arena, input->type));
         oo_dtype dtype = oo_dtype_of(input);
         if (!dtype || formal->group < 0 || formal->group >= MOST_GROUPS ||
             (i == 0 && oo_is_early(node)))
             continue;
         if (groups[formal->group] && groups[formal->group] != dtype)
-            oo_fail_at(node, OO_ERROR_MODEL, "its input %s is %s, unlike an earlier one",
-                       formal->name, oo_type_text(arena, input->type));
+            return oo_format(arena, "its input %s is %s, unlike an earlier one", formal->name,
+                             oo_type_text(arena, input->type));
         groups[formal->group] = dtype;
     }
+    return NULL;
 }
 
 static void verify_graph_types(oo_graph *graph, void *unused)
 {
     (void)unused;
-    OO_FOR_EACH_NODE (node, graph)
-        if (node->op)
-            verify_node_types(node);
+    OO_FOR_EACH_NODE (node, graph) {
+        const char *why =
+            node->op ? oo_type_mismatch(oo_node_ctx(node)->arena, node, node->schema) : NULL;
+        if (why)
+            oo_fail_at(node, OO_ERROR_MODEL, "%s", why);
+    }
 }
 
 void oo_verify_types(oo_model *model)

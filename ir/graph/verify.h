@@ -10,6 +10,9 @@ void oo_verify(oo_model *model);
 void oo_verify_body(const oo_node *node, const oo_graph *body);
 /* Fails where inferred element types break an operator's constraints. */
 void oo_verify_types(oo_model *model);
+/* Why the known types of the inputs break the constraints of a schema that the node otherwise fits;
+ * or NULL. */
+const char *oo_type_mismatch(oo_arena *arena, const oo_node *node, const oo_schema *schema);
 
 /* node "warp" (com.acme.Warp), or by its first output if it has no name. */
 const char *oo_node_label(oo_arena *arena, const oo_node *node);
