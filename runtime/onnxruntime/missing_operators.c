@@ -10,6 +10,7 @@
 #include "passes/manager/rule_groups.h"
 #include "patterns/declared_operators.h"
 #include "patterns/driver.h"
+#include "runtime/onnxruntime/gpu_forms.h"
 
 #include <string.h>
 
@@ -58,6 +59,19 @@ bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const
             return true;
     }
     return false;
+}
+
+static void learn_gpu_forms(oo_graph *graph, void *argument)
+{
+    oo_missing_operators *missing = argument;
+    OO_FOR_EACH_NODE (node, graph)
+        if (oo_is_gpu_form(node) && !is_listed(missing, oo_operator_of(node)))
+            OO_PUSH(oo_node_ctx(node)->arena, missing, oo_operator_of(node));
+}
+
+void oo_learn_gpu_forms(oo_model *model, oo_missing_operators *missing)
+{
+    oo_visit_model(model, learn_gpu_forms, missing);
 }
 
 typedef struct {

@@ -10,6 +10,8 @@ typedef OO_VEC(const oo_operator *) oo_missing_operators;
 
 /* Adds what the runtime's refusal of a model says it lacks. False if that is nothing new. */
 bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const char *refusal);
+/* Adds those that the model has in a form of gpu_forms.h. */
+void oo_learn_gpu_forms(oo_model *model, oo_missing_operators *missing);
 /* The model itself if it has none of them; otherwise a copy in which they are decomposed. With
  * `inlines`, its functions are inlined in any case. */
 oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operators *missing,

@@ -241,6 +241,7 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
     *program = (oo_program){.runtime = runtime, .model = model};
     program->slowest = oo_memdup(ctx->arena, &(double){-1}, sizeof(double));
     oo_defer(ctx, &program->cleanup, release_session, program);
+    oo_learn_gpu_forms(model, runtime->missing);
     for (loading attempt = {program, false}; oo_protect(ctx, load_program, &attempt) != OO_OK;) {
         oo_diagnostic error = ctx->error;
         bool refused = error.status == OO_ERROR_PASS;

@@ -95,6 +95,14 @@ def test_a_cache_that_holds_a_window_gets_that_size_and_its_free_rows_do_not_cou
     assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
 
 
+def test_attention_with_the_norms_of_a_build_for_a_gpu_runs_as_its_decomposition(rewrite):
+    model = built_decoder()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(16, 0.5, "f"), "norm"))
+    model.graph.node[-2].input.extend([""] * 7 + ["norm"] * 2)
+    optimize(model, "decompose", "--check", check=False)
+    assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
+
+
 def test_an_operator_of_the_runtime_without_a_kernel_runs_as_its_decomposition(rewrite, tmp_path):
     model = f"""{HEAD} g (float[N,2,320] x, float[320] b) => (float[N,2,320] y) {{
         t = Tanh (x)  y = com.microsoft.BiasAdd (x, b, t) }}"""

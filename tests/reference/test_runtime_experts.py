@@ -5,7 +5,15 @@ import pytest
 from ml_dtypes import float4_e2m1fn, float8_e4m3fn, float8_e8m0fnu
 
 from support.compare import assert_same_outputs
-from support.packed_weights import RNG, assert_lowers_packed, floats, random_bytes, steps, unpacked
+from support.packed_weights import (
+    RNG,
+    assert_lowers_packed,
+    floats,
+    interleaved,
+    random_bytes,
+    steps,
+    unpacked,
+)
 from support.program import optimize
 from support.runtime import run
 from support.runtime_operators import assert_differentiates, assert_left, assert_lowers, single_node
@@ -263,6 +271,23 @@ def test_shares_that_are_given(normalizes):
 def test_qmoe_beyond_the_cpu(attributes, third):
     inputs, in_float = integer_experts(attributes, zeros=True, third=third)
     assert_lowers_packed(*node(QMOE, inputs, **attributes), oracle=by_numpy(in_float, attributes))
+
+
+@pytest.mark.usefixtures("check_environment")
+@pytest.mark.parametrize(
+    ("bits", "block", "said"), [(4, 32, -1), (8, 0, -1), (4, 0, 1), (2, 64, -1)]
+)
+def test_experts_that_are_interleaved_for_cuda(monkeypatch, bits, block, said):
+    """The second layer is square, as in GPT-OSS, so only the first one's shape tells."""
+    monkeypatch.setitem(globals(), "WIDTH", 64)
+    attributes = SWIGLU | {"expert_weight_bits": bits, "normalize_routing_weights": 1}
+    attributes |= {"block_size": block} if block else {}
+    inputs, in_float = integer_experts(attributes)
+    for name in ("w1", "w2"):
+        inputs[name] = interleaved(inputs[name], bits).reshape(EXPERTS, 64, -1)
+    model, feeds = node(QMOE, inputs, weights_prepacked=said, **attributes)
+    assert_lowers_packed(model, feeds, oracle=by_numpy(in_float, attributes))
+    optimize(model, "decompose", "--check", check=False)
 
 
 def test_three_bits():

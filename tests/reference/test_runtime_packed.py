@@ -8,9 +8,17 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support.compare import assert_same_outputs
 from support.models import op_counts
-from support.packed_weights import RNG, assert_lowers_packed, floats, random_bytes, steps, unpacked
+from support.packed_weights import (
+    RNG,
+    assert_lowers_packed,
+    floats,
+    interleaved,
+    random_bytes,
+    steps,
+    unpacked,
+)
 from support.program import onnxopt, optimize
-from support.runtime import run
+from support.runtime import run, runner
 from support.runtime_operators import assert_differentiates, assert_left, assert_lowers, single_node
 
 WEIGHTS = ("w", "scales", "zeros", "g_idx", "bias")
@@ -159,7 +167,10 @@ def test_only_the_bias_is_trained(settings):
 @pytest.mark.parametrize(
     ("settings", "name"),
     [
-        ({"weight_prepacked": 1}, "weight_prepacked"),
+        ({"weight_prepacked": 3}, "weight_prepacked"),
+        ({"weight_prepacked": 1, "k": 96}, "weight_prepacked"),
+        ({"weight_prepacked": 2, "zeros": "float"}, "weight_prepacked"),
+        ({"given": {"bias": floats(24, dtype=np.float16)}}, "bias is float16"),
         ({"bits": 3}, "bits"),
         ({"block_size": 0}, "block_size"),
         ({"block_size": 2**62}, "block_size"),
@@ -176,6 +187,18 @@ def test_only_the_bias_is_trained(settings):
 )
 def test_refusals(settings, name):
     assert_left(product(**settings)[0], name)
+
+
+@pytest.mark.usefixtures("check_environment")
+@pytest.mark.parametrize(("bits", "layout"), [(2, 1), (4, 1), (8, 1), (4, 2), (8, 2)])
+@pytest.mark.parametrize("zeros", [None, "packed"])
+def test_weights_that_are_interleaved_for_cuda(bits, layout, zeros):
+    model, feeds = product(128, bits=bits, block=64, zeros=zeros, weight_prepacked=0)
+    in_rows, w = runner(model), tensor_named(model, "w")
+    w.raw_data = interleaved(numpy_helper.to_array(w).reshape(24, -1), bits, layout == 1).tobytes()
+    next(a for a in model.graph.node[0].attribute if a.name == "weight_prepacked").i = layout
+    assert_lowers_packed(model, feeds, oracle=in_rows, atol=1e-4)
+    optimize(model, "decompose", "--check", check=False)
 
 
 def parsed(text, **weights):

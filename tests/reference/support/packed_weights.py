@@ -31,6 +31,19 @@ def unpacked(packed: np.ndarray, bits: int) -> np.ndarray:
     return (flags @ (1 << np.arange(bits, dtype=np.uint8))).astype(np.float32)
 
 
+def interleaved(packed: np.ndarray, bits: int, tiled: bool = True) -> np.ndarray:
+    """Rows of bytes in the order of a build for CUDA, step by step as the model builder goes."""
+    levels, ways = unpacked(packed, bits).astype(np.uint8), 16 // bits
+    length = levels.shape[-1]
+    pairs = [8 * b + 2 * a + c for a in range(4) for b in range(ways) for c in range(2)]
+    levels = levels.reshape(-1, len(pairs))[:, pairs]
+    if tiled:
+        levels = levels.reshape(-1, ways, length // 64, 64).swapaxes(1, 2)
+    words = levels.reshape(-1, 2 * ways)
+    levels = np.concatenate([words[:, ::2], words[:, 1::2]], 1).reshape(-1, 8 // bits)
+    return (levels << np.arange(0, 8, bits)).sum(1).astype(np.uint8).reshape(packed.shape)
+
+
 def stored_bytes(model: onnx.ModelProto) -> int:
     nodes = [node for node in model.graph.node if node.op_type == "Constant"]
     return sum(item.ByteSize() for item in [*model.graph.initializer, *nodes])
