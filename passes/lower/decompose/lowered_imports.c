@@ -3,6 +3,10 @@
 #include "base/strings.h"
 #include "io/unmodelled_fields.h"
 
+enum {
+    OPSET_OF_EMPTY_GRAPH = 7 /* the oldest that runtimes load */
+};
+
 typedef struct {
     const char *domain;
     bool is_used, has_standard_node;
@@ -51,4 +55,6 @@ void oo_drop_unused_imports(oo_model *model, oo_opsets candidates)
     }
     model->edits += kept != imports->count;
     imports->count = kept;
+    if (!kept && candidates.count && !model->needed_opset) /* a model must import something */
+        oo_set_opset(model->ctx, imports, "", OPSET_OF_EMPTY_GRAPH);
 }
