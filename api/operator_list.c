@@ -14,7 +14,7 @@ typedef struct {
 static bool has_rule(oo_run *run, const char *group, const oo_operator *record)
 {
     const oo_rule_group *rules = oo_rules_of(run, group);
-    return record->id ? rules->by_root[record->id].count > 0
+    return record->id ? oo_rules_for(rules, record->id)->count > 0
                       : oo_group_names_operator(rules, record->domain, record->name);
 }
 

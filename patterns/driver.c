@@ -137,7 +137,7 @@ static bool spell_out(void *user, oo_node *node, oo_value **results)
     driver *d = user;
     if (d->spelling_depth == DEEPEST_SPELLING_OUT || !oo_is_composite(oo_operator_of(node)))
         return false;
-    const oo_rule_list *rules = &d->rewriter->rules->by_root[node->op];
+    const oo_rule_list *rules = oo_rules_for(d->rewriter->rules, node->op);
     oo_rewrite rewrite = {&d->b, node, results, d->rewriter->allowed, .wants_unused_outputs = true};
     bool done = false;
     d->spelling_depth++;
@@ -184,7 +184,7 @@ static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
 static bool rewrite(driver *d, oo_node *node)
 {
     const oo_rewriter *rewriter = d->rewriter;
-    const oo_rule_list *rules = &rewriter->rules->by_root[node->op];
+    const oo_rule_list *rules = oo_rules_for(rewriter->rules, node->op);
     if (!rules->count)
         return false;
     d->b.graph = node->graph;

@@ -57,13 +57,14 @@ typedef struct oo_rule {
 
 typedef OO_VEC(const oo_rule *) oo_rule_list;
 
+typedef struct oo_ruleset oo_ruleset;
+
 /* One group's rules, tried in the order they were added, but the user's first. */
 typedef struct {
     oo_rule_list all;
-    oo_rule_list by_root[OO_OP_COUNT]; /* those for other operators are under OO_OP_UNKNOWN */
+    oo_rule_list by_root[OO_OP_COUNT]; /* read it through oo_rules_for */
+    struct oo_unread_rules *unread;
 } oo_rule_group;
-
-typedef struct oo_ruleset oo_ruleset;
 
 oo_ruleset *oo_ruleset_new(oo_ctx *ctx);
 /* Made empty on first use. */
@@ -87,8 +88,12 @@ bool oo_rule_names_operator(const oo_rule *rule, const char *domain, const char 
 bool oo_group_names_operator(const oo_rule_group *group, const char *domain, const char *name);
 /* Of every group. */
 const oo_rule_list *oo_ruleset_all(const oo_ruleset *set);
-/* Adds the built-in files in patterns/rules/GROUP/. */
+/* Adds the built-in files in patterns/rules/GROUP/. A folder in that one holds long rules for the
+ * operator whose name it has, or else for those outside the standard. Few models need them, so they
+ * are parsed when they are first asked for. */
 void oo_ruleset_add_builtin(oo_ruleset *set, const char *group);
+/* The rules whose root is that operator; for OO_OP_UNKNOWN, any from outside the standard. */
+const oo_rule_list *oo_rules_for(const oo_rule_group *group, oo_op root);
 
 /* Tries one rule. If it declines, nothing is left of the attempt, and `why` (if given) says how
  * far it came; NULL if not even the root operator matched. */

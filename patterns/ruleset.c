@@ -101,7 +101,7 @@ bool oo_rule_names_operator(const oo_rule *rule, const char *domain, const char 
 
 bool oo_group_names_operator(const oo_rule_group *group, const char *domain, const char *name)
 {
-    const oo_rule_list *rules = &group->by_root[OO_OP_UNKNOWN];
+    const oo_rule_list *rules = oo_rules_for(group, OO_OP_UNKNOWN);
     for (int i = 0; i < rules->count; i++)
         if (oo_rule_names_operator(rules->items[i], domain, name))
             return true;

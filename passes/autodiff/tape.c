@@ -214,7 +214,7 @@ static bool differentiate_guarded_product(oo_backward *step)
 static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
 {
     static const oo_rule in_float = {.name = "levels", .differentiate = differentiate_float_twin};
-    const oo_rule_list *rules = &tape->rules->by_root[step->node->op];
+    const oo_rule_list *rules = oo_rules_for(tape->rules, step->node->op);
     if (rules->count && oo_needs_float_twin(step))
         return try_rule(tape, &in_float, step, sink);
     static const oo_rule cleared = {.name = "masked product",

@@ -35,7 +35,10 @@ const oo_rule_group *oo_rules_of(oo_run *run, const char *group)
         for (const oo_rule *rule = native_tables[i]; rule->name; rule++)
             if (strcmp(rule->group, group) == 0)
                 oo_ruleset_add(set, rule);
-    return *loaded = oo_ruleset_group(set, group);
+    oo_rule_group *rules = oo_ruleset_group(set, group);
+    for (oo_op op = 0; run->session->explained_rule && op < OO_OP_COUNT; op++)
+        oo_rules_for(rules, op); /* so that the name is known, whatever the model holds */
+    return *loaded = rules;
 }
 
 oo_rule_names oo_skippable_rules(oo_run *run, const oo_pass *pass)

@@ -153,16 +153,49 @@ void oo_ruleset_read_file(oo_ruleset *set, const char *path, const char *group)
     read_file(set, &(reading){path, identity ? identity : path, group, NULL});
 }
 
+struct oo_unread_rules {
+    oo_ruleset *set;
+    const char *group;
+    OO_VEC(const char *) paths[OO_OP_COUNT];
+};
+
+static void read_builtin_file(oo_ruleset *set, const char *path, const char *group)
+{
+    set->reading_builtin = true;
+    read_file(set, &(reading){path, path, group, NULL});
+    set->reading_builtin = false;
+}
+
 void oo_ruleset_add_builtin(oo_ruleset *set, const char *group)
 {
-    const char *folder = oo_format(set->ctx->arena, "patterns/rules/%s/", group);
-    set->reading_builtin = true;
+    oo_arena *arena = set->ctx->arena;
+    const char *folder = oo_format(arena, "patterns/rules/%s/", group);
+    struct oo_unread_rules *unread = OO_NEW(arena, struct oo_unread_rules);
+    unread->set = set;
+    unread->group = oo_strdup(arena, group);
+    oo_ruleset_group(set, unread->group)->unread = unread;
     for (int i = 0; builtin_files[i].path; i++) {
         const char *path = builtin_files[i].path;
-        if (strncmp(path, folder, strlen(folder)) == 0)
-            read_file(set, &(reading){path, path, group, NULL});
+        if (strncmp(path, folder, strlen(folder)) != 0)
+            continue;
+        const char *name = path + strlen(folder), *slash = strchr(name, '/');
+        if (!slash) {
+            read_builtin_file(set, path, group);
+            continue;
+        }
+        oo_op root = oo_op_named(NULL, oo_memdup(arena, name, slash - name));
+        OO_PUSH(arena, &unread->paths[root], path);
     }
-    set->reading_builtin = false;
+}
+
+const oo_rule_list *oo_rules_for(const oo_rule_group *group, oo_op root)
+{
+    struct oo_unread_rules *unread = group->unread;
+    for (int i = 0; unread && i < unread->paths[root].count; i++)
+        read_builtin_file(unread->set, unread->paths[root].items[i], unread->group);
+    if (unread)
+        unread->paths[root].count = 0;
+    return &group->by_root[root];
 }
 
 void oo_ruleset_parse(oo_ruleset *set, const char *file, const char *text, const char *group)

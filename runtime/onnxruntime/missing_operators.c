@@ -135,7 +135,7 @@ static const oo_rule_group *decompositions_of(oo_session *session,
         if (missing->items[i]->declaration)
             add_rules(ctx->arena, rules, &missing->items[i]->declaration->decompositions);
     oo_run run = {.ctx = ctx, .session = session};
-    add_rules(ctx->arena, rules, &oo_rules_of(&run, "decompose")->by_root[OO_OP_UNKNOWN]);
+    add_rules(ctx->arena, rules, oo_rules_for(oo_rules_of(&run, "decompose"), OO_OP_UNKNOWN));
     return group;
 }
 

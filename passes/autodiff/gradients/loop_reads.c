@@ -149,7 +149,8 @@ static oo_value *scatter(oo_builder *b, oo_tape *tape, const oo_node *gather, oo
         .tape = tape,
     };
     oo_assume_shape(incoming, step.node->outputs[0]);
-    const oo_rule_list *rules = &oo_rules_of(oo_tape_owner(tape), "grad")->by_root[OO_OP_Gather];
+    const oo_rule_list *rules =
+        oo_rules_for(oo_rules_of(oo_tape_owner(tape), "grad"), OO_OP_Gather);
     for (int i = 0; i < rules->count; i++)
         if (oo_try_gradient(rules->items[i], &step))
             return outgoing[0] ? outgoing[0] : oo_build_zero_gradient(b, data);

@@ -8,6 +8,7 @@
 #include "ir/infer/infer.h"
 #include "passes/lower/convert_opset/steps.h"
 #include "passes/lower/decompose/decompose_node.h"
+#include "passes/manager/session.h"
 
 #include <inttypes.h>
 
@@ -18,7 +19,7 @@ enum {
 typedef struct {
     oo_model *model;
     int64_t to;
-    oo_run *run;       /* without one, no rules are at hand */
+    oo_run *run;
     bool is_requested; /* by the user, and not for the needs of another pass */
     oo_arena *scratch;
     int depth; /* of replacements within replacements */
@@ -80,10 +81,8 @@ static const char *take_step(oo_conversion *c, int64_t to)
 static const char *rebuild(converter *state, oo_node *node, const char *why)
 {
     const char *obstacle = NULL;
-    if (oo_fold_small_indices(node) ||
-        (state->run && (oo_rewrite_for_opset(state->run, node, &obstacle) ||
-                        oo_decompose_node(state->run, node))) ||
-        oo_fold_without_growth(node))
+    if (oo_fold_small_indices(node) || oo_rewrite_for_opset(state->run, node, &obstacle) ||
+        oo_decompose_node(state->run, node) || oo_fold_without_growth(node))
         return NULL;
     return obstacle ? oo_format(state->scratch, "%s, and %s", why, obstacle) : why;
 }
@@ -221,7 +220,7 @@ static const char *convert_node(converter *state, oo_node *node)
     if (node->op == OO_OP_MeanVarianceNormalization && state->to >= 18 &&
         !oo_find_attr(node, "axes"))
         oo_set_attr(node, *oo_get_attr(node, "axes"));
-    bool is_retired = state->run && oo_is_retired(node, state->to);
+    bool is_retired = oo_is_retired(node, state->to);
     if (!is_retired && (!oo_is_standard_node(node) || needs_no_step(state, node)))
         return NULL;
     why = node->schema ? oo_schema_mismatch(state->scratch, node, node->schema)
@@ -322,7 +321,7 @@ static void convert_model(converter state)
     }
     model->needed_opset = 0;
     oo_set_opset(model->ctx, &model->opsets, "", state.to);
-    if (descends && state.run)
+    if (descends)
         oo_rewrite_round_trips(state.run);
     convert_graph(&state, model->graph);
     for (int i = 0; i < model->functions.count; i++) {
@@ -337,7 +336,10 @@ static void convert_model(converter state)
 
 void oo_convert_opset(oo_model *model, int64_t to)
 {
-    convert_model((converter){.model = model, .to = to});
+    oo_run run = {.ctx = model->ctx, .model = model, .session = oo_session_new(model->ctx)};
+    run.scratch = oo_arena_open(run.ctx);
+    oo_raise_opset(&run, to);
+    oo_arena_close(run.scratch);
 }
 
 void oo_raise_opset(oo_run *run, int64_t to)

@@ -5,10 +5,10 @@
 
 /* Converts each node from the version of its own `schema`, which may be newer than the model's
  * opset, in subgraphs and functions too. Raises the IR version as needed and clears needed_opset.
- * Fails at the first node that `to` cannot express. */
-void oo_convert_opset(oo_model *model, int64_t to);
-/* The same, but rules rebuild such a node if they can, and what the standard has dropped. */
+ * Rules rebuild what `to` cannot express, or it fails at that node. */
 void oo_raise_opset(oo_run *run, int64_t to);
+/* The same outside a pass, with the built-in rules alone. */
+void oo_convert_opset(oo_model *model, int64_t to);
 /* The same in either direction, and operators that runtimes accept before their time go too. */
 void oo_convert_opset_on_request(oo_run *run, int64_t to);
 

@@ -19,7 +19,7 @@ static void find_weight_holders(oo_graph *graph, void *user)
     weight_holders *found = user;
     OO_FOR_EACH_NODE (node, graph)
         if (oo_has_trait(node, OO_HOLDS_WEIGHTS) &&
-            !oo_rules_of(found->run, "grad")->by_root[node->op].count)
+            !oo_rules_for(oo_rules_of(found->run, "grad"), node->op)->count)
             OO_PUSH(found->run->scratch, &found->nodes, node);
 }
 
