@@ -7,6 +7,7 @@ from numpy import float32, int64
 
 from support import assert_same_outputs, assert_same_results, op_counts, optimize, refusal, run
 from support.opsets import assert_converts, convert, noise, small
+from support.program import onnxopt
 from support.runtime import reference_runner
 
 SPECIAL = float32([0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 0.49999997, 8388609, 1e-40, 3e38])
@@ -449,3 +450,16 @@ def test_core_operators_are_decomposed_only_on_request(op, text):
     lowered = optimize(model, f"decompose(ops={op})")
     assert op not in op_counts(lowered)
     assert_same_results(model, lowered)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "() => (float[?] y) <int64[0] n = {}> { y = HannWindow (n) }",
+        "(float6e2m3[N,2] x, int64[1] n) => (y) { y = Resize <axes = [1]> (x, , , n) }",
+    ],
+    ids=["a count without elements", "a type that has no Shape"],
+)
+def test_odd_operands_are_converted_or_refused(text):
+    result = onnxopt("-p", "convert-opset(to=7)", "-", stdin=small(18, text), status=None)
+    assert result.returncode == 0 or "cannot express" in result.stderr, result.stderr

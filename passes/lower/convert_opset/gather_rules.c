@@ -49,7 +49,8 @@ static bool count_up(oo_rewrite *rewrite)
         return false;
     bool from_zero = is_number(start, 0);
     oo_value *count = from_zero ? limit : OO_EMIT(b, Sub, limit, start);
-    if (!count->contents || !oo_dim_at_least(b->ctx, count->contents[0], 0))
+    if (!count->contents || oo_static_count(count) != 1 ||
+        !oo_dim_at_least(b->ctx, count->contents[0], 0))
         count = not_negative(b, count);
     oo_value *numbers = has_nonzero ? count_by_nonzero(b, count) : count_by_loop(b, count);
     rewrite->results[0] = from_zero ? numbers : OO_EMIT(b, Add, numbers, start);

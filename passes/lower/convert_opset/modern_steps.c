@@ -182,9 +182,9 @@ static const char *pad_axes_down(oo_conversion *c)
     }
     oo_value *zeros =
         oo_build_constant(b, oo_tensor_filled(b->ctx->arena, OO_INT64, OO_INTS(2 * rank), 0));
-    oo_swap_input(
-        node, 1,
-        oo_build_for_all_axes(b, oo_input(node, 1), (oo_ints){places, 2 * axes.count}, zeros));
+    oo_swap_input(node, 1,
+                  oo_build_for_all_axes(b, oo_input(node, 1), (oo_ints){places, 2 * axes.count},
+                                        zeros, 2 * rank));
     oo_swap_input(node, 3, NULL);
     return NULL;
 }

@@ -140,7 +140,7 @@ static oo_value *region_of_all_axes(oo_builder *b, const oo_resize *r)
     for (int i = 0, count = r->axes.count; i < 2; i++)
         corners[i] = oo_build_for_all_axes(
             b, oo_build_slice(b, r->roi, 0, (int64_t)i * count, (int64_t)(i + 1) * count), r->axes,
-            filled_vector(b, oo_dtype_of(r->roi), oo_rank(r->x), i));
+            filled_vector(b, oo_dtype_of(r->roi), oo_rank(r->x), i), oo_rank(r->x));
     return oo_build_concat(b, 0, corners, 2);
 }
 
@@ -153,12 +153,14 @@ static const char *resize_18_down(oo_conversion *c)
     if (!oo_get_ints(node, "axes").count || !oo_read_resize(b, node, &r) || r.keeps_aspect ||
         (r.roi && !oo_dtype_of(r.roi)))
         return NULL;
+    int rank = oo_rank(r.x);
     if (r.sizes)
-        oo_swap_input(node, 3, oo_build_for_all_axes(b, r.sizes, r.axes, oo_build_shape(b, r.x)));
+        oo_swap_input(node, 3,
+                      oo_build_for_all_axes(b, r.sizes, r.axes, oo_build_shape(b, r.x), rank));
     else
-        oo_swap_input(node, 2,
-                      oo_build_for_all_axes(b, r.scales, r.axes,
-                                            filled_vector(b, OO_FLOAT, oo_rank(r.x), 1)));
+        oo_swap_input(
+            node, 2,
+            oo_build_for_all_axes(b, r.scales, r.axes, filled_vector(b, OO_FLOAT, rank, 1), rank));
     oo_swap_input(node, 1, r.roi ? region_of_all_axes(b, &r) : NULL);
     oo_remove_attr(node, "axes");
     return NULL;

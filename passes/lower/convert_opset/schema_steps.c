@@ -57,9 +57,9 @@ oo_node *oo_build_twin(oo_conversion *c, oo_value *const *inputs)
     return twin;
 }
 
-oo_value *oo_build_for_all_axes(oo_builder *b, oo_value *listed, oo_ints axes, oo_value *others)
+oo_value *oo_build_for_all_axes(oo_builder *b, oo_value *listed, oo_ints axes, oo_value *others,
+                                int count)
 {
-    int count = (int)oo_static_count(others);
     int64_t *sources = oo_memdup(b->scratch, oo_ints_range(b->scratch, 0, count).items,
                                  (size_t)count * sizeof *sources);
     for (int i = 0; i < axes.count; i++)

@@ -70,8 +70,9 @@ void oo_replace_by_value(oo_node *node, oo_value *value);
 void oo_compute_in(oo_conversion *c, int index, oo_dtype wide);
 /* A node of the same version and attributes before this one, on other inputs. */
 oo_node *oo_build_twin(oo_conversion *c, oo_value *const *inputs);
-/* The vector `others`, of a known length, with the entries `axes` within it taken from `listed`. */
-oo_value *oo_build_for_all_axes(oo_builder *b, oo_value *listed, oo_ints axes, oo_value *others);
+/* The vector `others`, of length `count`, with the entries `axes` within it taken from `listed`. */
+oo_value *oo_build_for_all_axes(oo_builder *b, oo_value *listed, oo_ints axes, oo_value *others,
+                                int count);
 /* Slices the input of a Split into parts of these sizes. */
 void oo_split_by_slices(oo_conversion *c, oo_value *sizes);
 /* Omits the outputs from `first` on; false, with nothing changed, if one is used. */
