@@ -165,6 +165,12 @@ def test_average_pool(window, dtype, last, padded):
     )
 
 
+def test_average_pool_takes_an_empty_auto_pad_for_none():
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "auto_pad": ""}
+    inputs = image(np.uint8, window, 0) | grid("y", np.uint8, 0.03)
+    assert_exact("QLinearAveragePool", inputs, count_include_pad=1, **window)
+
+
 @pytest.mark.parametrize(("dtype", "last"), [(np.uint8, 0), (np.int8, 1)])
 def test_pools_round_halves_as_the_kernels_do(dtype, last):
     inputs = tensor("x", dtype, 16, 6, 7, 6)

@@ -81,6 +81,10 @@ def test_half_floats_and_other_indices(indices):
     assert_lowers_packed(*lookup(random_bytes(8, 16), scales, indices=np.array(indices)))
 
 
+def test_one_index_into_rows_of_one_block():
+    assert_lowers_packed(*lookup(random_bytes(8, 8), steps(8, 1), indices=np.array(3)))
+
+
 def test_a_table_that_is_fed():
     assert_lowers_packed(*lookup(random_bytes(8, 16), steps(8, 2), random_bytes(8, 1), stored=()))
 
