@@ -282,6 +282,18 @@ oo_value *oo_build_slice(oo_builder *b, oo_value *x, int64_t axis, int64_t start
                    oo_build_ints(b, OO_INTS(axis)));
 }
 
+oo_value *oo_build_reversed(oo_builder *b, oo_value *x, int64_t axis)
+{
+    oo_value *back = oo_build_ints(b, OO_INTS(-1));
+    return OO_EMIT(b, Slice, x, back, oo_build_ints(b, OO_INTS(INT64_MIN)),
+                   oo_build_ints(b, OO_INTS(axis)), back);
+}
+
+oo_value *oo_build_gather(oo_builder *b, oo_value *x, int64_t axis, oo_value *indices)
+{
+    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, indices);
+}
+
 oo_value *oo_build_concat(oo_builder *b, int64_t axis, oo_value *const *parts, int count)
 {
     oo_values kept = {0};

@@ -29,6 +29,8 @@ oo_value *oo_build_sum(oo_builder *b, oo_value *x, oo_ints axes, bool keepdims);
 /* Merges with a Transpose that made x. */
 oo_value *oo_build_transpose(oo_builder *b, oo_value *x, oo_ints perm);
 oo_value *oo_build_slice(oo_builder *b, oo_value *x, int64_t axis, int64_t start, int64_t end);
+oo_value *oo_build_reversed(oo_builder *b, oo_value *x, int64_t axis);
+oo_value *oo_build_gather(oo_builder *b, oo_value *x, int64_t axis, oo_value *indices);
 oo_value *oo_build_concat(oo_builder *b, int64_t axis, oo_value *const *parts, int count);
 
 /* Sums x, which has a shape that `operand` was broadcast to, back to the operand's shape. */

@@ -70,8 +70,7 @@ static OO_HELPER(tuple_places)
     for (int axis = 0; axis < batch; axis++)
         places = descend(b, places, x, axis, coordinates(b, x, axis, last));
     for (int i = 0; i < length; i++) {
-        oo_value *at = OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", last)), indices,
-                                    oo_build_int(b, i));
+        oo_value *at = oo_build_gather(b, indices, last, oo_build_int(b, i));
         places = descend(b, places, x, (int)batch + i, from_front(b, at, x, (int)batch + i));
     }
     return oo_term_value(places);

@@ -28,11 +28,6 @@ static oo_value *flattened(oo_builder *b, oo_value *x)
     return oo_rank(x) == 1 ? x : oo_build_reshape(b, x, oo_build_ints(b, OO_INTS(-1)));
 }
 
-static oo_value *gather(oo_builder *b, oo_value *x, int axis, oo_value *indices)
-{
-    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, indices);
-}
-
 oo_value *oo_build_positions(oo_builder *b, oo_value *shape)
 {
     return oo_build_reshape(b, count_up_to(b, product_of(b, shape)), shape);
@@ -88,7 +83,7 @@ oo_value *oo_build_put_along(oo_builder *b, oo_value *g, int axis, oo_value *ind
     oo_value *count = oo_build_dim(b, indices, 0);
     oo_value *unused = OO_EMIT(b, Expand, count, oo_build_unsqueeze(b, size, OO_INTS(0)));
     oo_value *sources = OO_EMIT(b, ScatterND, unused, rows, count_up_to(b, count));
-    return gather(b, pad_by(b, g, axis, 0, 1), axis, sources);
+    return oo_build_gather(b, pad_by(b, g, axis, 0, 1), axis, sources);
 }
 
 /* A long sum stalls in 16 bits, whatever the target. */
@@ -132,7 +127,8 @@ static oo_value *sums_between(oo_builder *b, oo_value *x, int axis, oo_value *st
                               oo_value *ends)
 {
     oo_value *totals = OO_EMIT(b, CumSum, x, oo_build_int(b, axis));
-    return OO_EMIT(b, Sub, gather(b, totals, axis, ends), gather(b, totals, axis, starts));
+    return OO_EMIT(b, Sub, oo_build_gather(b, totals, axis, ends),
+                   oo_build_gather(b, totals, axis, starts));
 }
 
 /* For opsets in which no scatter accumulates. Once the slices are sorted by index, each sum is the
@@ -153,7 +149,7 @@ static oo_value *add_by_sorting(oo_builder *b, oo_value *g, int axis, oo_value *
     oo_value *ends = OO_EMIT(b, CumSum, lengths, oo_build_int(b, 0));
     oo_value *starts = OO_EMIT(b, Sub, ends, lengths);
 
-    oo_value *sorted = pad_by(b, gather(b, g, axis, sort->outputs[1]), axis, 1, 0);
+    oo_value *sorted = pad_by(b, oo_build_gather(b, g, axis, sort->outputs[1]), axis, 1, 0);
     oo_finite_part part = oo_build_finite_part(b, sorted, OO_INT32);
     oo_value *sums = sums_between(b, oo_build_cast(b, part.values, OO_DOUBLE), axis, starts, ends);
     sums = oo_build_cast_like(b, sums, g);
@@ -261,7 +257,7 @@ static oo_term call_is_last_write(oo_builder *b, const oo_term *arguments)
     oo_value *blank =
         oo_build_filled(b, 0, numbers, oo_build_unsqueeze(b, arguments[1].value, OO_INTS(0)));
     oo_value *writers = OO_EMIT(b, ScatterElements, blank, places, numbers);
-    oo_value *stays = OO_EMIT(b, Equal, gather(b, writers, 0, places), numbers);
+    oo_value *stays = OO_EMIT(b, Equal, oo_build_gather(b, writers, 0, places), numbers);
     return oo_term_value(oo_build_reshape_like(b, stays, arguments[0].value));
 }
 

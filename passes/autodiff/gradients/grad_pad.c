@@ -73,9 +73,7 @@ static oo_value *add_strip(oo_builder *b, const char *mode, oo_value *inner, oo_
     } else {
         offset = 1;
         if (width > 1)
-            strip = OO_EMIT(b, Slice, strip, oo_build_ints(b, OO_INTS(-1)),
-                            oo_build_ints(b, OO_INTS(INT64_MIN)), oo_build_ints(b, OO_INTS(axis)),
-                            oo_build_ints(b, OO_INTS(-1)));
+            strip = oo_build_reversed(b, strip, axis);
     }
     int64_t rest = size - width - offset;
     oo_value *before = oo_build_ints(b, OO_INTS(at_start ? offset : rest));

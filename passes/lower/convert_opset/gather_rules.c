@@ -57,11 +57,6 @@ static bool count_up(oo_rewrite *rewrite)
     return true;
 }
 
-static oo_value *gather(oo_builder *b, oo_value *x, int64_t axis, oo_value *indices)
-{
-    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, indices);
-}
-
 static oo_value *integer_at(oo_builder *b, oo_value *vector, int index)
 {
     return oo_build_cast(b, oo_build_item(b, vector, index), OO_INT64);
@@ -95,7 +90,7 @@ static oo_value *slice_axis(oo_builder *b, const oo_node *node, oo_value *x, int
         start = slice_bound(b, start, size, zero, high);
     oo_value *end = slice_bound(b, integer_at(b, oo_input(node, 2), index), size,
                                 OO_EMIT(b, Neg, backwards), high);
-    return gather(b, x, axis, OO_EMIT(b, Range, start, end, step));
+    return oo_build_gather(b, x, axis, OO_EMIT(b, Range, start, end, step));
 }
 
 static bool slice_by_gathers(oo_rewrite *rewrite)
@@ -156,16 +151,16 @@ static oo_value *pad_axis(oo_builder *b, const oo_node *node, oo_value *x, int a
     if (oo_attr_is(node, "mode", "constant")) {
         oo_value *outside = OO_EMIT(b, Or, OO_EMIT(b, Less, places, oo_build_int(b, 0)),
                                     OO_EMIT(b, Greater, places, size));
-        return gather(b, with_filler(b, node, x, axis), axis,
-                      OO_EMIT(b, Where, outside, size, places));
+        return oo_build_gather(b, with_filler(b, node, x, axis), axis,
+                               OO_EMIT(b, Where, outside, size, places));
     }
     oo_value *first = not_negative(b, OO_EMIT(b, Neg, before));
     oo_value *cropped = OO_EMIT(b, Add, first, not_negative(b, OO_EMIT(b, Neg, after)));
     if (is_number(cropped, 0))
-        return gather(b, x, axis, padding_sources(b, node, places, size));
+        return oo_build_gather(b, x, axis, padding_sources(b, node, places, size));
     oo_value *sources =
         padding_sources(b, node, OO_EMIT(b, Sub, places, first), OO_EMIT(b, Sub, size, cropped));
-    return gather(b, x, axis, OO_EMIT(b, Add, sources, first));
+    return oo_build_gather(b, x, axis, OO_EMIT(b, Add, sources, first));
 }
 
 static bool pad_by_gathers(oo_rewrite *rewrite)

@@ -80,18 +80,15 @@ static oo_value *current_row(oo_counted_loop *loop, const oo_node *node, int sta
     oo_value *row = loop->index;
     if (entry_of(node, "scan_input_directions", index))
         row = OO_EMIT(b, Sub, OO_EMIT(b, Sub, trips, oo_build_int(b, 1)), row);
-    oo_attr axis = oo_attr_int("axis", entry_of(node, "scan_input_axes", index));
-    return OO_EMIT_WITH(b, Gather, OO_ATTRS(axis), oo_input(node, states + index), row);
+    return oo_build_gather(b, oo_input(node, states + index),
+                           entry_of(node, "scan_input_axes", index), row);
 }
 
 static oo_value *arranged(oo_builder *b, const oo_node *node, int states, int index, oo_value *rows)
 {
     int axis = (int)entry_of(node, "scan_output_axes", index);
-    if (entry_of(node, "scan_output_directions", index)) {
-        oo_value *back = oo_build_ints(b, OO_INTS(-1));
-        rows = OO_EMIT(b, Slice, rows, back, oo_build_ints(b, OO_INTS(INT64_MIN)),
-                       oo_build_ints(b, OO_INTS(0)), back);
-    }
+    if (entry_of(node, "scan_output_directions", index))
+        rows = oo_build_reversed(b, rows, 0);
     if (!axis)
         return rows;
     rows = oo_build_ranked(b, rows, oo_rank(node->outputs[states + index]));

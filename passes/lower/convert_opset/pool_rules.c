@@ -142,7 +142,7 @@ static oo_value *read_taps(oo_builder *b, oo_value *x, int axis, taps t, double 
     pads[rank + axis] = 1;
     oo_value *longer = OO_EMIT(b, Pad, x, oo_build_ints(b, (oo_ints){pads, 2 * rank}),
                                oo_build_scalar_like(b, filler, x));
-    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), longer, t.index);
+    return oo_build_gather(b, longer, axis, t.index);
 }
 
 /* What MaxPool calls each element of the image. */

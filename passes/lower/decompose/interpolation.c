@@ -143,8 +143,7 @@ static oo_value *gather_within(oo_builder *b, oo_value *x, int64_t axis, oo_valu
                                oo_value *last)
 {
     oo_value *inside = OO_EMIT(b, Min, OO_EMIT(b, Max, places, number(b, 0, last)), last);
-    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x,
-                        oo_build_cast(b, inside, OO_INT64));
+    return oo_build_gather(b, x, axis, oo_build_cast(b, inside, OO_INT64));
 }
 
 /* A coordinate within 1e-6 of a tie is one that float has rounded. */

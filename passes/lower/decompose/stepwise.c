@@ -6,18 +6,6 @@
 #include "ir/graph/value_queries.h"
 #include "patterns/rule.h"
 
-static oo_value *gather(oo_builder *b, oo_value *x, int64_t axis, oo_value *index)
-{
-    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, index);
-}
-
-static oo_value *reversed_rows(oo_builder *b, oo_value *x)
-{
-    oo_value *back = oo_build_ints(b, OO_INTS(-1));
-    return OO_EMIT(b, Slice, x, back, oo_build_ints(b, OO_INTS(INT64_MIN)),
-                   oo_build_ints(b, OO_INTS(0)), back);
-}
-
 /* The totals of none, one, two and up to all of the rows. So the loop runs even if there are none.
  */
 static oo_value *running_totals(oo_builder *b, oo_op op, oo_value *rows)
@@ -28,7 +16,7 @@ static oo_value *running_totals(oo_builder *b, oo_op op, oo_value *rows)
         oo_build_concat(b, 0, OO_OPERANDS(oo_build_unsqueeze(b, neutral, OO_INTS(0)), rows));
     oo_counted_loop loop = oo_loop_begin(b, "running_total");
     oo_value *operands[] = {oo_loop_carry(&loop, neutral, neutral->type), NULL};
-    operands[1] = gather(&loop.body, terms, 0, loop.index);
+    operands[1] = oo_build_gather(&loop.body, terms, 0, loop.index);
     oo_value *total = oo_build_value(&loop.body, op, OO_NO_ATTRS, operands, OO_COUNT(operands));
     oo_build_output(&loop.body, total);
     oo_build_output(&loop.body, total);
@@ -50,9 +38,9 @@ static bool decompose_cumulative(oo_rewrite *rewrite)
     bool reverses = oo_get_int(node, "reverse", 0), excludes = oo_get_int(node, "exclusive", 0);
     oo_value *rows = oo_build_move_axis(b, oo_build_widened(b, x), (int)axis, 0);
     rows = running_totals(b, node->op == OO_OP_CumSum ? OO_OP_Add : OO_OP_Mul,
-                          reverses ? reversed_rows(b, rows) : rows);
+                          reverses ? oo_build_reversed(b, rows, 0) : rows);
     rows = oo_build_slice(b, rows, 0, !excludes, excludes ? -1 : INT64_MAX);
-    rows = oo_build_move_axis(b, reverses ? reversed_rows(b, rows) : rows, 0, (int)axis);
+    rows = oo_build_move_axis(b, reverses ? oo_build_reversed(b, rows, 0) : rows, 0, (int)axis);
     rewrite->results[0] = oo_build_cast_like(b, rows, x);
     return true;
 }
@@ -69,7 +57,7 @@ static void eliminate(oo_counted_loop *loop, oo_value *matrices, oo_value *unuse
 {
     oo_builder *b = &loop->body;
     oo_value *one = oo_build_scalar_like(b, 1, matrices);
-    oo_value *column = gather(b, matrices, 2, loop->index);
+    oo_value *column = oo_build_gather(b, matrices, 2, loop->index);
     oo_value *score = OO_EMIT(b, Sub, OO_EMIT(b, Mul, OO_EMIT(b, Abs, column), unused),
                               OO_EMIT(b, Sub, one, unused));
     oo_value *best = OO_EMIT_WITH(b, ArgMax, OO_ATTRS(oo_attr_int("axis", 1)), score);
