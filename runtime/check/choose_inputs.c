@@ -305,6 +305,10 @@ void oo_choose_trials(oo_bench *bench, int stage, const oo_program *program, con
     if (s.decoder.fused && oo_hides_head_size(&s.decoder))
         find_head_size(&s);
     add_ordinary(&s);
+    if (!bench->trials.count && s.past != NO_CACHE) { /* some run only a prompt */
+        s.past = 0;
+        add_ordinary(&s);
+    }
     if (!bench->trials.count && s.past != NO_CACHE) { /* it only looked like a decoder */
         s.past = NO_CACHE;
         add_ordinary(&s);

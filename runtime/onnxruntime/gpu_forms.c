@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum {
+    VALUE = 2,         /* of MultiHeadAttention */
     QUERY_NORM = 14,   /* of GroupQueryAttention */
     THIRD_WEIGHTS = 6, /* of MoE */
     /* Of QMoE. Scales follow their weights. */
@@ -29,6 +30,9 @@ static bool has_gpu_experts(const oo_node *node)
     bool prepacked = oo_get_int(node, "weights_prepacked", -1) == 1;
     if (!oo_attr_is(node, "quant_type", "int"))
         return !prepacked;
+    /* The CPU rounds the activations for these, whatever accuracy_level says. */
+    if (oo_get_int(node, "expert_weight_bits", 0) == 8 && oo_get_int(node, "block_size", 0) > 0)
+        return true;
     return prepacked || is_interleaved(node, FIRST_LEVELS) || is_interleaved(node, SECOND_LEVELS);
 }
 
@@ -39,6 +43,10 @@ bool oo_is_gpu_form(const oo_node *node)
     const char *name = oo_operator_of(node)->name;
     if (!strcmp(name, "GroupQueryAttention"))
         return oo_input(node, QUERY_NORM) != NULL;
+    if (!strcmp(name, "MultiHeadAttention"))
+        return !oo_input(node, VALUE); /* it is packed with the key */
+    if (!strcmp(name, "Attention"))
+        return oo_get_int(node, "do_rotary", 0) || oo_get_int(node, "past_present_share_buffer", 0);
     if (!strcmp(name, "MoE"))
         return oo_input(node, THIRD_WEIGHTS) != NULL;
     if (!strcmp(name, "QMoE"))

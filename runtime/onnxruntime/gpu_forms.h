@@ -1,5 +1,5 @@
-/* Builds for GPUs hold nodes that the CPU's kernel of the same name loads, and then refuses to run
- * or misreads. */
+/* Builds for GPUs hold nodes that the CPU's kernel of the same name loads, and then refuses to run,
+ * misreads or only approximates. */
 #pragma once
 
 #include "ir/graph/graph.h"

@@ -103,6 +103,23 @@ def test_attention_with_the_norms_of_a_build_for_a_gpu_runs_as_its_decomposition
     assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
 
 
+def test_attention_on_packed_inputs_runs_as_its_decomposition(rewrite):
+    model = f"""{HEAD} g (float[N,3,2,3,4] qkv) => (float[N,3,8] y) {{
+        t = com.microsoft.MultiHeadAttention <num_heads = 2> (qkv)  y = Tanh (t) }}"""
+    optimize(model, "decompose", "--check", check=False)
+    assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
+
+
+def test_a_decoder_that_runs_only_a_prompt_gets_an_empty_cache(rewrite):
+    model = f"""{HEAD} g (float[batch,tokens,4] x, float[batch,past,4] past_key)
+        => (float[batch,tokens,4] y) {{
+        key = Concat <axis = 1> (past_key, x)
+        shape = Shape (x)
+        same = Reshape (key, shape)
+        y = Tanh (same) }}"""
+    assert "changes the results" in refusal(model, rewrite("Tanh(x) => Sigmoid(x)"), "--check")
+
+
 def test_an_operator_of_the_runtime_without_a_kernel_runs_as_its_decomposition(rewrite, tmp_path):
     model = f"""{HEAD} g (float[N,2,320] x, float[320] b) => (float[N,2,320] y) {{
         t = Tanh (x)  y = com.microsoft.BiasAdd (x, b, t) }}"""

@@ -290,6 +290,13 @@ def test_experts_that_are_interleaved_for_cuda(monkeypatch, bits, block, said):
     optimize(model, "decompose", "--check", check=False)
 
 
+@pytest.mark.usefixtures("check_environment")
+def test_the_rounding_of_the_kernel_for_8_bits_fails_no_check():
+    attributes = SWIGLU | {"block_size": 32, "expert_weight_bits": 8}
+    model, _ = node(QMOE, integer_experts(attributes)[0], **attributes)
+    optimize(model, "decompose", "--check", check=False)
+
+
 def test_three_bits():
     attributes = SWIGLU | {"block_size": 32, "expert_weight_bits": 3, "weights_prepacked": 0}
     inputs, _ = integer_experts(attributes, dtype=np.float16)
