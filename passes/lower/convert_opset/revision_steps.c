@@ -30,21 +30,6 @@ void oo_compute_in(oo_conversion *c, int index, oo_dtype wide)
     oo_replace_node(node, results, node->output_count);
 }
 
-static const char *bfloat16_down(oo_conversion *c)
-{
-    int data = c->node->schema->op == OO_OP_OneHot ? 2 : 0;
-    if (oo_dtype_of(oo_input(c->node, data)) == OO_BFLOAT16)
-        oo_compute_in(c, data, OO_FLOAT);
-    return NULL;
-}
-
-static const char *celu_down(oo_conversion *c)
-{
-    if (is_half(oo_dtype_of(oo_input(c->node, 0))))
-        oo_compute_in(c, 0, OO_FLOAT);
-    return NULL;
-}
-
 static const char *range_down(oo_conversion *c)
 {
     int64_t stash = oo_get_int(c->node, "stash_type", OO_FLOAT);
@@ -197,23 +182,17 @@ static const char *shift_down(oo_conversion *c)
 
 const oo_version_step oo_revision_steps[] = {
     {OO_OP_BitShift, 28, NULL, shift_down},
-    {OO_OP_Celu, 28, NULL, celu_down},
-    {OO_OP_Compress, 28, NULL, bfloat16_down},
-    {OO_OP_Einsum, 28, NULL, bfloat16_down},
     {OO_OP_GatherND, 29, NULL, index_tuples_down},
     {OO_OP_Gemm, 29, NULL, gemm_down},
     {OO_OP_HammingWindow, 29, hamming_up, hamming_down},
     {OO_OP_MeanVarianceNormalization, 29, NULL, mean_variance_down},
     {OO_OP_Mod, 28, NULL, mod_down},
-    {OO_OP_OneHot, 28, NULL, bfloat16_down},
     {OO_OP_OptionalGetElement, 28, NULL, present_element_down},
     {OO_OP_OptionalHasElement, 28, NULL, present_element_down},
     {OO_OP_Range, 27, NULL, range_down},
     {OO_OP_ReduceLogSum, 28, integer_logarithm_up, NULL},
     {OO_OP_ReduceLogSumExp, 28, integer_logarithm_up, NULL},
-    {OO_OP_ReverseSequence, 28, NULL, bfloat16_down},
     {OO_OP_ScatterElements, 29, NULL, scatter_down},
     {OO_OP_ScatterND, 29, NULL, scatter_down},
-    {OO_OP_Unique, 28, NULL, bfloat16_down},
     {0},
 };
