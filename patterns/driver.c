@@ -165,7 +165,7 @@ static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
             rewriter->missed(rewriter->user, rule, node, why);
         return false;
     }
-    bool pointless = node->op == OO_OP_Identity && rewrite.results[0] == oo_input(node, 0) &&
+    bool pointless = oo_is_plain_copy(node) && rewrite.results[0] == oo_input(node, 0) &&
                      !oo_replaces_freely(node->outputs[0], rewrite.results[0]);
     if (!results_fit(d, rule, node) || pointless ||
         (rewriter->confirm && !rewriter->confirm(rewriter->user, rule, node))) {

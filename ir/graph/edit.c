@@ -1,5 +1,7 @@
 #include "ir/graph/edit.h"
 
+#include "ir/graph/operand.h"
+
 static bool must_keep_name(const oo_value *value)
 {
     return oo_is_graph_output(value) || value->pinned;
@@ -18,6 +20,14 @@ bool oo_replaces_freely(const oo_value *old, const oo_value *fresh)
 bool oo_is_copied_by_cast(const oo_value *value)
 {
     return value->type && oo_dtype_straddles_bytes(value->type->dtype);
+}
+
+bool oo_is_plain_copy(const oo_node *node)
+{
+    if (node->op != OO_OP_Cast)
+        return node->op == OO_OP_Identity;
+    const oo_value *x = oo_input(node, 0);
+    return oo_is_copied_by_cast(x) && oo_get_int(node, "to", 0) == x->type->dtype;
 }
 
 static oo_value *copy_at_end(oo_graph *graph, oo_value *value)

@@ -11,6 +11,8 @@ void oo_replace_value(oo_value *old, oo_value *fresh);
 bool oo_replaces_freely(const oo_value *old, const oo_value *fresh);
 /* Identity does not take the float6 types, so such a value is copied by a Cast to its own type. */
 bool oo_is_copied_by_cast(const oo_value *value);
+/* An Identity, or such a Cast. */
+bool oo_is_plain_copy(const oo_node *node);
 /* Replaces the outputs (NULL for those without uses), removes the node and prunes its inputs. */
 void oo_replace_node(oo_node *node, oo_value *const *results, int count);
 

@@ -56,6 +56,16 @@ def test_quantising_passes_no_gradient_beyond_the_largest_value(name):
     np.testing.assert_array_equal(results["x.grad"], np.abs(X) <= TYPES[name][1])
 
 
+def test_constants_that_a_branch_returns_are_folded_once():
+    graph = """(bool c) => (float6e2m3[2] y) <float[2] v = {0.5, 2}, float6e2m3[2] w = {1, 9}> {
+      y = If (c) <then_branch = t () => (a) { a = Cast <to = 27> (v) },
+                  else_branch = e () => (b) { b = Cast <to = 27> (w) }> }"""
+    folded = optimize(HEADER + "g " + graph, "simplify", check=False)  # If takes no float6
+    for condition, expected in [(True, [0.5, 2]), (False, [0.125, 1.125])]:
+        result = reference_runner(folded)({"c": np.array(condition)})["y"]
+        np.testing.assert_array_equal(result.astype(np.float32), expected)
+
+
 def with_weight(codes, raw):
     model = model_of("(float[N] y) <float s = {2}> { y = DequantizeLinear (w, s) }", "float6e3m2")
     values = codes.view(helper.tensor_dtype_to_np_dtype(onnx.TensorProto.FLOAT6E3M2))

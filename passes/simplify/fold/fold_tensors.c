@@ -185,7 +185,7 @@ void oo_fold_values(oo_folder *folder, oo_node *node)
 {
     if (!can_be_replaced(node))
         return;
-    if (node->op == OO_OP_Identity && oo_stored_constant(oo_input(node, 0))) {
+    if (oo_is_plain_copy(node) && oo_stored_constant(oo_input(node, 0))) {
         fold_identity(folder, node);
         return;
     }
