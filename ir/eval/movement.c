@@ -267,17 +267,21 @@ static pad_mode pad_mode_of(const oo_node *node)
     return PAD_UNKNOWN;
 }
 
-/* Runtimes disagree where a mode meets cropping, or runs out of elements. */
-static bool is_plain_padding(pad_mode mode, int64_t amount, int64_t size)
+/* One axis. Negative amounts crop first, and a mode repeats the elements that are left. */
+typedef struct {
+    int64_t before, first, end;
+} padded_axis;
+
+/* Runtimes disagree where a mode runs out of elements. */
+static bool is_plain_padding(pad_mode mode, int64_t amount, int64_t left)
 {
-    if (amount < -size || amount > INT32_MAX)
-        return false;
-    if (mode == PAD_CONSTANT || amount == 0)
+    if (mode == PAD_CONSTANT)
         return true;
-    return amount > 0 && size > 0 && (mode == PAD_EDGE || amount <= size - (mode == PAD_REFLECT));
+    return amount <= 0 ? left >= 0
+                       : left > 0 && (mode == PAD_EDGE || amount <= left - (mode == PAD_REFLECT));
 }
 
-static bool read_pads(oo_eval *eval, pad_mode mode, int64_t *before)
+static bool read_pads(oo_eval *eval, pad_mode mode, padded_axis *padded)
 {
     oo_ints pads, axes;
     oo_extent extent = oo_extent_of(eval->inputs[0]);
@@ -285,39 +289,47 @@ static bool read_pads(oo_eval *eval, pad_mode mode, int64_t *before)
         return false;
     int count = oo_eval_input(eval, 3) ? axes.count : extent.rank;
     bool seen[OO_EVAL_MAX_RANK] = {0};
+    for (int axis = 0; axis < extent.rank; axis++)
+        padded[axis] = (padded_axis){.end = extent.dims[axis]};
+    for (int i = 0; i < pads.count; i++)
+        if (pads.items[i] < INT32_MIN || pads.items[i] > INT32_MAX)
+            return false;
     for (int i = 0; i < count && pads.count == 2 * (int64_t)count; i++) {
         int64_t axis = axes.count ? axes.items[i] : i;
-        if (!oo_normalize_axis(&axis, extent.rank) || seen[axis] ||
-            !is_plain_padding(mode, pads.items[i], extent.dims[axis]) ||
-            !is_plain_padding(mode, pads.items[count + i], extent.dims[axis]))
+        int64_t before = pads.items[i], after = pads.items[count + i];
+        if (!oo_normalize_axis(&axis, extent.rank) || seen[axis])
             return false;
         seen[axis] = true;
-        before[axis] = pads.items[i];
-        extent.dims[axis] += pads.items[i] + pads.items[count + i];
+        padded[axis] = (padded_axis){before, before < 0 ? -before : 0,
+                                     extent.dims[axis] + (after < 0 ? after : 0)};
+        int64_t left = padded[axis].end - padded[axis].first;
+        if (!is_plain_padding(mode, before, left) || !is_plain_padding(mode, after, left))
+            return false;
+        extent.dims[axis] += before + after;
     }
     return pads.count == 2 * (int64_t)count && oo_has_extent(eval->outputs[0], &extent);
 }
 
 /* The input's element for one of the result; -1 for the constant. */
-static int64_t padded_source(const oo_eval *eval, pad_mode mode, const int64_t *before,
+static int64_t padded_source(const oo_eval *eval, pad_mode mode, const padded_axis *padded,
                              int64_t index)
 {
     int64_t source = 0, stride = 1;
     for (int axis = eval->inputs[0]->rank - 1; axis >= 0; axis--) {
-        int64_t size = eval->inputs[0]->dims[axis];
-        int64_t at = index % eval->outputs[0]->dims[axis] - before[axis];
+        int64_t first = padded[axis].first, end = padded[axis].end;
+        int64_t at = index % eval->outputs[0]->dims[axis] - padded[axis].before;
         index /= eval->outputs[0]->dims[axis];
-        if (at < 0 || at >= size) {
+        if (at < first || at >= end) {
             if (mode == PAD_CONSTANT)
                 return -1;
-            int64_t edge = at < 0 ? 0 : size - 1;
+            int64_t edge = at < first ? first : end - 1;
             if (mode == PAD_WRAP)
-                at = (at + size) % size;
+                at += at < first ? end - first : first - end;
             else
                 at = mode == PAD_EDGE ? edge : 2 * edge - at;
         }
         source += at * stride;
-        stride *= size;
+        stride *= eval->inputs[0]->dims[axis];
     }
     return source;
 }
@@ -326,9 +338,9 @@ bool oo_kernel_pad(oo_eval *eval)
 {
     oo_dtype dtype = eval->outputs[0]->dtype;
     pad_mode mode = pad_mode_of(eval->node);
-    int64_t before[OO_EVAL_MAX_RANK] = {0};
+    padded_axis padded[OO_EVAL_MAX_RANK] = {0};
     const oo_tensor *fill = oo_eval_input(eval, 2);
-    if (mode == PAD_UNKNOWN || eval->inputs[0]->dtype != dtype || !read_pads(eval, mode, before) ||
+    if (mode == PAD_UNKNOWN || eval->inputs[0]->dtype != dtype || !read_pads(eval, mode, padded) ||
         (fill && (fill->count != 1 || fill->dtype != dtype)))
         return false;
     void *out = oo_eval_begin(eval);
@@ -338,7 +350,7 @@ bool oo_kernel_pad(oo_eval *eval)
     else
         fill = fill ? eval->inputs[2] : zero_of(eval, dtype);
     for (int64_t i = 0; out && i < eval->outputs[0]->count; i++) {
-        int64_t source = padded_source(eval, mode, before, i);
+        int64_t source = padded_source(eval, mode, padded, i);
         oo_copy_elements(dtype, out, i, (source < 0 ? fill : eval->inputs[0])->data,
                          source < 0 ? 0 : source, 1);
     }

@@ -40,7 +40,7 @@ def single_node_tests(operators):
 
 def assert_expected_results(test, lowered):
     """On onnxruntime. Where that fails the test itself too, onnx.reference runs both models."""
-    if test.model.graph.node[0].op_type == "Bernoulli":  # its expected results are one random draw
+    if "bernoulli" in test.name:  # its expected results are one random draw
         results = run(lowered, test.inputs, fallback=True)
         for name, draw in test.outputs.items():
             assert (results[name].shape, results[name].dtype) == (draw.shape, draw.dtype)
@@ -61,6 +61,16 @@ def test_composite_operator(test):
     assert not COMPOSITE & set(op_counts(lowered))
     assert optimize(lowered, "decompose").graph == lowered.graph
     assert_expected_results(test, lowered)
+
+
+@pytest.mark.parametrize(
+    "test", sorted(set(node_tests()) - set(single_node_tests(COMPOSITE)), key=str), ids=str
+)
+def test_every_other_node_test_keeps_its_results(test):
+    lowered = optimize(test.model, "decompose", "--verify-each", check=False)
+    assert not COMPOSITE & set(op_counts(lowered))
+    if lowered != test.model:
+        assert_expected_results(test, lowered)
 
 
 @pytest.mark.parametrize("test", single_node_tests(CORE), ids=str)

@@ -89,11 +89,9 @@ MUST_FOLD = """Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh BitShi
 
 @pytest.mark.parametrize("case", node_tests(), ids=str)
 def test_node_test_with_constant_inputs(case):
-    if not case.passes_on_onnxruntime:
-        pytest.skip("onnxruntime does not pass it")
     model, feeds = with_constant_inputs(case)
     result = optimize(model, "simplify", check=is_valid(model))
-    assert_same_outputs(run(result, feeds), case.outputs, rtol=1e-3, atol=1e-7)
+    case.check_rewrite(model, result, feeds)
     operators = [node.op_type for node in case.model.graph.node]
     if len(operators) == 1 and operators[0] in MUST_FOLD.split() and growth(case) <= 40 << 10:
         assert not result.graph.node
@@ -338,3 +336,14 @@ def test_matrix_is_transposed_from_its_file(shape, dtype):
     model.graph.output[0].type.tensor_type.elem_type = model.graph.initializer[0].data_type
     (result,) = optimize(model, "fold").graph.initializer
     np.testing.assert_array_equal(numpy_helper.to_array(result), values.T)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+@pytest.mark.parametrize("pads", [(-1, 2), (2, -1), (-2, -1), (-1, 0), (1, -2)])
+def test_a_pad_crops_before_it_pads(mode, pads):
+    model = f"""<ir_version: 10, opset_import: ["" : 21]> g () => (float[?] y)
+        <float[5] x = {{1, 2, 3, 4, 5}}, int64[2] p = {{{pads[0]}, {pads[1]}}}>
+        {{ y = Pad <mode = "{mode}"> (x, p) }}"""
+    result = optimize(model, "fold")
+    assert not result.graph.node
+    assert_same_outputs(run(result, {}), run(model, {}))

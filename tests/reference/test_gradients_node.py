@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from support import node_tests, run, runner
+from support import node_tests, op_counts, optimize, run, runner
 from support.gradient_cases import differentiate, float_outputs, gradient_names
+from support.runtime import NEWEST_RUNNABLE_OPSET
 
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 SAMPLES = 6
@@ -19,6 +20,11 @@ def float_inputs(test):
     return [v.name for v in test.model.graph.input if v.type.tensor_type.elem_type in FLOATS]
 
 
+def is_too_new(test):
+    """For onnxruntime, which gets the joint graph converted, while onnx.reference runs the test."""
+    return test.model.opset_import[0].version > NEWEST_RUNNABLE_OPSET
+
+
 CANDIDATES = [test for test in node_tests() if float_inputs(test) and float_outputs(test.model)]
 
 
@@ -26,7 +32,11 @@ class Differences:
     """Slopes of the sum of a model's outputs, weighted by the seeds, along single elements."""
 
     def __init__(self, test, feeds):
-        self.inputs, self.run = test.inputs, runner(test.model)
+        self.inputs, self.run = test.inputs, runner(test.model, fallback=is_too_new(test))
+        if is_too_new(test):  # float16 would hide small slopes
+            self.inputs = {
+                k: v.astype("f") if v.dtype == "e" else v for k, v in test.inputs.items()
+            }
         self.centre = self.run(self.inputs)
         self.weights = {name: feeds.get(f"{name}.grad", 1.0) for name in float_outputs(test.model)}
         if not self.repeats():  # a seeded generator starts afresh in each session
@@ -84,7 +94,11 @@ def confirmed_elements(test):
     for name in float_outputs(test.model):  # an infinite output has no slope to weigh
         if f"{name}.grad" in feeds:
             feeds[f"{name}.grad"] *= np.isfinite(test.outputs[name])
-    results, differences = run(joint, feeds), Differences(test, feeds)
+    if is_too_new(test):
+        joint = optimize(joint, f"convert-opset(to={NEWEST_RUNNABLE_OPSET})")
+        if "Scan" in op_counts(joint) and any(feeds[name].size == 0 for name in wrt):
+            pytest.skip("neither runtime runs a Scan backwards over no steps")
+    results, differences = run(joint, feeds, fallback=is_too_new(test)), Differences(test, feeds)
     count, rng = 0, np.random.default_rng(0)
     for name, gradient_name in zip(wrt, gradient_names(joint), strict=True):
         gradient, point = results[gradient_name], test.inputs[name]
@@ -97,7 +111,7 @@ def confirmed_elements(test):
 
 @pytest.mark.parametrize("test", CANDIDATES, ids=str)
 def test_gradient_matches_differences(test):
-    if not test.passes_on_onnxruntime:
+    if not test.passes_on_onnxruntime and not is_too_new(test):
         pytest.skip("onnxruntime does not pass the test itself")
     confirmed_elements(test)
 

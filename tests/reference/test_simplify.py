@@ -137,11 +137,9 @@ def with_constant_operands(case):
 
 @pytest.mark.parametrize("case", support.node_tests(), ids=str)
 def test_node_test_with_constant_operands(case):
-    if not case.passes_on_onnxruntime:
-        pytest.skip("onnxruntime does not pass it")
     model, feeds = with_constant_operands(case)
     result = support.optimize(model, "simplify", "--verify-each", check=False)
-    support.assert_same_outputs(support.run(result, feeds), case.outputs, rtol=1e-3, atol=1e-7)
+    case.check_rewrite(model, result, feeds)
 
 
 def test_goldens_fire_every_rule(tmp_path):

@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,12 +12,13 @@ from typing import Any
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
 from .compare import assert_same_outputs
-from .models import Model
+from .models import Model, as_model
 from .program import ROOT
-from .runtime import Values, run
+from .runtime import Values, reference_runner, run
 
 SHIPPED = Path(onnx.__file__).parent / "backend" / "test" / "data"
 GENERATED = ROOT / "build" / f"node-tests-{onnx.__version__}"
@@ -49,6 +51,14 @@ def _generate() -> None:
             (folder / "values.pickle").write_bytes(pickle.dumps(values))
         with suppress(OSError):
             (Path(name) / "all").rename(GENERATED)
+
+
+def _gives(compute: Callable[[], Values], expected: Values) -> bool:
+    try:
+        assert_same_outputs(compute(), expected, rtol=1e-3, atol=1e-7)
+    except Exception:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -92,13 +102,31 @@ class NodeTest:
         results = run(model, self.inputs, fallback=fallback)
         assert_same_outputs(results, self.outputs, rtol=1e-3, atol=1e-7)
 
+    def check_rewrite(self, before: Model, after: Model, feeds: Values) -> None:
+        """`after` gives the outputs on onnxruntime, or else what `before` gives on onnx.reference.
+
+        The second is for where onnxruntime fails `before` too, and for float16, whose nodes it runs
+        in float while a folded one is rounded.
+        """
+        try:
+            assert_same_outputs(run(after, feeds), self.outputs, rtol=1e-3, atol=1e-7)
+            return
+        except Exception:
+            halves = any(getattr(v, "dtype", None) == np.float16 for v in self.outputs.values())
+            if not halves and _gives(lambda: run(before, feeds), self.outputs):
+                raise
+        try:
+            expected = reference_runner(as_model(before))(feeds)
+        except Exception:
+            expected = None
+        if not expected or not (halves or _gives(lambda: expected, self.outputs)):
+            pytest.skip("neither onnxruntime nor onnx.reference passes it")
+        actual = reference_runner(as_model(after))(feeds)
+        assert_same_outputs(actual, expected, rtol=1e-3, atol=1e-7)
+
     @cached_property
     def passes_on_onnxruntime(self) -> bool:
-        try:
-            self.check(self.model)
-        except Exception:
-            return False
-        return True
+        return _gives(lambda: run(self.model, self.inputs), self.outputs)
 
 
 @cache
