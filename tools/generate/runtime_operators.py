@@ -1,8 +1,9 @@
-"""Write the schemas of onnxruntime's own operators, from the installed onnxruntime package."""
+"""Write the schemas of those of onnxruntime's own operators that have a record."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from importlib.metadata import version
 from typing import Any
@@ -65,9 +66,17 @@ def own_schemas() -> dict[str, Any]:
     }
 
 
+def recorded() -> set[str]:
+    """The macros with which the records begin."""
+    text = "".join(path.read_text() for path in (OUTPUT.parent / "records").rglob("*.c"))
+    return {"_".join(m) for m in re.findall(rf"OO_({'|'.join(MACROS.values())})\((\w+)\)", text)}
+
+
 def generate() -> dict[str, str]:
     tables, heads = Tables(), ['#pragma once\n\n#include "ir/operators/operator.h"\n\n']
-    for key, schema in sorted(own_schemas().items()):
+    schemas = own_schemas()
+    for key in sorted(recorded()):
+        schema = schemas[key]
         row = tables.schema_row(as_onnx_schema(schema), key, "UNKNOWN")
         tables.text.append(f"const oo_schema oo_schema_{key} = {row};\n")
         heads.append(
