@@ -135,9 +135,10 @@ static taps taps_along(const pool *p, int axis)
 }
 
 /* The taps get an axis of their own, after that of the places. */
-static oo_value *read_taps(oo_builder *b, oo_value *x, int axis, taps t, double filler)
+static oo_value *read_taps(const pool *p, oo_value *x, int axis, taps t, double filler)
 {
-    int rank = oo_rank(x);
+    oo_builder *b = p->b;
+    int rank = oo_rank(p->x);
     int64_t *pads = OO_NEW_ARRAY(b->scratch, int64_t, 2 * (size_t)rank);
     pads[rank + axis] = 1;
     oo_value *longer = OO_EMIT(b, Pad, x, oo_build_ints(b, (oo_ints){pads, 2 * rank}),
@@ -168,7 +169,7 @@ static void gather_maxima(const pool *p, oo_value **results)
     oo_value *numbers = needs_indices(p->node) ? element_numbers(p) : NULL;
     for (int axis = oo_rank(p->x) - 1; axis >= 2; axis--) {
         taps t = taps_along(p, axis - 2);
-        oo_value *read = read_taps(b, y, axis, t, -INFINITY);
+        oo_value *read = read_taps(p, y, axis, t, -INFINITY);
         y = OO_EMIT_WITH(b, ReduceMax, OO_ATTRS(oo_attr_int("keepdims", 0)), read,
                          oo_build_ints(b, OO_INTS(axis + 1)));
         if (!numbers)
@@ -176,7 +177,7 @@ static void gather_maxima(const pool *p, oo_value **results)
         oo_attr along = oo_attr_int("axis", axis + 1);
         oo_value *which = OO_EMIT_WITH(b, ArgMax, OO_ATTRS(along), read);
         numbers = OO_EMIT_WITH(b, GatherElements, OO_ATTRS(along),
-                               read_taps(b, numbers, axis, t, -1), which);
+                               read_taps(p, numbers, axis, t, -1), which);
         numbers = oo_build_squeeze(b, numbers, OO_INTS(axis + 1));
     }
     results[0] = oo_build_cast_like(b, y, p->x);
@@ -194,7 +195,7 @@ static oo_value *gather_sums(const pool *p)
         y = OO_EMIT(b, Pow, OO_EMIT(b, Abs, y), oo_build_scalar_like(b, power, y));
     for (int axis = 2, rank = oo_rank(p->x); axis < rank; axis++) {
         taps t = taps_along(p, axis - 2);
-        y = oo_build_sum(b, read_taps(b, y, axis, t, 0), OO_INTS(axis + 1), false);
+        y = oo_build_sum(b, read_taps(p, y, axis, t, 0), OO_INTS(axis + 1), false);
         if (!averages)
             continue;
         oo_value *counts = oo_build_sum(b, oo_build_cast_like(b, t.counted, y), OO_INTS(1), false);
