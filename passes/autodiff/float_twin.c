@@ -2,6 +2,7 @@
 
 #include "ir/build/common_graphs.h"
 #include "ir/graph/clone.h"
+#include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/autodiff/quantized_levels.h"
@@ -48,6 +49,10 @@ oo_value **oo_build_float_results(oo_backward *step)
 {
     oo_builder *b = step->b;
     const oo_node *node = step->node;
+    if (oo_node_is_random(node)) {
+        step->why_not = "its values are quantised, and in float it would draw other random numbers";
+        return NULL;
+    }
     for (int i = 0; i < node->input_count; i++) {
         if (step->wanted[i] && oo_has_level_type(step->operands[i]) && !takes_float(node, i)) {
             step->why_not = oo_is_table_lookup(node) ? "it looks quantised values up in a table"
@@ -67,9 +72,9 @@ oo_value **oo_build_float_results(oo_backward *step)
     return computed;
 }
 
-void oo_bypass_float_twin(const oo_node *twin, oo_value *const *computed)
+void oo_bypass_float_twin(const oo_node *twin, oo_value *const *computed, int count)
 {
-    for (int i = 0; i < twin->output_count; i++)
+    for (int i = 0; i < count; i++)
         if (computed[i] && oo_dtype_of(computed[i]) == oo_dtype_of(twin->outputs[i]))
             OO_FOR_EACH_USE (use, twin->outputs[i])
                 oo_redirect_use(use, computed[i]);

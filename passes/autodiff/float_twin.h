@@ -10,5 +10,6 @@ bool oo_needs_float_twin(const oo_backward *step);
  * node can have no twin. */
 oo_value **oo_build_float_results(oo_backward *step);
 oo_node *oo_build_float_twin(oo_builder *b, const oo_node *node);
-/* Gives the twin's readers those results, so that the twin need not run. */
-void oo_bypass_float_twin(const oo_node *twin, oo_value *const *computed);
+/* Gives the twin's readers those results, so that the twin need not run. A gradient rule may have
+ * given it more outputs than `count`. */
+void oo_bypass_float_twin(const oo_node *twin, oo_value *const *computed, int count);

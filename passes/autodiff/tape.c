@@ -196,7 +196,7 @@ static bool differentiate_float_twin(oo_backward *step)
     const oo_node *twin = oo_build_float_twin(step->b, step->node);
     if (!oo_substitute_end(step, substitute, twin->outputs))
         return false;
-    oo_bypass_float_twin(twin, computed);
+    oo_bypass_float_twin(twin, computed, step->node->output_count);
     return true;
 }
 
