@@ -16,6 +16,7 @@ oo_value *oo_build_ranked(oo_builder *b, oo_value *x, int rank)
 
 oo_ints oo_repeated(oo_builder *b, int64_t value, int count)
 {
+    count = count < 0 ? 0 : count; /* from the rank of a stand-in */
     int64_t *items = OO_NEW_ARRAY(b->scratch, int64_t, count);
     for (int i = 0; i < count; i++)
         items[i] = value;
@@ -66,6 +67,10 @@ oo_value *oo_build_merged(oo_builder *b, oo_value *x, oo_ints runs)
 oo_value *oo_build_move_axis(oo_builder *b, oo_value *x, int from, int to)
 {
     int rank = oo_rank(x);
+    if (rank == OO_UNRANKED) { /* as is the stand-in for what could not be built */
+        b->failure = b->failure ? b->failure : "a value's rank is not known";
+        return x;
+    }
     int64_t *perm = OO_NEW_ARRAY(b->scratch, int64_t, rank);
     for (int i = 0; i < rank; i++) {
         int other = i - (i > to);

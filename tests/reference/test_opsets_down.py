@@ -458,8 +458,15 @@ def test_core_operators_are_decomposed_only_on_request(op, text):
         "() => (float[?] y) <int64[0] n = {}> { y = HannWindow (n) }",
         "(float6e2m3[N,2] x, int64[1] n) => (y) { y = Resize <axes = [1]> (x, , , n) }",
         "(bool[1,1,4,4] x) => (y) { y = LpPool <ceil_mode = 1, kernel_shape = [3, 2]> (x) }",
+        """(bool[1,1,4,4] x, bool[1,4] rois, int64[1] items) => (y)
+          { y = RoiAlign <sampling_ratio = 2> (x, rois, items) }""",
     ],
-    ids=["a count without elements", "a type that has no Shape", "a type that has no Abs"],
+    ids=[
+        "a count without elements",
+        "a type that has no Shape",
+        "a type that has no Abs",
+        "and no Mul",
+    ],
 )
 def test_odd_operands_are_converted_or_refused(text):
     result = onnxopt("-p", "convert-opset(to=7)", "-", stdin=small(18, text), status=None)
