@@ -50,6 +50,11 @@ def test_scaled_silu_does_not_round_its_scale():
     assert_lowers(*single_node("ScaledSiLU", inputs), atol=1e-6)
 
 
+def test_a_bias_of_halves_may_be_wider_than_its_input():
+    inputs = {"x": np.float16([[0.5], [-1]]), "bias": np.float16([0, 1, 2])}
+    assert_lowers(*single_node("FastGelu", inputs))
+
+
 def test_gelu_becomes_the_standard_one_on_request():
     model, _ = single_node("FastGelu", operands(x=(2, 4), bias=(4,)))
     assert op_counts(optimize(model, "decompose(keep=Gelu)")) == {"Add": 1, "Gelu": 1}

@@ -105,7 +105,7 @@ def hidden_units(first, third, attributes):
 
 def shares_of(logits, chosen, attributes):
     if not attributes.get("use_sparse_mixer"):
-        normalizes = attributes.get("normalize_routing_weights")
+        normalizes = attributes.get("normalize_routing_weights") == 1
         return softmax(logits[chosen]) if normalizes else softmax(logits)[chosen]
     shares = []
     for place, expert in enumerate(chosen):
@@ -146,6 +146,7 @@ def label(value):
         {"activation_type": "gelu", "k": 4},
         {"activation_type": "silu", "normalize_routing_weights": 1} | CLAMPED,
         {"activation_type": "identity", "k": 3},
+        {"normalize_routing_weights": 2},  # the kernel takes only 1 for true
         SWIGLU,
         SWIGLU | CLAMPED | {"normalize_routing_weights": 1},
     ],

@@ -21,7 +21,9 @@ const oo_operator oo_operators_fused_activations[] = {
      .infer = oo_infer_same_shape},
     {OO_MICROSOFT(BiasSplitGelu), .cost = OO_COST_CHEAP, .roles = {[1] = OO_OPERAND_BIAS},
      .infer = gated_halves},
-    {OO_MICROSOFT(FastGelu), .roles = {[1] = OO_OPERAND_BIAS}, SAME_SHAPE},
+    /* For types that it has no kernel for, the runtime adds the bias as Add does. */
+    {OO_MICROSOFT(FastGelu), .cost = OO_COST_CHEAP, .roles = {[1] = OO_OPERAND_BIAS},
+     .infer = oo_infer_broadcast},
     {OO_MICROSOFT(Gelu), SAME_SHAPE},
     {OO_MICROSOFT(QuickGelu), SAME_SHAPE},
     {OO_MICROSOFT(ScaledSiLU), SAME_SHAPE},
