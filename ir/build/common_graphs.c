@@ -294,6 +294,12 @@ oo_value *oo_build_gather(oo_builder *b, oo_value *x, int64_t axis, oo_value *in
     return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)), x, indices);
 }
 
+oo_value *oo_build_wrapped(oo_builder *b, oo_value *indices, oo_value *size)
+{
+    oo_value *is_empty = OO_EMIT(b, Equal, size, oo_build_int(b, 0));
+    return OO_EMIT(b, Mod, indices, OO_EMIT(b, Add, size, oo_build_cast(b, is_empty, OO_INT64)));
+}
+
 oo_value *oo_build_concat(oo_builder *b, int64_t axis, oo_value *const *parts, int count)
 {
     oo_values kept = {0};

@@ -32,6 +32,9 @@ oo_value *oo_build_slice(oo_builder *b, oo_value *x, int64_t axis, int64_t start
 oo_value *oo_build_reversed(oo_builder *b, oo_value *x, int64_t axis);
 oo_value *oo_build_gather(oo_builder *b, oo_value *x, int64_t axis, oo_value *indices);
 oo_value *oo_build_concat(oo_builder *b, int64_t axis, oo_value *const *parts, int count);
+/* int64 indices modulo the size of their axis. That may be zero, a divisor which a runtime may
+ * refuse even if there is nothing to divide. */
+oo_value *oo_build_wrapped(oo_builder *b, oo_value *indices, oo_value *size);
 
 /* Sums x, which has a shape that `operand` was broadcast to, back to the operand's shape. */
 oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand);

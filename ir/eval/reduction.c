@@ -212,6 +212,8 @@ static bool accumulate_line(const oo_eval *eval, int64_t at, int64_t step, int64
     int64_t integer = op == OO_OP_CumProd;
     bool logarithms = op == OO_OP_LogCumSumExp;
     double real = logarithms ? -INFINITY : (double)integer;
+    if (op == OO_OP_CumSum && !exclusive)
+        real = -0.0; /* the one zero that leaves the sign of any other */
     for (int64_t i = 0; i < length; i++, at += step) {
         if (oo_dtype_is_float(input->dtype)) {
             double before = real, term = oo_tensor_double(input, at);

@@ -137,10 +137,7 @@ static oo_value *sums_between(oo_builder *b, oo_value *x, int axis, oo_value *st
 static oo_value *add_by_sorting(oo_builder *b, oo_value *g, int axis, oo_value *indices,
                                 oo_value *size)
 {
-    /* A runtime may refuse a divisor of zero even if there is nothing to divide. */
-    oo_value *is_empty = OO_EMIT(b, Equal, size, oo_build_int(b, 0));
-    oo_value *divisor = OO_EMIT(b, Add, size, oo_build_cast(b, is_empty, OO_INT64));
-    oo_value *places = OO_EMIT(b, Mod, oo_build_cast(b, indices, OO_INT64), divisor);
+    oo_value *places = oo_build_wrapped(b, oo_build_cast(b, indices, OO_INT64), size);
     oo_value *count = oo_build_shape(b, places);
     oo_node *sort = oo_build_node(b, OO_OP_TopK, OO_ATTRS(oo_attr_int("largest", 0)),
                                   OO_OPERANDS(places, count), 2);

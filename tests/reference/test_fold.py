@@ -347,3 +347,11 @@ def test_a_pad_crops_before_it_pads(mode, pads):
     result = optimize(model, "fold")
     assert not result.graph.node
     assert_same_outputs(run(result, {}), run(model, {}))
+
+
+@pytest.mark.parametrize("exclusive", [0, 1])
+def test_a_running_sum_keeps_the_sign_of_its_first_zero(exclusive):
+    model = f"""<ir_version: 10, opset_import: ["" : 21]> g () => (float[3] y)
+        <float[3] x = {{-0.0, -0.0, 1}}, int64 axis = {{0}}>
+        {{ y = CumSum <exclusive = {exclusive}> (x, axis) }}"""
+    assert run(optimize(model, "fold"), {})["y"].tobytes() == run(model, {})["y"].tobytes()

@@ -55,3 +55,11 @@ def test_a_gather_from_an_empty_axis_before_scatters_could_add():
     g (float[2,N] x, int64[M] at) => (float[2,M] y) { y = Gather <axis = 1> (x, at) }"""
     joint = optimize(model, "joint(wrt=x)")
     assert run(joint, make_inputs(joint, 0))["x.grad"].shape == (2, 0)
+
+
+def test_a_resize_of_an_empty_axis_to_given_sizes():
+    model = """<ir_version: 7, opset_import: ["" : 13]>
+    g (float[1,2,N] x, int64[3] sizes) => (float[?,?,?] y) { y = Resize (x, "", "", sizes) }"""
+    empty = np.zeros((1, 2, 0), np.float32)
+    feeds = {"x": empty, "sizes": np.array(empty.shape), "y.grad": empty}
+    assert run(optimize(model, "joint(wrt=x)"), feeds)["x.grad"].shape == empty.shape

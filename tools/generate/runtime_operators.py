@@ -66,17 +66,19 @@ def own_schemas() -> dict[str, Any]:
     }
 
 
-def recorded() -> set[str]:
-    """The macros with which the records begin."""
-    text = "".join(path.read_text() for path in (OUTPUT.parent / "records").rglob("*.c"))
-    return {"_".join(m) for m in re.findall(rf"OO_({'|'.join(MACROS.values())})\((\w+)\)", text)}
+def has_record(key: str, records: str) -> bool:
+    """A record begins with the macro, or with one of its file's own that stands for it."""
+    macro, _, name = key.partition("_")
+    wrappers = re.findall(rf"#define (\w+)\(name\b.* OO_{macro}\(name\)", records)
+    return bool(re.search(rf"\b({'|'.join([f'OO_{macro}', *wrappers])})\({name}\b", records))
 
 
 def generate() -> dict[str, str]:
     tables, heads = Tables(), ['#pragma once\n\n#include "ir/operators/operator.h"\n\n']
-    schemas = own_schemas()
-    for key in sorted(recorded()):
-        schema = schemas[key]
+    records = "".join(path.read_text() for path in (OUTPUT.parent / "records").rglob("*.c"))
+    for key, schema in sorted(own_schemas().items()):
+        if not has_record(key, records):
+            continue
         row = tables.schema_row(as_onnx_schema(schema), key, "UNKNOWN")
         tables.text.append(f"const oo_schema oo_schema_{key} = {row};\n")
         heads.append(

@@ -19,7 +19,7 @@ from .compare import (
     runtime_misjudges,
 )
 from .operators import FLOATS, HALF, Array, all_nodes, schema_of
-from .oracle import load
+from .oracle import is_too_new, load
 from .reference import NoVerdict, Reference
 from .runtime import PassRefusal, Runner, RuntimeRefusal, Values, has_empty, optimize
 from .slopes import Slope, WrongSlope, judge_slope
@@ -97,6 +97,8 @@ def _checker_error(model: bytes) -> str | None:
 
 
 def _oracles_agree(subject: Subject, feeds: Values, results: Values) -> bool:
+    if is_too_new(subject.model):  # there is only one
+        return False
     try:
         second = Reference(subject.model)(feeds)
     except NoVerdict:

@@ -21,13 +21,20 @@ def _on_reference(model: onnx.ModelProto) -> Runner:
     return run
 
 
+def _opset_of(model: onnx.ModelProto) -> int:
+    return next((entry.version for entry in model.opset_import if not entry.domain), 0)
+
+
+def is_too_new(model: onnx.ModelProto) -> bool:
+    """Some node's operator came or changed after onnxruntime's newest opset."""
+    schemas = [schema_of(n.op_type, _opset_of(model)) for n in all_nodes(model) if not n.domain]
+    return any(schema and schema.since_version > NEWEST_RUNTIME_OPSET for schema in schemas)
+
+
 def load(model: onnx.ModelProto) -> Runner:
-    """onnxruntime, unless a node's operator came or changed after its newest opset."""
-    opset = next((entry.version for entry in model.opset_import if not entry.domain), 0)
-    if opset <= NEWEST_RUNTIME_OPSET:
+    if _opset_of(model) <= NEWEST_RUNTIME_OPSET:
         return Session(model)
-    schemas = [schema_of(node.op_type, opset) for node in all_nodes(model) if not node.domain]
-    if any(schema and schema.since_version > NEWEST_RUNTIME_OPSET for schema in schemas):
+    if is_too_new(model):
         return _on_reference(model)
     older = onnx.ModelProto.FromString(model.SerializeToString())
     for imports in [older.opset_import, *(function.opset_import for function in older.functions)]:

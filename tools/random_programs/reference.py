@@ -57,6 +57,37 @@ class Flatten(OpRun):
         return (x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])),)
 
 
+class Scan(OpRun):
+    """The one in onnx.reference goes only forwards, along the first axis."""
+
+    op_domain = ""
+    _run_body: Any
+    body: Any
+
+    def need_context(self) -> bool:
+        return True
+
+    def _run(self, *operands: Any, **attributes: Any) -> Any:
+        def layout(side: str, index: int) -> tuple[int, int]:
+            axes, backwards = (attributes.get(f"scan_{side}_{k}") for k in ("axes", "directions"))
+            return axes[index] if axes else 0, -1 if backwards and backwards[index] else 1
+
+        count = len(operands) - attributes["num_scan_inputs"]
+        states, scanned, rows = list(operands[:count]), [], []
+        for index, value in enumerate(operands[count:]):
+            axis, step = layout("input", index)
+            scanned.append(np.moveaxis(value, axis, 0)[::step])
+        for items in zip(*scanned, strict=True):
+            given = dict(zip(self.body.input_names, [*states, *items], strict=True))
+            results = self._run_body((attributes["context"] or {}) | given)
+            states = list(results[:count])
+            rows.append(results[count:])
+        for index in range(len(self.body.output_names) - count):
+            axis, step = layout("output", index)
+            states.append(np.stack([row[index] for row in rows[::step]], axis))
+        return tuple(states)
+
+
 class Optional(OpRun):
     """The one in onnx.reference makes a list, which its OptionalGetElement does not unpack."""
 
@@ -94,6 +125,7 @@ class Reference:
             Flatten,
             Loop,
             Optional,
+            Scan,
             *(type(n, (_RuntimeKernel,), {}) for n in own),
         ]
 

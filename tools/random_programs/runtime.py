@@ -44,7 +44,7 @@ class RuntimeRefusal(Exception):
 
 
 def has_empty(feeds: Values) -> bool:
-    return any(array.size == 0 for array in feeds.values())
+    return any(isinstance(value, np.ndarray) and value.size == 0 for value in feeds.values())
 
 
 def _separate_casts(body: onnx.GraphProto | onnx.FunctionProto) -> None:

@@ -6,10 +6,6 @@
 
 extern const oo_schema oo_schema_MICROSOFT_Attention;
 #define OO_MICROSOFT_Attention .domain = "com.microsoft", .name = "Attention", .versions = &oo_schema_MICROSOFT_Attention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_AttnLSTM;
-#define OO_MICROSOFT_AttnLSTM .domain = "com.microsoft", .name = "AttnLSTM", .versions = &oo_schema_MICROSOFT_AttnLSTM, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_BeamSearch;
-#define OO_MICROSOFT_BeamSearch .domain = "com.microsoft", .name = "BeamSearch", .versions = &oo_schema_MICROSOFT_BeamSearch, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_BiasAdd;
 #define OO_MICROSOFT_BiasAdd .domain = "com.microsoft", .name = "BiasAdd", .versions = &oo_schema_MICROSOFT_BiasAdd, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_BiasDropout;
@@ -20,54 +16,20 @@ extern const oo_schema oo_schema_MICROSOFT_BiasSoftmax;
 #define OO_MICROSOFT_BiasSoftmax .domain = "com.microsoft", .name = "BiasSoftmax", .versions = &oo_schema_MICROSOFT_BiasSoftmax, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_BiasSplitGelu;
 #define OO_MICROSOFT_BiasSplitGelu .domain = "com.microsoft", .name = "BiasSplitGelu", .versions = &oo_schema_MICROSOFT_BiasSplitGelu, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_BifurcationDetector;
-#define OO_MICROSOFT_BifurcationDetector .domain = "com.microsoft", .name = "BifurcationDetector", .versions = &oo_schema_MICROSOFT_BifurcationDetector, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_BitmaskBiasDropout;
-#define OO_MICROSOFT_BitmaskBiasDropout .domain = "com.microsoft", .name = "BitmaskBiasDropout", .versions = &oo_schema_MICROSOFT_BitmaskBiasDropout, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_BitmaskDropout;
-#define OO_MICROSOFT_BitmaskDropout .domain = "com.microsoft", .name = "BitmaskDropout", .versions = &oo_schema_MICROSOFT_BitmaskDropout, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_BranchwiseRMSNorm;
-#define OO_MICROSOFT_BranchwiseRMSNorm .domain = "com.microsoft", .name = "BranchwiseRMSNorm", .versions = &oo_schema_MICROSOFT_BranchwiseRMSNorm, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_CDist;
-#define OO_MICROSOFT_CDist .domain = "com.microsoft", .name = "CDist", .versions = &oo_schema_MICROSOFT_CDist, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_CausalConvWithState;
 #define OO_MICROSOFT_CausalConvWithState .domain = "com.microsoft", .name = "CausalConvWithState", .versions = &oo_schema_MICROSOFT_CausalConvWithState, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_ComplexMul;
-#define OO_MICROSOFT_ComplexMul .domain = "com.microsoft", .name = "ComplexMul", .versions = &oo_schema_MICROSOFT_ComplexMul, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_ComplexMulConj;
-#define OO_MICROSOFT_ComplexMulConj .domain = "com.microsoft", .name = "ComplexMulConj", .versions = &oo_schema_MICROSOFT_ComplexMulConj, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_ConvStateReplay;
-#define OO_MICROSOFT_ConvStateReplay .domain = "com.microsoft", .name = "ConvStateReplay", .versions = &oo_schema_MICROSOFT_ConvStateReplay, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_ConvTransposeWithDynamicPads;
-#define OO_MICROSOFT_ConvTransposeWithDynamicPads .domain = "com.microsoft", .name = "ConvTransposeWithDynamicPads", .versions = &oo_schema_MICROSOFT_ConvTransposeWithDynamicPads, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_CropAndResize;
-#define OO_MICROSOFT_CropAndResize .domain = "com.microsoft", .name = "CropAndResize", .versions = &oo_schema_MICROSOFT_CropAndResize, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_DecoderAttention;
-#define OO_MICROSOFT_DecoderAttention .domain = "com.microsoft", .name = "DecoderAttention", .versions = &oo_schema_MICROSOFT_DecoderAttention, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_DecoderMaskedMultiHeadAttention;
 #define OO_MICROSOFT_DecoderMaskedMultiHeadAttention .domain = "com.microsoft", .name = "DecoderMaskedMultiHeadAttention", .versions = &oo_schema_MICROSOFT_DecoderMaskedMultiHeadAttention, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_DecoderMaskedSelfAttention;
 #define OO_MICROSOFT_DecoderMaskedSelfAttention .domain = "com.microsoft", .name = "DecoderMaskedSelfAttention", .versions = &oo_schema_MICROSOFT_DecoderMaskedSelfAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_DequantizeBFP;
-#define OO_MICROSOFT_DequantizeBFP .domain = "com.microsoft", .name = "DequantizeBFP", .versions = &oo_schema_MICROSOFT_DequantizeBFP, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_DequantizeLinear;
 #define OO_MICROSOFT_DequantizeLinear .domain = "com.microsoft", .name = "DequantizeLinear", .versions = &oo_schema_MICROSOFT_DequantizeLinear, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_DequantizeWithOrder;
-#define OO_MICROSOFT_DequantizeWithOrder .domain = "com.microsoft", .name = "DequantizeWithOrder", .versions = &oo_schema_MICROSOFT_DequantizeWithOrder, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_DynamicQuantizeLSTM;
 #define OO_MICROSOFT_DynamicQuantizeLSTM .domain = "com.microsoft", .name = "DynamicQuantizeLSTM", .versions = &oo_schema_MICROSOFT_DynamicQuantizeLSTM, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_DynamicQuantizeMatMul;
 #define OO_MICROSOFT_DynamicQuantizeMatMul .domain = "com.microsoft", .name = "DynamicQuantizeMatMul", .versions = &oo_schema_MICROSOFT_DynamicQuantizeMatMul, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_DynamicSparseAttention;
-#define OO_MICROSOFT_DynamicSparseAttention .domain = "com.microsoft", .name = "DynamicSparseAttention", .versions = &oo_schema_MICROSOFT_DynamicSparseAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_DynamicTimeWarping;
-#define OO_MICROSOFT_DynamicTimeWarping .domain = "com.microsoft", .name = "DynamicTimeWarping", .versions = &oo_schema_MICROSOFT_DynamicTimeWarping, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_EPContext;
-#define OO_MICROSOFT_EPContext .domain = "com.microsoft", .name = "EPContext", .versions = &oo_schema_MICROSOFT_EPContext, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_EmbedLayerNormalization;
 #define OO_MICROSOFT_EmbedLayerNormalization .domain = "com.microsoft", .name = "EmbedLayerNormalization", .versions = &oo_schema_MICROSOFT_EmbedLayerNormalization, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_EngramGate;
-#define OO_MICROSOFT_EngramGate .domain = "com.microsoft", .name = "EngramGate", .versions = &oo_schema_MICROSOFT_EngramGate, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_ExpandDims;
 #define OO_MICROSOFT_ExpandDims .domain = "com.microsoft", .name = "ExpandDims", .versions = &oo_schema_MICROSOFT_ExpandDims, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_FastGelu;
@@ -84,8 +46,6 @@ extern const oo_schema oo_schema_MICROSOFT_GatedAdd;
 #define OO_MICROSOFT_GatedAdd .domain = "com.microsoft", .name = "GatedAdd", .versions = &oo_schema_MICROSOFT_GatedAdd, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GatedDeltaNet;
 #define OO_MICROSOFT_GatedDeltaNet .domain = "com.microsoft", .name = "GatedDeltaNet", .versions = &oo_schema_MICROSOFT_GatedDeltaNet, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_GatedDeltaNetStateReplay;
-#define OO_MICROSOFT_GatedDeltaNetStateReplay .domain = "com.microsoft", .name = "GatedDeltaNetStateReplay", .versions = &oo_schema_MICROSOFT_GatedDeltaNetStateReplay, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GatedRMSNorm;
 #define OO_MICROSOFT_GatedRMSNorm .domain = "com.microsoft", .name = "GatedRMSNorm", .versions = &oo_schema_MICROSOFT_GatedRMSNorm, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GatedRelativePositionBias;
@@ -94,86 +54,38 @@ extern const oo_schema oo_schema_MICROSOFT_GatherBlockQuantized;
 #define OO_MICROSOFT_GatherBlockQuantized .domain = "com.microsoft", .name = "GatherBlockQuantized", .versions = &oo_schema_MICROSOFT_GatherBlockQuantized, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GatherND;
 #define OO_MICROSOFT_GatherND .domain = "com.microsoft", .name = "GatherND", .versions = &oo_schema_MICROSOFT_GatherND, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_GatherPacked;
-#define OO_MICROSOFT_GatherPacked .domain = "com.microsoft", .name = "GatherPacked", .versions = &oo_schema_MICROSOFT_GatherPacked, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_Gelu;
 #define OO_MICROSOFT_Gelu .domain = "com.microsoft", .name = "Gelu", .versions = &oo_schema_MICROSOFT_Gelu, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GemmFastGelu;
 #define OO_MICROSOFT_GemmFastGelu .domain = "com.microsoft", .name = "GemmFastGelu", .versions = &oo_schema_MICROSOFT_GemmFastGelu, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_GemmFloat8;
-#define OO_MICROSOFT_GemmFloat8 .domain = "com.microsoft", .name = "GemmFloat8", .versions = &oo_schema_MICROSOFT_GemmFloat8, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GemmaRotaryEmbedding;
 #define OO_MICROSOFT_GemmaRotaryEmbedding .domain = "com.microsoft", .name = "GemmaRotaryEmbedding", .versions = &oo_schema_MICROSOFT_GemmaRotaryEmbedding, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_GreedySearch;
-#define OO_MICROSOFT_GreedySearch .domain = "com.microsoft", .name = "GreedySearch", .versions = &oo_schema_MICROSOFT_GreedySearch, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GridSample;
 #define OO_MICROSOFT_GridSample .domain = "com.microsoft", .name = "GridSample", .versions = &oo_schema_MICROSOFT_GridSample, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GroupNorm;
 #define OO_MICROSOFT_GroupNorm .domain = "com.microsoft", .name = "GroupNorm", .versions = &oo_schema_MICROSOFT_GroupNorm, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_GroupQueryAttention;
 #define OO_MICROSOFT_GroupQueryAttention .domain = "com.microsoft", .name = "GroupQueryAttention", .versions = &oo_schema_MICROSOFT_GroupQueryAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_HyperConnectionLowRankMix;
-#define OO_MICROSOFT_HyperConnectionLowRankMix .domain = "com.microsoft", .name = "HyperConnectionLowRankMix", .versions = &oo_schema_MICROSOFT_HyperConnectionLowRankMix, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_HyperConnectionPostMix;
-#define OO_MICROSOFT_HyperConnectionPostMix .domain = "com.microsoft", .name = "HyperConnectionPostMix", .versions = &oo_schema_MICROSOFT_HyperConnectionPostMix, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_HyperConnectionPreMix;
-#define OO_MICROSOFT_HyperConnectionPreMix .domain = "com.microsoft", .name = "HyperConnectionPreMix", .versions = &oo_schema_MICROSOFT_HyperConnectionPreMix, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Inverse;
-#define OO_MICROSOFT_Inverse .domain = "com.microsoft", .name = "Inverse", .versions = &oo_schema_MICROSOFT_Inverse, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Irfft;
-#define OO_MICROSOFT_Irfft .domain = "com.microsoft", .name = "Irfft", .versions = &oo_schema_MICROSOFT_Irfft, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_IsAllFinite;
-#define OO_MICROSOFT_IsAllFinite .domain = "com.microsoft", .name = "IsAllFinite", .versions = &oo_schema_MICROSOFT_IsAllFinite, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_LinearAttention;
 #define OO_MICROSOFT_LinearAttention .domain = "com.microsoft", .name = "LinearAttention", .versions = &oo_schema_MICROSOFT_LinearAttention, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_LinearAttentionGate;
 #define OO_MICROSOFT_LinearAttentionGate .domain = "com.microsoft", .name = "LinearAttentionGate", .versions = &oo_schema_MICROSOFT_LinearAttentionGate, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_LongformerAttention;
-#define OO_MICROSOFT_LongformerAttention .domain = "com.microsoft", .name = "LongformerAttention", .versions = &oo_schema_MICROSOFT_LongformerAttention, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MRotaryEmbedding;
 #define OO_MICROSOFT_MRotaryEmbedding .domain = "com.microsoft", .name = "MRotaryEmbedding", .versions = &oo_schema_MICROSOFT_MRotaryEmbedding, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Mamba2Verify;
-#define OO_MICROSOFT_Mamba2Verify .domain = "com.microsoft", .name = "Mamba2Verify", .versions = &oo_schema_MICROSOFT_Mamba2Verify, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MatMulBlockQuantizedFp4Weight;
 #define OO_MICROSOFT_MatMulBlockQuantizedFp4Weight .domain = "com.microsoft", .name = "MatMulBlockQuantizedFp4Weight", .versions = &oo_schema_MICROSOFT_MatMulBlockQuantizedFp4Weight, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MatMulBlockQuantizedFp8Weight;
 #define OO_MICROSOFT_MatMulBlockQuantizedFp8Weight .domain = "com.microsoft", .name = "MatMulBlockQuantizedFp8Weight", .versions = &oo_schema_MICROSOFT_MatMulBlockQuantizedFp8Weight, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MatMulBnb4;
 #define OO_MICROSOFT_MatMulBnb4 .domain = "com.microsoft", .name = "MatMulBnb4", .versions = &oo_schema_MICROSOFT_MatMulBnb4, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MatMulFpQ4;
-#define OO_MICROSOFT_MatMulFpQ4 .domain = "com.microsoft", .name = "MatMulFpQ4", .versions = &oo_schema_MICROSOFT_MatMulFpQ4, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MatMulInteger16;
-#define OO_MICROSOFT_MatMulInteger16 .domain = "com.microsoft", .name = "MatMulInteger16", .versions = &oo_schema_MICROSOFT_MatMulInteger16, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MatMulIntegerToFloat;
 #define OO_MICROSOFT_MatMulIntegerToFloat .domain = "com.microsoft", .name = "MatMulIntegerToFloat", .versions = &oo_schema_MICROSOFT_MatMulIntegerToFloat, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MatMulNBits;
 #define OO_MICROSOFT_MatMulNBits .domain = "com.microsoft", .name = "MatMulNBits", .versions = &oo_schema_MICROSOFT_MatMulNBits, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MatMulNBitsMlp;
-#define OO_MICROSOFT_MatMulNBitsMlp .domain = "com.microsoft", .name = "MatMulNBitsMlp", .versions = &oo_schema_MICROSOFT_MatMulNBitsMlp, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MatMulNBitsQLoRA;
-#define OO_MICROSOFT_MatMulNBitsQLoRA .domain = "com.microsoft", .name = "MatMulNBitsQLoRA", .versions = &oo_schema_MICROSOFT_MatMulNBitsQLoRA, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MatMulNBitsQkv;
-#define OO_MICROSOFT_MatMulNBitsQkv .domain = "com.microsoft", .name = "MatMulNBitsQkv", .versions = &oo_schema_MICROSOFT_MatMulNBitsQkv, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MatMulPacked;
-#define OO_MICROSOFT_MatMulPacked .domain = "com.microsoft", .name = "MatMulPacked", .versions = &oo_schema_MICROSOFT_MatMulPacked, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MaxpoolWithMask;
-#define OO_MICROSOFT_MaxpoolWithMask .domain = "com.microsoft", .name = "MaxpoolWithMask", .versions = &oo_schema_MICROSOFT_MaxpoolWithMask, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MoE;
 #define OO_MICROSOFT_MoE .domain = "com.microsoft", .name = "MoE", .versions = &oo_schema_MICROSOFT_MoE, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MoEGroupRouter;
-#define OO_MICROSOFT_MoEGroupRouter .domain = "com.microsoft", .name = "MoEGroupRouter", .versions = &oo_schema_MICROSOFT_MoEGroupRouter, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MoEPacked;
-#define OO_MICROSOFT_MoEPacked .domain = "com.microsoft", .name = "MoEPacked", .versions = &oo_schema_MICROSOFT_MoEPacked, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MulInteger;
-#define OO_MICROSOFT_MulInteger .domain = "com.microsoft", .name = "MulInteger", .versions = &oo_schema_MICROSOFT_MulInteger, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_MultiHeadAttention;
 #define OO_MICROSOFT_MultiHeadAttention .domain = "com.microsoft", .name = "MultiHeadAttention", .versions = &oo_schema_MICROSOFT_MultiHeadAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_MurmurHash3;
-#define OO_MICROSOFT_MurmurHash3 .domain = "com.microsoft", .name = "MurmurHash3", .versions = &oo_schema_MICROSOFT_MurmurHash3, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_NGramHashMapping;
-#define OO_MICROSOFT_NGramHashMapping .domain = "com.microsoft", .name = "NGramHashMapping", .versions = &oo_schema_MICROSOFT_NGramHashMapping, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_NGramRepeatBlock;
-#define OO_MICROSOFT_NGramRepeatBlock .domain = "com.microsoft", .name = "NGramRepeatBlock", .versions = &oo_schema_MICROSOFT_NGramRepeatBlock, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_NhwcConv;
 #define OO_MICROSOFT_NhwcConv .domain = "com.microsoft", .name = "NhwcConv", .versions = &oo_schema_MICROSOFT_NhwcConv, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_NhwcFusedConv;
@@ -184,10 +96,6 @@ extern const oo_schema oo_schema_MICROSOFT_PackedAttention;
 #define OO_MICROSOFT_PackedAttention .domain = "com.microsoft", .name = "PackedAttention", .versions = &oo_schema_MICROSOFT_PackedAttention, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_PackedMultiHeadAttention;
 #define OO_MICROSOFT_PackedMultiHeadAttention .domain = "com.microsoft", .name = "PackedMultiHeadAttention", .versions = &oo_schema_MICROSOFT_PackedMultiHeadAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_PackedSparseAttentionIndexer;
-#define OO_MICROSOFT_PackedSparseAttentionIndexer .domain = "com.microsoft", .name = "PackedSparseAttentionIndexer", .versions = &oo_schema_MICROSOFT_PackedSparseAttentionIndexer, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_PackedSparseAttentionIndexerMerge;
-#define OO_MICROSOFT_PackedSparseAttentionIndexerMerge .domain = "com.microsoft", .name = "PackedSparseAttentionIndexerMerge", .versions = &oo_schema_MICROSOFT_PackedSparseAttentionIndexerMerge, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_Pad;
 #define OO_MICROSOFT_Pad .domain = "com.microsoft", .name = "Pad", .versions = &oo_schema_MICROSOFT_Pad, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_PagedAttention;
@@ -228,40 +136,22 @@ extern const oo_schema oo_schema_MICROSOFT_QOrderedGelu;
 #define OO_MICROSOFT_QOrderedGelu .domain = "com.microsoft", .name = "QOrderedGelu", .versions = &oo_schema_MICROSOFT_QOrderedGelu, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_QOrderedLayerNormalization;
 #define OO_MICROSOFT_QOrderedLayerNormalization .domain = "com.microsoft", .name = "QOrderedLayerNormalization", .versions = &oo_schema_MICROSOFT_QOrderedLayerNormalization, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_QOrderedLongformerAttention;
-#define OO_MICROSOFT_QOrderedLongformerAttention .domain = "com.microsoft", .name = "QOrderedLongformerAttention", .versions = &oo_schema_MICROSOFT_QOrderedLongformerAttention, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_QOrderedMatMul;
 #define OO_MICROSOFT_QOrderedMatMul .domain = "com.microsoft", .name = "QOrderedMatMul", .versions = &oo_schema_MICROSOFT_QOrderedMatMul, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_QuantizeBFP;
-#define OO_MICROSOFT_QuantizeBFP .domain = "com.microsoft", .name = "QuantizeBFP", .versions = &oo_schema_MICROSOFT_QuantizeBFP, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_QuantizeLinear;
 #define OO_MICROSOFT_QuantizeLinear .domain = "com.microsoft", .name = "QuantizeLinear", .versions = &oo_schema_MICROSOFT_QuantizeLinear, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_QuantizeWithOrder;
-#define OO_MICROSOFT_QuantizeWithOrder .domain = "com.microsoft", .name = "QuantizeWithOrder", .versions = &oo_schema_MICROSOFT_QuantizeWithOrder, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_QuickGelu;
 #define OO_MICROSOFT_QuickGelu .domain = "com.microsoft", .name = "QuickGelu", .versions = &oo_schema_MICROSOFT_QuickGelu, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_RMSNormRotary;
-#define OO_MICROSOFT_RMSNormRotary .domain = "com.microsoft", .name = "RMSNormRotary", .versions = &oo_schema_MICROSOFT_RMSNormRotary, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_Range;
 #define OO_MICROSOFT_Range .domain = "com.microsoft", .name = "Range", .versions = &oo_schema_MICROSOFT_Range, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_ReduceSumInteger;
-#define OO_MICROSOFT_ReduceSumInteger .domain = "com.microsoft", .name = "ReduceSumInteger", .versions = &oo_schema_MICROSOFT_ReduceSumInteger, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_RelativePositionBias;
 #define OO_MICROSOFT_RelativePositionBias .domain = "com.microsoft", .name = "RelativePositionBias", .versions = &oo_schema_MICROSOFT_RelativePositionBias, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_RemovePadding;
 #define OO_MICROSOFT_RemovePadding .domain = "com.microsoft", .name = "RemovePadding", .versions = &oo_schema_MICROSOFT_RemovePadding, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_RestorePadding;
 #define OO_MICROSOFT_RestorePadding .domain = "com.microsoft", .name = "RestorePadding", .versions = &oo_schema_MICROSOFT_RestorePadding, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Rfft;
-#define OO_MICROSOFT_Rfft .domain = "com.microsoft", .name = "Rfft", .versions = &oo_schema_MICROSOFT_Rfft, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_RotaryEmbedding;
 #define OO_MICROSOFT_RotaryEmbedding .domain = "com.microsoft", .name = "RotaryEmbedding", .versions = &oo_schema_MICROSOFT_RotaryEmbedding, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_RouterGateUpProj;
-#define OO_MICROSOFT_RouterGateUpProj .domain = "com.microsoft", .name = "RouterGateUpProj", .versions = &oo_schema_MICROSOFT_RouterGateUpProj, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_SampleOp;
-#define OO_MICROSOFT_SampleOp .domain = "com.microsoft", .name = "SampleOp", .versions = &oo_schema_MICROSOFT_SampleOp, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Sampling;
-#define OO_MICROSOFT_Sampling .domain = "com.microsoft", .name = "Sampling", .versions = &oo_schema_MICROSOFT_Sampling, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_ScaledSiLU;
 #define OO_MICROSOFT_ScaledSiLU .domain = "com.microsoft", .name = "ScaledSiLU", .versions = &oo_schema_MICROSOFT_ScaledSiLU, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_SkipGroupNorm;
@@ -270,40 +160,16 @@ extern const oo_schema oo_schema_MICROSOFT_SkipLayerNormalization;
 #define OO_MICROSOFT_SkipLayerNormalization .domain = "com.microsoft", .name = "SkipLayerNormalization", .versions = &oo_schema_MICROSOFT_SkipLayerNormalization, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_SkipSimplifiedLayerNormalization;
 #define OO_MICROSOFT_SkipSimplifiedLayerNormalization .domain = "com.microsoft", .name = "SkipSimplifiedLayerNormalization", .versions = &oo_schema_MICROSOFT_SkipSimplifiedLayerNormalization, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Snpe;
-#define OO_MICROSOFT_Snpe .domain = "com.microsoft", .name = "Snpe", .versions = &oo_schema_MICROSOFT_Snpe, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_SparseAttention;
 #define OO_MICROSOFT_SparseAttention .domain = "com.microsoft", .name = "SparseAttention", .versions = &oo_schema_MICROSOFT_SparseAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_SparseAttentionIndexer;
-#define OO_MICROSOFT_SparseAttentionIndexer .domain = "com.microsoft", .name = "SparseAttentionIndexer", .versions = &oo_schema_MICROSOFT_SparseAttentionIndexer, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_SparsePagedAttention;
-#define OO_MICROSOFT_SparsePagedAttention .domain = "com.microsoft", .name = "SparsePagedAttention", .versions = &oo_schema_MICROSOFT_SparsePagedAttention, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_SparseToDenseMatMul;
-#define OO_MICROSOFT_SparseToDenseMatMul .domain = "com.microsoft", .name = "SparseToDenseMatMul", .versions = &oo_schema_MICROSOFT_SparseToDenseMatMul, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_SpeculativePrefixCommit;
-#define OO_MICROSOFT_SpeculativePrefixCommit .domain = "com.microsoft", .name = "SpeculativePrefixCommit", .versions = &oo_schema_MICROSOFT_SpeculativePrefixCommit, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_SwiGLU;
-#define OO_MICROSOFT_SwiGLU .domain = "com.microsoft", .name = "SwiGLU", .versions = &oo_schema_MICROSOFT_SwiGLU, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Tokenizer;
-#define OO_MICROSOFT_Tokenizer .domain = "com.microsoft", .name = "Tokenizer", .versions = &oo_schema_MICROSOFT_Tokenizer, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_TorchEmbedding;
-#define OO_MICROSOFT_TorchEmbedding .domain = "com.microsoft", .name = "TorchEmbedding", .versions = &oo_schema_MICROSOFT_TorchEmbedding, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_TransposeMatMul;
 #define OO_MICROSOFT_TransposeMatMul .domain = "com.microsoft", .name = "TransposeMatMul", .versions = &oo_schema_MICROSOFT_TransposeMatMul, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_Trilu;
 #define OO_MICROSOFT_Trilu .domain = "com.microsoft", .name = "Trilu", .versions = &oo_schema_MICROSOFT_Trilu, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_UnfoldTensor;
 #define OO_MICROSOFT_UnfoldTensor .domain = "com.microsoft", .name = "UnfoldTensor", .versions = &oo_schema_MICROSOFT_UnfoldTensor, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_Unique;
-#define OO_MICROSOFT_Unique .domain = "com.microsoft", .name = "Unique", .versions = &oo_schema_MICROSOFT_Unique, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_MICROSOFT_VarlenCausalConvWithState;
 #define OO_MICROSOFT_VarlenCausalConvWithState .domain = "com.microsoft", .name = "VarlenCausalConvWithState", .versions = &oo_schema_MICROSOFT_VarlenCausalConvWithState, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_VarlenNGramHashMapping;
-#define OO_MICROSOFT_VarlenNGramHashMapping .domain = "com.microsoft", .name = "VarlenNGramHashMapping", .versions = &oo_schema_MICROSOFT_VarlenNGramHashMapping, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_WhisperBeamSearch;
-#define OO_MICROSOFT_WhisperBeamSearch .domain = "com.microsoft", .name = "WhisperBeamSearch", .versions = &oo_schema_MICROSOFT_WhisperBeamSearch, .version_count = 1, .newest_opset = 1
-extern const oo_schema oo_schema_MICROSOFT_WordConvEmbedding;
-#define OO_MICROSOFT_WordConvEmbedding .domain = "com.microsoft", .name = "WordConvEmbedding", .versions = &oo_schema_MICROSOFT_WordConvEmbedding, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_NCHWC_AveragePool;
 #define OO_NCHWC_AveragePool .domain = "com.microsoft.nchwc", .name = "AveragePool", .versions = &oo_schema_NCHWC_AveragePool, .version_count = 1, .newest_opset = 1
 extern const oo_schema oo_schema_NCHWC_Conv;
@@ -324,12 +190,8 @@ extern const oo_schema oo_schema_UNOFFICIAL_Affine;
 #define OO_UNOFFICIAL_Affine .domain = "", .name = "Affine", .versions = &oo_schema_UNOFFICIAL_Affine, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_Crop;
 #define OO_UNOFFICIAL_Crop .domain = "", .name = "Crop", .versions = &oo_schema_UNOFFICIAL_Crop, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
-extern const oo_schema oo_schema_UNOFFICIAL_DisentangledAttention_TRT;
-#define OO_UNOFFICIAL_DisentangledAttention_TRT .domain = "", .name = "DisentangledAttention_TRT", .versions = &oo_schema_UNOFFICIAL_DisentangledAttention_TRT, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_DynamicSlice;
 #define OO_UNOFFICIAL_DynamicSlice .domain = "", .name = "DynamicSlice", .versions = &oo_schema_UNOFFICIAL_DynamicSlice, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
-extern const oo_schema oo_schema_UNOFFICIAL_EfficientNMS_TRT;
-#define OO_UNOFFICIAL_EfficientNMS_TRT .domain = "", .name = "EfficientNMS_TRT", .versions = &oo_schema_UNOFFICIAL_EfficientNMS_TRT, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_GRUUnit;
 #define OO_UNOFFICIAL_GRUUnit .domain = "", .name = "GRUUnit", .versions = &oo_schema_UNOFFICIAL_GRUUnit, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_GivenTensorFill;
@@ -340,12 +202,8 @@ extern const oo_schema oo_schema_UNOFFICIAL_MemcpyFromHost;
 #define OO_UNOFFICIAL_MemcpyFromHost .domain = "", .name = "MemcpyFromHost", .versions = &oo_schema_UNOFFICIAL_MemcpyFromHost, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_MemcpyToHost;
 #define OO_UNOFFICIAL_MemcpyToHost .domain = "", .name = "MemcpyToHost", .versions = &oo_schema_UNOFFICIAL_MemcpyToHost, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
-extern const oo_schema oo_schema_UNOFFICIAL_MultilevelCropAndResize_TRT;
-#define OO_UNOFFICIAL_MultilevelCropAndResize_TRT .domain = "", .name = "MultilevelCropAndResize_TRT", .versions = &oo_schema_UNOFFICIAL_MultilevelCropAndResize_TRT, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_ParametricSoftplus;
 #define OO_UNOFFICIAL_ParametricSoftplus .domain = "", .name = "ParametricSoftplus", .versions = &oo_schema_UNOFFICIAL_ParametricSoftplus, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
-extern const oo_schema oo_schema_UNOFFICIAL_PyramidROIAlign_TRT;
-#define OO_UNOFFICIAL_PyramidROIAlign_TRT .domain = "", .name = "PyramidROIAlign_TRT", .versions = &oo_schema_UNOFFICIAL_PyramidROIAlign_TRT, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_Scale;
 #define OO_UNOFFICIAL_Scale .domain = "", .name = "Scale", .versions = &oo_schema_UNOFFICIAL_Scale, .version_count = 1, .newest_opset = OO_NEWEST_OPSET
 extern const oo_schema oo_schema_UNOFFICIAL_ScaledTanh;

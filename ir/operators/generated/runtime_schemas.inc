@@ -24,69 +24,6 @@ static const oo_attr_spec MICROSOFT_Attention_attrs[] = {
     {{.name = "unidirectional", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_Attention = {OO_OP_UNKNOWN, 1, 0, 2, 7, 1, 2, 7, 2, 8, MICROSOFT_Attention_inputs, MICROSOFT_Attention_outputs, MICROSOFT_Attention_attrs};
-static const oo_formal MICROSOFT_AttnLSTM_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x802, 0x0, 0x0},
-    {"W", OO_SINGLE, 0, 0x802, 0x0, 0x0},
-    {"R", OO_SINGLE, 0, 0x802, 0x0, 0x0},
-    {"B", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"sequence_lens", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"initial_h", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"initial_c", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"P", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"QW", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"MW", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"V", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"M", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"memory_seq_lens", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"AW", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_AttnLSTM_outputs[] = {
-    {"Y", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"Y_h", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-    {"Y_c", OO_OPTIONAL, 0, 0x802, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_AttnLSTM_attrs[] = {
-    {{.name = "activation_alpha", .kind = OO_ATTR_FLOATS}, 0, 0},
-    {{.name = "activation_beta", .kind = OO_ATTR_FLOATS}, 0, 0},
-    {{.name = "activations", .kind = OO_ATTR_STRINGS}, 0, 0},
-    {{.name = "clip", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "direction", .kind = OO_ATTR_STRING, .s = {"forward", 7}}, 1, 0},
-    {{.name = "hidden_size", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "input_forget", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_AttnLSTM = {OO_OP_UNKNOWN, 1, 0, 3, 14, 0, 3, 14, 3, 7, MICROSOFT_AttnLSTM_inputs, MICROSOFT_AttnLSTM_outputs, MICROSOFT_AttnLSTM_attrs};
-static const oo_formal MICROSOFT_BeamSearch_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0x442, 0x0, 0x0},
-    {"max_length", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"min_length", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"num_beams", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"num_return_sequences", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"length_penalty", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"repetition_penalty", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"vocab_mask", OO_OPTIONAL, 3, 0x40, 0x0, 0x0},
-    {"prefix_vocab_mask", OO_OPTIONAL, 3, 0x40, 0x0, 0x0},
-    {"attention_mask", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"decoder_input_ids", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"logits_processor", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_BeamSearch_outputs[] = {
-    {"sequences", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"sequences_scores", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"scores", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_BeamSearch_attrs[] = {
-    {{.name = "decoder", .kind = OO_ATTR_GRAPH}, 0, 1},
-    {{.name = "decoder_start_token_id", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "early_stopping", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "encoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "eos_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "init_decoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "model_type", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "no_repeat_ngram_size", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "pad_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "vocab_size", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_BeamSearch = {OO_OP_UNKNOWN, 1, 0, 5, 12, 1, 3, 12, 3, 10, MICROSOFT_BeamSearch_inputs, MICROSOFT_BeamSearch_outputs, MICROSOFT_BeamSearch_attrs};
 static const oo_formal MICROSOFT_BiasAdd_inputs[] = {
     {"X", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"bias", OO_SINGLE, 0, 0x402, 0x0, 0x0},
@@ -136,55 +73,6 @@ static const oo_formal MICROSOFT_BiasSplitGelu_inputs[] = {
     {"bias", OO_SINGLE, 0, 0x402, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_BiasSplitGelu = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 0, MICROSOFT_BiasSplitGelu_inputs, MICROSOFT_BiasAdd_outputs, NULL};
-static const oo_formal MICROSOFT_BifurcationDetector_inputs[] = {
-    {"src_tokens", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"cur_tokens", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"prev_suffix_match_idx", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"pred_tokens", OO_OPTIONAL, 0, 0x80, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_BifurcationDetector_outputs[] = {
-    {"tokens", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"suffix_match_idx", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_BifurcationDetector_attrs[] = {
-    {{.name = "max_ngram_size", .kind = OO_ATTR_INT, .i = 3}, 1, 0},
-    {{.name = "min_ngram_size", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_BifurcationDetector = {OO_OP_UNKNOWN, 1, 0, 3, 4, 2, 2, 4, 2, 2, MICROSOFT_BifurcationDetector_inputs, MICROSOFT_BifurcationDetector_outputs, MICROSOFT_BifurcationDetector_attrs};
-static const oo_formal MICROSOFT_BitmaskBiasDropout_outputs[] = {
-    {"output", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
-    {"mask", OO_OPTIONAL, 3, 0x1000, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_BitmaskBiasDropout = {OO_OP_UNKNOWN, 1, 0, 2, 5, 1, 2, 5, 2, 1, MICROSOFT_BiasDropout_inputs, MICROSOFT_BitmaskBiasDropout_outputs, MICROSOFT_BiasDropout_attrs};
-static const oo_formal MICROSOFT_BitmaskDropout_inputs[] = {
-    {"data", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
-    {"ratio", OO_OPTIONAL, 1, 0x10c02, 0x0, 0x0},
-    {"training_mode", OO_OPTIONAL, 2, 0x200, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_BitmaskDropout = {OO_OP_UNKNOWN, 1, 0, 1, 3, 1, 2, 3, 2, 1, MICROSOFT_BitmaskDropout_inputs, MICROSOFT_BitmaskBiasDropout_outputs, MICROSOFT_BiasDropout_attrs};
-static const oo_formal MICROSOFT_BranchwiseRMSNorm_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"scale", OO_OPTIONAL, 1, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_BranchwiseRMSNorm_outputs[] = {
-    {"Y", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_BranchwiseRMSNorm_attrs[] = {
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
-    {{.name = "num_branches", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_BranchwiseRMSNorm = {OO_OP_UNKNOWN, 1, 0, 1, 2, 1, 1, 2, 1, 2, MICROSOFT_BranchwiseRMSNorm_inputs, MICROSOFT_BranchwiseRMSNorm_outputs, MICROSOFT_BranchwiseRMSNorm_attrs};
-static const oo_formal MICROSOFT_CDist_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x802, 0x0, 0x0},
-    {"B", OO_SINGLE, 0, 0x802, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_CDist_outputs[] = {
-    {"C", OO_SINGLE, 0, 0x802, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_CDist_attrs[] = {
-    {{.name = "metric", .kind = OO_ATTR_STRING, .s = {"sqeuclidean", 11}}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_CDist = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 1, MICROSOFT_CDist_inputs, MICROSOFT_CDist_outputs, MICROSOFT_CDist_attrs};
 static const oo_formal MICROSOFT_CausalConvWithState_inputs[] = {
     {"input", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
@@ -209,78 +97,6 @@ static const oo_attr_spec MICROSOFT_CausalConvWithState_attrs[] = {
     {{.name = "state_window", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_CausalConvWithState = {OO_OP_UNKNOWN, 1, 0, 2, 4, 2, 3, 4, 3, 10, MICROSOFT_CausalConvWithState_inputs, MICROSOFT_CausalConvWithState_outputs, MICROSOFT_CausalConvWithState_attrs};
-static const oo_formal MICROSOFT_ComplexMul_inputs[] = {
-    {"A", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-    {"B", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_ComplexMul_outputs[] = {
-    {"C", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_ComplexMul = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 0, MICROSOFT_ComplexMul_inputs, MICROSOFT_ComplexMul_outputs, NULL};
-const oo_schema oo_schema_MICROSOFT_ComplexMulConj = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 0, MICROSOFT_ComplexMul_inputs, MICROSOFT_ComplexMul_outputs, NULL};
-static const oo_formal MICROSOFT_ConvStateReplay_inputs[] = {
-    {"source_backing", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"capture_backing", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"destination_backing", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"metadata", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_ConvStateReplay_outputs[] = {
-    {"destination_out", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_ConvStateReplay = {OO_OP_UNKNOWN, 1, 0, 4, 4, 1, 1, 4, 1, 0, MICROSOFT_ConvStateReplay_inputs, MICROSOFT_ConvStateReplay_outputs, NULL};
-static const oo_formal MICROSOFT_ConvTransposeWithDynamicPads_inputs[] = {
-    {"X", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-    {"W", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-    {"Pads", OO_OPTIONAL, 1, 0x80, 0x0, 0x0},
-    {"B", OO_OPTIONAL, 0, 0xc02, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_ConvTransposeWithDynamicPads_outputs[] = {
-    {"Y", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_ConvTransposeWithDynamicPads_attrs[] = {
-    {{.name = "auto_pad", .kind = OO_ATTR_STRING, .s = {"NOTSET", 6}}, 1, 0},
-    {{.name = "dilations", .kind = OO_ATTR_INTS}, 0, 0},
-    {{.name = "group", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "kernel_shape", .kind = OO_ATTR_INTS}, 0, 0},
-    {{.name = "output_padding", .kind = OO_ATTR_INTS}, 0, 0},
-    {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_ConvTransposeWithDynamicPads = {OO_OP_UNKNOWN, 1, 0, 2, 4, 1, 1, 4, 1, 6, MICROSOFT_ConvTransposeWithDynamicPads_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, MICROSOFT_ConvTransposeWithDynamicPads_attrs};
-static const oo_formal MICROSOFT_CropAndResize_inputs[] = {
-    {"X", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-    {"rois", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-    {"batch_indices", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"crop_size", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_CropAndResize_attrs[] = {
-    {{.name = "extrapolation_value", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "mode", .kind = OO_ATTR_STRING, .s = {"bilinear", 8}}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_CropAndResize = {OO_OP_UNKNOWN, 1, 0, 4, 4, 1, 1, 4, 1, 2, MICROSOFT_CropAndResize_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, MICROSOFT_CropAndResize_attrs};
-static const oo_formal MICROSOFT_DecoderAttention_inputs[] = {
-    {"query", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"key", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"q_weight", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"kv_weight", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"bias", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"key_padding_mask", OO_OPTIONAL, 1, 0x200, 0x0, 0x0},
-    {"key_cache", OO_OPTIONAL, 0, 0x402, 0x0, 0x0},
-    {"value_cache", OO_OPTIONAL, 0, 0x402, 0x0, 0x0},
-    {"static_kv", OO_SINGLE, 1, 0x200, 0x0, 0x0},
-    {"use_past", OO_SINGLE, 1, 0x200, 0x0, 0x0},
-    {"has_layer_state", OO_SINGLE, 1, 0x200, 0x0, 0x0},
-    {"has_key_padding_mask", OO_SINGLE, 1, 0x200, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_DecoderAttention_outputs[] = {
-    {"output", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"new_key_cache", OO_OPTIONAL, 0, 0x402, 0x0, 0x0},
-    {"new_value_cache", OO_OPTIONAL, 0, 0x402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_DecoderAttention_attrs[] = {
-    {{.name = "mask_filter_value", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "num_heads", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_DecoderAttention = {OO_OP_UNKNOWN, 1, 0, 12, 12, 1, 3, 12, 3, 2, MICROSOFT_DecoderAttention_inputs, MICROSOFT_DecoderAttention_outputs, MICROSOFT_DecoderAttention_attrs};
 static const oo_formal MICROSOFT_DecoderMaskedMultiHeadAttention_inputs[] = {
     {"query", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"key", OO_OPTIONAL, 0, 0x402, 0x0, 0x0},
@@ -331,20 +147,6 @@ static const oo_attr_spec MICROSOFT_DecoderMaskedSelfAttention_attrs[] = {
     {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
 const oo_schema oo_schema_MICROSOFT_DecoderMaskedSelfAttention = {OO_OP_UNKNOWN, 1, 0, 7, 9, 2, 2, 9, 2, 5, MICROSOFT_DecoderMaskedSelfAttention_inputs, MICROSOFT_DecoderMaskedSelfAttention_outputs, MICROSOFT_DecoderMaskedSelfAttention_attrs};
-static const oo_formal MICROSOFT_DequantizeBFP_inputs[] = {
-    {"x", OO_SINGLE, 0, 0x4, 0x0, 0x0},
-    {"shape", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-    {"strides", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_DequantizeBFP_outputs[] = {
-    {"y", OO_SINGLE, 2, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_DequantizeBFP_attrs[] = {
-    {{.name = "bfp_type", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "block_dim", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "dtype", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_DequantizeBFP = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 3, MICROSOFT_DequantizeBFP_inputs, MICROSOFT_DequantizeBFP_outputs, MICROSOFT_DequantizeBFP_attrs};
 static const oo_formal MICROSOFT_DequantizeLinear_inputs[] = {
     {"x", OO_SINGLE, 0, 0x60007c, 0x0, 0x0},
     {"x_scale", OO_SINGLE, 1, 0x402, 0x0, 0x0},
@@ -357,19 +159,6 @@ static const oo_attr_spec MICROSOFT_DequantizeLinear_attrs[] = {
     {{.name = "axis", .kind = OO_ATTR_INT}, 0, 0},
 };
 const oo_schema oo_schema_MICROSOFT_DequantizeLinear = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 1, MICROSOFT_DequantizeLinear_inputs, MICROSOFT_DequantizeLinear_outputs, MICROSOFT_DequantizeLinear_attrs};
-static const oo_formal MICROSOFT_DequantizeWithOrder_inputs[] = {
-    {"input", OO_SINGLE, 0, 0x8, 0x0, 0x0},
-    {"scale_input", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_DequantizeWithOrder_outputs[] = {
-    {"output", OO_SINGLE, 2, 0x402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_DequantizeWithOrder_attrs[] = {
-    {{.name = "order_input", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "order_output", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "to", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_DequantizeWithOrder = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 3, MICROSOFT_DequantizeWithOrder_inputs, MICROSOFT_DequantizeWithOrder_outputs, MICROSOFT_DequantizeWithOrder_attrs};
 static const oo_formal MICROSOFT_DynamicQuantizeLSTM_inputs[] = {
     {"X", OO_SINGLE, 0, 0x2, 0x0, 0x0},
     {"W", OO_SINGLE, 1, 0xc, 0x0, 0x0},
@@ -389,7 +178,16 @@ static const oo_formal MICROSOFT_DynamicQuantizeLSTM_outputs[] = {
     {"Y_h", OO_OPTIONAL, 0, 0x2, 0x0, 0x0},
     {"Y_c", OO_OPTIONAL, 0, 0x2, 0x0, 0x0},
 };
-const oo_schema oo_schema_MICROSOFT_DynamicQuantizeLSTM = {OO_OP_UNKNOWN, 1, 0, 12, 12, 0, 3, 12, 3, 7, MICROSOFT_DynamicQuantizeLSTM_inputs, MICROSOFT_DynamicQuantizeLSTM_outputs, MICROSOFT_AttnLSTM_attrs};
+static const oo_attr_spec MICROSOFT_DynamicQuantizeLSTM_attrs[] = {
+    {{.name = "activation_alpha", .kind = OO_ATTR_FLOATS}, 0, 0},
+    {{.name = "activation_beta", .kind = OO_ATTR_FLOATS}, 0, 0},
+    {{.name = "activations", .kind = OO_ATTR_STRINGS}, 0, 0},
+    {{.name = "clip", .kind = OO_ATTR_FLOAT}, 0, 0},
+    {{.name = "direction", .kind = OO_ATTR_STRING, .s = {"forward", 7}}, 1, 0},
+    {{.name = "hidden_size", .kind = OO_ATTR_INT}, 0, 0},
+    {{.name = "input_forget", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
+};
+const oo_schema oo_schema_MICROSOFT_DynamicQuantizeLSTM = {OO_OP_UNKNOWN, 1, 0, 12, 12, 0, 3, 12, 3, 7, MICROSOFT_DynamicQuantizeLSTM_inputs, MICROSOFT_DynamicQuantizeLSTM_outputs, MICROSOFT_DynamicQuantizeLSTM_attrs};
 static const oo_formal MICROSOFT_DynamicQuantizeMatMul_inputs[] = {
     {"A", OO_SINGLE, 0, 0x2, 0x0, 0x0},
     {"B", OO_SINGLE, 1, 0xc, 0x0, 0x0},
@@ -401,77 +199,6 @@ static const oo_formal MICROSOFT_DynamicQuantizeMatMul_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x2, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_DynamicQuantizeMatMul = {OO_OP_UNKNOWN, 1, 0, 3, 5, 1, 1, 5, 1, 0, MICROSOFT_DynamicQuantizeMatMul_inputs, MICROSOFT_DynamicQuantizeMatMul_outputs, NULL};
-static const oo_formal MICROSOFT_DynamicSparseAttention_inputs[] = {
-    {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"key", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"value", OO_OPTIONAL, 1, 0x10402, 0x0, 0x0},
-    {"past_key", OO_OPTIONAL, 2, 0x1040a, 0x0, 0x0},
-    {"past_value", OO_OPTIONAL, 2, 0x1040a, 0x0, 0x0},
-    {"auxiliary_key", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"auxiliary_value", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"selected_indices", OO_SINGLE, 4, 0x40, 0x0, 0x0},
-    {"selected_counts", OO_SINGLE, 4, 0x40, 0x0, 0x0},
-    {"seqlens_k", OO_SINGLE, 4, 0x40, 0x0, 0x0},
-    {"total_sequence_length", OO_SINGLE, 4, 0x40, 0x0, 0x0},
-    {"cos_cache", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"sin_cache", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"position_ids", OO_OPTIONAL, 5, 0x80, 0x0, 0x0},
-    {"q_norm_weight", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"k_norm_weight", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"head_sink", OO_OPTIONAL, 3, 0x10402, 0x0, 0x0},
-    {"committed_length", OO_OPTIONAL, 4, 0x40, 0x0, 0x0},
-    {"key_scale", OO_OPTIONAL, 6, 0x2, 0x0, 0x0},
-    {"value_scale", OO_OPTIONAL, 6, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_DynamicSparseAttention_outputs[] = {
-    {"output", OO_SINGLE, 3, 0x10402, 0x0, 0x0},
-    {"present_key", OO_OPTIONAL, 2, 0x1040a, 0x0, 0x0},
-    {"present_value", OO_OPTIONAL, 2, 0x1040a, 0x0, 0x0},
-    {"validation_status", OO_OPTIONAL, 4, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_DynamicSparseAttention_attrs[] = {
-    {{.name = "attention_mode", .kind = OO_ATTR_STRING, .s = {"selected_only", 13}}, 1, 0},
-    {{.name = "auxiliary_kv_shared", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "do_rotary", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "is_causal", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "kv_num_heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "local_window_size", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "num_heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "output_bf16", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "qk_norm_epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
-    {{.name = "rotary_interleaved", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "rotary_offset", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "selected_kv_source", .kind = OO_ATTR_STRING, .s = {"main", 4}}, 1, 0},
-    {{.name = "smooth_softmax", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_DynamicSparseAttention = {OO_OP_UNKNOWN, 1, 0, 11, 20, 1, 4, 20, 4, 14, MICROSOFT_DynamicSparseAttention_inputs, MICROSOFT_DynamicSparseAttention_outputs, MICROSOFT_DynamicSparseAttention_attrs};
-static const oo_formal MICROSOFT_DynamicTimeWarping_inputs[] = {
-    {"input", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_DynamicTimeWarping_outputs[] = {
-    {"output", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_DynamicTimeWarping = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 0, MICROSOFT_DynamicTimeWarping_inputs, MICROSOFT_DynamicTimeWarping_outputs, NULL};
-static const oo_formal MICROSOFT_EPContext_inputs[] = {
-    {"inputs", OO_VARIADIC, -1, 0x13efe, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_EPContext_outputs[] = {
-    {"outputs", OO_VARIADIC, -1, 0x13efe, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_EPContext_attrs[] = {
-    {{.name = "embed_mode", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "ep_cache_context", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "ep_sdk_version", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "hardware_architecture", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "main_context", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "max_size", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "notes", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "onnx_model_filename", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "partition_name", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "source", .kind = OO_ATTR_STRING}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_EPContext = {OO_OP_UNKNOWN, 1, 0, 1, 2147483647, 1, 2147483647, 1, 1, 10, MICROSOFT_EPContext_inputs, MICROSOFT_EPContext_outputs, MICROSOFT_EPContext_attrs};
 static const oo_formal MICROSOFT_EmbedLayerNormalization_inputs[] = {
     {"input_ids", OO_SINGLE, 0, 0x40, 0x0, 0x0},
     {"segment_ids", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
@@ -493,22 +220,6 @@ static const oo_attr_spec MICROSOFT_EmbedLayerNormalization_attrs[] = {
     {{.name = "mask_index_type", .kind = OO_ATTR_INT}, 0, 0},
 };
 const oo_schema oo_schema_MICROSOFT_EmbedLayerNormalization = {OO_OP_UNKNOWN, 1, 0, 7, 9, 1, 3, 9, 3, 2, MICROSOFT_EmbedLayerNormalization_inputs, MICROSOFT_EmbedLayerNormalization_outputs, MICROSOFT_EmbedLayerNormalization_attrs};
-static const oo_formal MICROSOFT_EngramGate_inputs[] = {
-    {"key", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"value", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"key_norm_scale", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"query_norm_scale", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"conv_norm_scale", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_EngramGate_outputs[] = {
-    {"output", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"gated_value_normed", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_EngramGate_attrs[] = {
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_EngramGate = {OO_OP_UNKNOWN, 1, 0, 5, 6, 1, 2, 6, 2, 1, MICROSOFT_EngramGate_inputs, MICROSOFT_EngramGate_outputs, MICROSOFT_EngramGate_attrs};
 static const oo_formal MICROSOFT_ExpandDims_inputs[] = {
     {"X", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
     {"axis", OO_SINGLE, 1, 0x40, 0x0, 0x0},
@@ -531,6 +242,9 @@ static const oo_formal MICROSOFT_FusedConv_inputs[] = {
     {"B", OO_OPTIONAL, 0, 0xc02, 0x0, 0x0},
     {"Z", OO_OPTIONAL, 0, 0xc02, 0x0, 0x0},
 };
+static const oo_formal MICROSOFT_FusedConv_outputs[] = {
+    {"Y", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
+};
 static const oo_attr_spec MICROSOFT_FusedConv_attrs[] = {
     {{.name = "activation", .kind = OO_ATTR_STRING}, 0, 0},
     {{.name = "activation_params", .kind = OO_ATTR_FLOATS}, 0, 0},
@@ -541,7 +255,7 @@ static const oo_attr_spec MICROSOFT_FusedConv_attrs[] = {
     {{.name = "pads", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
 };
-const oo_schema oo_schema_MICROSOFT_FusedConv = {OO_OP_UNKNOWN, 1, 0, 2, 4, 1, 1, 4, 1, 8, MICROSOFT_FusedConv_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, MICROSOFT_FusedConv_attrs};
+const oo_schema oo_schema_MICROSOFT_FusedConv = {OO_OP_UNKNOWN, 1, 0, 2, 4, 1, 1, 4, 1, 8, MICROSOFT_FusedConv_inputs, MICROSOFT_FusedConv_outputs, MICROSOFT_FusedConv_attrs};
 static const oo_formal MICROSOFT_FusedGemm_inputs[] = {
     {"A", OO_SINGLE, 0, 0x3cc2, 0x0, 0x0},
     {"B", OO_SINGLE, 0, 0x3cc2, 0x0, 0x0},
@@ -621,26 +335,19 @@ static const oo_attr_spec MICROSOFT_GatedDeltaNet_attrs[] = {
     {{.name = "update_rule", .kind = OO_ATTR_STRING, .s = {"gated_delta", 11}}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_GatedDeltaNet = {OO_OP_UNKNOWN, 1, 0, 1, 11, 1, 3, 11, 3, 8, MICROSOFT_GatedDeltaNet_inputs, MICROSOFT_GatedDeltaNet_outputs, MICROSOFT_GatedDeltaNet_attrs};
-static const oo_formal MICROSOFT_GatedDeltaNetStateReplay_inputs[] = {
-    {"source_backing", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"capsule_backing", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"destination_backing", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"metadata", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_GatedDeltaNetStateReplay_outputs[] = {
-    {"destination_out", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_GatedDeltaNetStateReplay = {OO_OP_UNKNOWN, 1, 0, 4, 4, 1, 1, 4, 1, 0, MICROSOFT_GatedDeltaNetStateReplay_inputs, MICROSOFT_GatedDeltaNetStateReplay_outputs, NULL};
 static const oo_formal MICROSOFT_GatedRMSNorm_inputs[] = {
     {"X", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"scale", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"gate", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
 };
+static const oo_formal MICROSOFT_GatedRMSNorm_outputs[] = {
+    {"Y", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
+};
 static const oo_attr_spec MICROSOFT_GatedRMSNorm_attrs[] = {
     {{.name = "activation", .kind = OO_ATTR_STRING, .s = {"silu", 4}}, 1, 0},
     {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
 };
-const oo_schema oo_schema_MICROSOFT_GatedRMSNorm = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 2, MICROSOFT_GatedRMSNorm_inputs, MICROSOFT_BranchwiseRMSNorm_outputs, MICROSOFT_GatedRMSNorm_attrs};
+const oo_schema oo_schema_MICROSOFT_GatedRMSNorm = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 2, MICROSOFT_GatedRMSNorm_inputs, MICROSOFT_GatedRMSNorm_outputs, MICROSOFT_GatedRMSNorm_attrs};
 static const oo_formal MICROSOFT_GatedRelativePositionBias_inputs[] = {
     {"query_layer", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"query_bias", OO_SINGLE, 0, 0x402, 0x0, 0x0},
@@ -681,16 +388,6 @@ static const oo_formal MICROSOFT_GatherND_outputs[] = {
     {"output", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_GatherND = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 0, MICROSOFT_GatherND_inputs, MICROSOFT_GatherND_outputs, NULL};
-static const oo_formal MICROSOFT_GatherPacked_inputs[] = {
-    {"data", OO_SINGLE, 0, 0x4, 0x0, 0x0},
-    {"indices", OO_SINGLE, 1, 0xc0, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_GatherPacked_attrs[] = {
-    {{.name = "K", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "output_dtype", .kind = OO_ATTR_INT, .i = 16}, 1, 0},
-    {{.name = "packed_type", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_GatherPacked = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 3, MICROSOFT_GatherPacked_inputs, MICROSOFT_GatherBlockQuantized_outputs, MICROSOFT_GatherPacked_attrs};
 static const oo_formal MICROSOFT_Gelu_inputs[] = {
     {"X", OO_SINGLE, 0, 0x10c02, 0x0, 0x0},
 };
@@ -700,27 +397,7 @@ static const oo_formal MICROSOFT_GemmFastGelu_inputs[] = {
     {"W", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
 };
-const oo_schema oo_schema_MICROSOFT_GemmFastGelu = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 0, MICROSOFT_GemmFastGelu_inputs, MICROSOFT_BranchwiseRMSNorm_outputs, NULL};
-static const oo_formal MICROSOFT_GemmFloat8_inputs[] = {
-    {"A", OO_SINGLE, 0, 0xb0402, 0x0, 0x0},
-    {"B", OO_SINGLE, 1, 0xb0402, 0x0, 0x0},
-    {"C", OO_OPTIONAL, 2, 0x10402, 0x0, 0x0},
-    {"scaleA", OO_OPTIONAL, 3, 0x2, 0x0, 0x0},
-    {"scaleB", OO_OPTIONAL, 3, 0x2, 0x0, 0x0},
-    {"scaleY", OO_OPTIONAL, 3, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_GemmFloat8_outputs[] = {
-    {"Y", OO_SINGLE, 4, 0xb0402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_GemmFloat8_attrs[] = {
-    {{.name = "activation", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "beta", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "dtype", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "transA", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "transB", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_GemmFloat8 = {OO_OP_UNKNOWN, 1, 0, 2, 6, 1, 1, 6, 1, 6, MICROSOFT_GemmFloat8_inputs, MICROSOFT_GemmFloat8_outputs, MICROSOFT_GemmFloat8_attrs};
+const oo_schema oo_schema_MICROSOFT_GemmFastGelu = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 0, MICROSOFT_GemmFastGelu_inputs, MICROSOFT_GatedRMSNorm_outputs, NULL};
 static const oo_formal MICROSOFT_GemmaRotaryEmbedding_inputs[] = {
     {"emb", OO_SINGLE, 0, 0x2, 0x0, 0x0},
     {"q", OO_SINGLE, 1, 0x400, 0x0, 0x0},
@@ -733,30 +410,6 @@ static const oo_formal MICROSOFT_GemmaRotaryEmbedding_outputs[] = {
     {"output2", OO_SINGLE, 1, 0x400, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_GemmaRotaryEmbedding = {OO_OP_UNKNOWN, 1, 0, 5, 5, 2, 2, 5, 2, 0, MICROSOFT_GemmaRotaryEmbedding_inputs, MICROSOFT_GemmaRotaryEmbedding_outputs, NULL};
-static const oo_formal MICROSOFT_GreedySearch_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"max_length", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"min_length", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"repetition_penalty", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-    {"vocab_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"prefix_vocab_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"attention_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_GreedySearch_outputs[] = {
-    {"sequences", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_GreedySearch_attrs[] = {
-    {{.name = "decoder", .kind = OO_ATTR_GRAPH}, 0, 1},
-    {{.name = "decoder_start_token_id", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "encoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "eos_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "init_decoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "model_type", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "no_repeat_ngram_size", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "pad_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "vocab_size", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_GreedySearch = {OO_OP_UNKNOWN, 1, 0, 2, 7, 1, 1, 7, 1, 9, MICROSOFT_GreedySearch_inputs, MICROSOFT_GreedySearch_outputs, MICROSOFT_GreedySearch_attrs};
 static const oo_formal MICROSOFT_GridSample_inputs[] = {
     {"X", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
     {"Grid", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
@@ -827,69 +480,6 @@ static const oo_attr_spec MICROSOFT_GroupQueryAttention_attrs[] = {
     {{.name = "v_quant_type", .kind = OO_ATTR_STRING, .s = {"NONE", 4}}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_GroupQueryAttention = {OO_OP_UNKNOWN, 1, 0, 7, 17, 1, 4, 17, 4, 17, MICROSOFT_GroupQueryAttention_inputs, MICROSOFT_GroupQueryAttention_outputs, MICROSOFT_GroupQueryAttention_attrs};
-static const oo_formal MICROSOFT_HyperConnectionLowRankMix_inputs[] = {
-    {"streams", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"norm_scale", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"down_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"up_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"inject_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"prev_block_output", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"prev_post_gate", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_HyperConnectionLowRankMix_outputs[] = {
-    {"pre_output", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"post_gate", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"streams_out", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_HyperConnectionLowRankMix_attrs[] = {
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
-    {{.name = "gate_div", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "gate_mul", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "num_branches", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "reduction_scale", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "silu_alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_HyperConnectionLowRankMix = {OO_OP_UNKNOWN, 1, 0, 5, 7, 2, 3, 7, 3, 6, MICROSOFT_HyperConnectionLowRankMix_inputs, MICROSOFT_HyperConnectionLowRankMix_outputs, MICROSOFT_HyperConnectionLowRankMix_attrs};
-static const oo_formal MICROSOFT_HyperConnectionPostMix_inputs[] = {
-    {"streams", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"block_output", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"post_mix", OO_SINGLE, 1, 0x10402, 0x0, 0x0},
-    {"stream_mix", OO_OPTIONAL, 1, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_HyperConnectionPostMix_attrs[] = {
-    {{.name = "num_branches", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_HyperConnectionPostMix = {OO_OP_UNKNOWN, 1, 0, 3, 4, 1, 1, 4, 1, 1, MICROSOFT_HyperConnectionPostMix_inputs, MICROSOFT_GatedAdd_outputs, MICROSOFT_HyperConnectionPostMix_attrs};
-static const oo_formal MICROSOFT_HyperConnectionPreMix_inputs[] = {
-    {"streams", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"pre_mix", OO_SINGLE, 1, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_HyperConnectionPreMix_attrs[] = {
-    {{.name = "num_branches", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "reduction_scale", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_HyperConnectionPreMix = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 2, MICROSOFT_HyperConnectionPreMix_inputs, MICROSOFT_GatedAdd_outputs, MICROSOFT_HyperConnectionPreMix_attrs};
-static const oo_formal MICROSOFT_Inverse_inputs[] = {
-    {"X", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_Inverse = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 0, MICROSOFT_Inverse_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, NULL};
-static const oo_attr_spec MICROSOFT_Irfft_attrs[] = {
-    {{.name = "normalized", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "onesided", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "signal_ndim", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_Irfft = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 3, MICROSOFT_Inverse_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, MICROSOFT_Irfft_attrs};
-static const oo_formal MICROSOFT_IsAllFinite_inputs[] = {
-    {"input", OO_VARIADIC, 0, 0x10c02, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_IsAllFinite_outputs[] = {
-    {"output", OO_SINGLE, 1, 0x200, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_IsAllFinite_attrs[] = {
-    {{.name = "isinf_only", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "isnan_only", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_IsAllFinite = {OO_OP_UNKNOWN, 1, 0, 1, 2147483647, 1, 1, 1, 1, 2, MICROSOFT_IsAllFinite_inputs, MICROSOFT_IsAllFinite_outputs, MICROSOFT_IsAllFinite_attrs};
 static const oo_formal MICROSOFT_LinearAttention_inputs[] = {
     {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"key", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
@@ -922,20 +512,6 @@ static const oo_formal MICROSOFT_LinearAttentionGate_outputs[] = {
     {"beta", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_LinearAttentionGate = {OO_OP_UNKNOWN, 1, 0, 3, 4, 1, 2, 4, 2, 0, MICROSOFT_LinearAttentionGate_inputs, MICROSOFT_LinearAttentionGate_outputs, NULL};
-static const oo_formal MICROSOFT_LongformerAttention_inputs[] = {
-    {"input", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"weight", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"bias", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"mask", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"global_weight", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"global_bias", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"global", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_LongformerAttention_attrs[] = {
-    {{.name = "num_heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "window", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_LongformerAttention = {OO_OP_UNKNOWN, 1, 0, 7, 7, 1, 1, 7, 1, 2, MICROSOFT_LongformerAttention_inputs, MICROSOFT_GatedRelativePositionBias_outputs, MICROSOFT_LongformerAttention_attrs};
 static const oo_formal MICROSOFT_MRotaryEmbedding_inputs[] = {
     {"input", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"position_ids", OO_SINGLE, 1, 0x80, 0x0, 0x0},
@@ -952,34 +528,6 @@ static const oo_attr_spec MICROSOFT_MRotaryEmbedding_attrs[] = {
     {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
 const oo_schema oo_schema_MICROSOFT_MRotaryEmbedding = {OO_OP_UNKNOWN, 1, 0, 4, 4, 1, 1, 4, 1, 7, MICROSOFT_MRotaryEmbedding_inputs, MICROSOFT_GatedAdd_outputs, MICROSOFT_MRotaryEmbedding_attrs};
-static const oo_formal MICROSOFT_Mamba2Verify_inputs[] = {
-    {"projection", OO_SINGLE, 0, 0x10000, 0x0, 0x0},
-    {"conv_state", OO_SINGLE, 0, 0x10000, 0x0, 0x0},
-    {"ssm_state", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"conv_weight", OO_SINGLE, 0, 0x10000, 0x0, 0x0},
-    {"conv_bias", OO_SINGLE, 0, 0x10000, 0x0, 0x0},
-    {"dt_bias", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"A_negative", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"D", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"norm_weight", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"state_row", OO_SINGLE, 2, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_Mamba2Verify_outputs[] = {
-    {"Y", OO_SINGLE, 0, 0x10000, 0x0, 0x0},
-    {"conv_snapshots", OO_SINGLE, 0, 0x10000, 0x0, 0x0},
-    {"ssm_snapshots", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"xbc", OO_OPTIONAL, 0, 0x10000, 0x0, 0x0},
-    {"readout", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_Mamba2Verify_attrs[] = {
-    {{.name = "d_state", .kind = OO_ATTR_INT, .i = 128}, 1, 0},
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
-    {{.name = "head_dim", .kind = OO_ATTR_INT, .i = 64}, 1, 0},
-    {{.name = "heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "n_groups", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "time_step_min", .kind = OO_ATTR_FLOAT, .f = 0x1.0624de0000000p-10F}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_Mamba2Verify = {OO_OP_UNKNOWN, 1, 0, 10, 10, 3, 5, 10, 5, 6, MICROSOFT_Mamba2Verify_inputs, MICROSOFT_Mamba2Verify_outputs, MICROSOFT_Mamba2Verify_attrs};
 static const oo_formal MICROSOFT_MatMulBlockQuantizedFp4Weight_inputs[] = {
     {"A", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
     {"B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
@@ -1019,24 +567,7 @@ static const oo_attr_spec MICROSOFT_MatMulBnb4_attrs[] = {
     {{.name = "training_mode", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
     {{.name = "transB", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
-const oo_schema oo_schema_MICROSOFT_MatMulBnb4 = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 6, MICROSOFT_MatMulBnb4_inputs, MICROSOFT_BranchwiseRMSNorm_outputs, MICROSOFT_MatMulBnb4_attrs};
-static const oo_formal MICROSOFT_MatMulFpQ4_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"B_shape", OO_SINGLE, 2, 0x80, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MatMulFpQ4_attrs[] = {
-    {{.name = "blk_quant_type", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MatMulFpQ4 = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 1, MICROSOFT_MatMulFpQ4_inputs, MICROSOFT_DynamicQuantizeMatMul_outputs, MICROSOFT_MatMulFpQ4_attrs};
-static const oo_formal MICROSOFT_MatMulInteger16_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x30, 0x0, 0x0},
-    {"B", OO_SINGLE, 1, 0x30, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MatMulInteger16_outputs[] = {
-    {"Y", OO_SINGLE, 2, 0x1040, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_MatMulInteger16 = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 0, MICROSOFT_MatMulInteger16_inputs, MICROSOFT_MatMulInteger16_outputs, NULL};
+const oo_schema oo_schema_MICROSOFT_MatMulBnb4 = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 6, MICROSOFT_MatMulBnb4_inputs, MICROSOFT_GatedRMSNorm_outputs, MICROSOFT_MatMulBnb4_attrs};
 static const oo_formal MICROSOFT_MatMulIntegerToFloat_inputs[] = {
     {"A", OO_SINGLE, 0, 0xc, 0x0, 0x0},
     {"B", OO_SINGLE, 1, 0xc, 0x0, 0x0},
@@ -1066,105 +597,7 @@ static const oo_attr_spec MICROSOFT_MatMulNBits_attrs[] = {
     {{.name = "block_size", .kind = OO_ATTR_INT}, 0, 1},
     {{.name = "weight_prepacked", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
-const oo_schema oo_schema_MICROSOFT_MatMulNBits = {OO_OP_UNKNOWN, 1, 0, 3, 6, 1, 1, 6, 1, 6, MICROSOFT_MatMulNBits_inputs, MICROSOFT_BranchwiseRMSNorm_outputs, MICROSOFT_MatMulNBits_attrs};
-static const oo_formal MICROSOFT_MatMulNBitsMlp_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"skip", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"norm_scale", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"gate_B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"gate_scales", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"gate_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"up_B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"up_scales", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"up_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MatMulNBitsMlp_outputs[] = {
-    {"Y", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"input_skip_bias_sum", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MatMulNBitsMlp_attrs[] = {
-    {{.name = "K", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "N", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "accuracy_level", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "activation", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "bits", .kind = OO_ATTR_INT, .i = 4}, 1, 0},
-    {{.name = "block_size", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.4f8b580000000p-17F}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MatMulNBitsMlp = {OO_OP_UNKNOWN, 1, 0, 8, 9, 1, 2, 9, 2, 7, MICROSOFT_MatMulNBitsMlp_inputs, MICROSOFT_MatMulNBitsMlp_outputs, MICROSOFT_MatMulNBitsMlp_attrs};
-static const oo_formal MICROSOFT_MatMulNBitsQLoRA_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"W", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"scales", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"lora_A", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"lora_A_scales", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"lora_B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"lora_B_scales", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MatMulNBitsQLoRA_attrs[] = {
-    {{.name = "K", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "N", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "accuracy_level", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "bits", .kind = OO_ATTR_INT, .i = 4}, 1, 0},
-    {{.name = "block_size", .kind = OO_ATTR_INT, .i = 32}, 1, 0},
-    {{.name = "lora_bits", .kind = OO_ATTR_INT, .i = 8}, 1, 0},
-    {{.name = "lora_block_size", .kind = OO_ATTR_INT, .i = 32}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MatMulNBitsQLoRA = {OO_OP_UNKNOWN, 1, 0, 7, 7, 1, 1, 7, 1, 7, MICROSOFT_MatMulNBitsQLoRA_inputs, MICROSOFT_BiasAdd_outputs, MICROSOFT_MatMulNBitsQLoRA_attrs};
-static const oo_formal MICROSOFT_MatMulNBitsQkv_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"skip", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"norm_scale", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"q_B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"q_scales", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"q_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"k_B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"k_scales", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"k_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"v_B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"v_scales", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"v_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MatMulNBitsQkv_outputs[] = {
-    {"Q", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"K", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"V", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"input_skip_bias_sum", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MatMulNBitsQkv_attrs[] = {
-    {{.name = "K", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "Nkv", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "Nq", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "accuracy_level", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "bits", .kind = OO_ATTR_INT, .i = 4}, 1, 0},
-    {{.name = "block_size", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MatMulNBitsQkv = {OO_OP_UNKNOWN, 1, 0, 11, 12, 3, 4, 12, 4, 7, MICROSOFT_MatMulNBitsQkv_inputs, MICROSOFT_MatMulNBitsQkv_outputs, MICROSOFT_MatMulNBitsQkv_attrs};
-static const oo_formal MICROSOFT_MatMulPacked_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"B", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"global_scale", OO_OPTIONAL, 2, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MatMulPacked_attrs[] = {
-    {{.name = "K", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "N", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "activation_type", .kind = OO_ATTR_STRING, .s = {"none", 4}}, 1, 0},
-    {{.name = "packed_type", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_MatMulPacked = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 4, MICROSOFT_MatMulPacked_inputs, MICROSOFT_MatMulBlockQuantizedFp4Weight_outputs, MICROSOFT_MatMulPacked_attrs};
-static const oo_formal MICROSOFT_MaxpoolWithMask_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"M", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MaxpoolWithMask_attrs[] = {
-    {{.name = "auto_pad", .kind = OO_ATTR_STRING, .s = {"NOTSET", 6}}, 1, 0},
-    {{.name = "kernel_shape", .kind = OO_ATTR_INTS}, 0, 0},
-    {{.name = "pads", .kind = OO_ATTR_INTS}, 0, 0},
-    {{.name = "storage_order", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MaxpoolWithMask = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 5, MICROSOFT_MaxpoolWithMask_inputs, MICROSOFT_DynamicQuantizeMatMul_outputs, MICROSOFT_MaxpoolWithMask_attrs};
+const oo_schema oo_schema_MICROSOFT_MatMulNBits = {OO_OP_UNKNOWN, 1, 0, 3, 6, 1, 1, 6, 1, 6, MICROSOFT_MatMulNBits_inputs, MICROSOFT_GatedRMSNorm_outputs, MICROSOFT_MatMulNBits_attrs};
 static const oo_formal MICROSOFT_MoE_inputs[] = {
     {"input", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"router_probs", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
@@ -1187,56 +620,6 @@ static const oo_attr_spec MICROSOFT_MoE_attrs[] = {
     {{.name = "use_sparse_mixer", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_MoE = {OO_OP_UNKNOWN, 1, 0, 5, 8, 1, 1, 8, 1, 9, MICROSOFT_MoE_inputs, MICROSOFT_GatedAdd_outputs, MICROSOFT_MoE_attrs};
-static const oo_formal MICROSOFT_MoEGroupRouter_inputs[] = {
-    {"logits", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"expert_bias", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"projection_weight", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MoEGroupRouter_outputs[] = {
-    {"router_probs", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"selection_scores", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-    {"router_weights", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MoEGroupRouter_attrs[] = {
-    {{.name = "group_topk", .kind = OO_ATTR_INT, .i = 2}, 1, 0},
-    {{.name = "n_group", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "router_sentinel", .kind = OO_ATTR_FLOAT, .f = -0x1.3880000000000p+13F}, 1, 0},
-    {{.name = "top_k", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "topk_group", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MoEGroupRouter = {OO_OP_UNKNOWN, 1, 0, 2, 3, 0, 3, 3, 3, 5, MICROSOFT_MoEGroupRouter_inputs, MICROSOFT_MoEGroupRouter_outputs, MICROSOFT_MoEGroupRouter_attrs};
-static const oo_formal MICROSOFT_MoEPacked_inputs[] = {
-    {"input", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"router_probs", OO_SINGLE, 1, 0x10402, 0x0, 0x0},
-    {"gate_experts_weights", OO_SINGLE, 2, 0x4, 0x0, 0x0},
-    {"up_experts_weights", OO_OPTIONAL, 2, 0x4, 0x0, 0x0},
-    {"down_experts_weights", OO_SINGLE, 2, 0x4, 0x0, 0x0},
-    {"router_weights", OO_OPTIONAL, 1, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MoEPacked_outputs[] = {
-    {"output", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MoEPacked_attrs[] = {
-    {{.name = "activation_type", .kind = OO_ATTR_STRING, .s = {"swiglu", 6}}, 1, 0},
-    {{.name = "down_type", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "gate_type", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "k", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "normalize_routing_weights", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "routed_scaling_factor", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "routing_epsilon", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "up_type", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MoEPacked = {OO_OP_UNKNOWN, 1, 0, 5, 6, 1, 1, 6, 1, 8, MICROSOFT_MoEPacked_inputs, MICROSOFT_MoEPacked_outputs, MICROSOFT_MoEPacked_attrs};
-static const oo_formal MICROSOFT_MulInteger_inputs[] = {
-    {"A", OO_SINGLE, 0, 0xc, 0x0, 0x0},
-    {"A_zero_point", OO_OPTIONAL, 0, 0xc, 0x0, 0x0},
-    {"B", OO_SINGLE, 0, 0xc, 0x0, 0x0},
-    {"B_zero_point", OO_OPTIONAL, 0, 0xc, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MulInteger_outputs[] = {
-    {"C", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_MulInteger = {OO_OP_UNKNOWN, 1, 0, 3, 4, 1, 1, 4, 1, 0, MICROSOFT_MulInteger_inputs, MICROSOFT_MulInteger_outputs, NULL};
 static const oo_formal MICROSOFT_MultiHeadAttention_inputs[] = {
     {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"key", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
@@ -1262,48 +645,6 @@ static const oo_attr_spec MICROSOFT_MultiHeadAttention_attrs[] = {
     {{.name = "unidirectional", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_MultiHeadAttention = {OO_OP_UNKNOWN, 1, 0, 1, 10, 1, 4, 10, 4, 4, MICROSOFT_MultiHeadAttention_inputs, MICROSOFT_MultiHeadAttention_outputs, MICROSOFT_MultiHeadAttention_attrs};
-static const oo_formal MICROSOFT_MurmurHash3_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x39c2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_MurmurHash3_outputs[] = {
-    {"Y", OO_SINGLE, 1, 0x1040, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_MurmurHash3_attrs[] = {
-    {{.name = "positive", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "seed", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_MurmurHash3 = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, MICROSOFT_MurmurHash3_inputs, MICROSOFT_MurmurHash3_outputs, MICROSOFT_MurmurHash3_attrs};
-static const oo_formal MICROSOFT_NGramHashMapping_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"multipliers", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"vocab_sizes", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"past_ids", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"head_offsets", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"eos_token_id", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"segment_ids", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_NGramHashMapping_outputs[] = {
-    {"hash_ids", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"present_ids", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_NGramHashMapping_attrs[] = {
-    {{.name = "max_ngram_size", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "n_head_per_ngram", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "pad_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "reset_on_eos", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_NGramHashMapping = {OO_OP_UNKNOWN, 1, 0, 3, 7, 1, 2, 7, 2, 4, MICROSOFT_NGramHashMapping_inputs, MICROSOFT_NGramHashMapping_outputs, MICROSOFT_NGramHashMapping_attrs};
-static const oo_formal MICROSOFT_NGramRepeatBlock_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"scores", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_NGramRepeatBlock_outputs[] = {
-    {"scores_out", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_NGramRepeatBlock_attrs[] = {
-    {{.name = "ngram_size", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_NGramRepeatBlock = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 1, MICROSOFT_NGramRepeatBlock_inputs, MICROSOFT_NGramRepeatBlock_outputs, MICROSOFT_NGramRepeatBlock_attrs};
 static const oo_formal MICROSOFT_NhwcConv_inputs[] = {
     {"X", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
     {"W", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
@@ -1317,7 +658,7 @@ static const oo_attr_spec MICROSOFT_NhwcConv_attrs[] = {
     {{.name = "pads", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "strides", .kind = OO_ATTR_INTS}, 0, 0},
 };
-const oo_schema oo_schema_MICROSOFT_NhwcConv = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 6, MICROSOFT_NhwcConv_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, MICROSOFT_NhwcConv_attrs};
+const oo_schema oo_schema_MICROSOFT_NhwcConv = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 6, MICROSOFT_NhwcConv_inputs, MICROSOFT_FusedConv_outputs, MICROSOFT_NhwcConv_attrs};
 static const oo_formal MICROSOFT_NhwcFusedConv_inputs[] = {
     {"X", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"W", OO_SINGLE, 0, 0x402, 0x0, 0x0},
@@ -1369,74 +710,6 @@ static const oo_attr_spec MICROSOFT_PackedMultiHeadAttention_attrs[] = {
     {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
 const oo_schema oo_schema_MICROSOFT_PackedMultiHeadAttention = {OO_OP_UNKNOWN, 1, 0, 6, 7, 1, 1, 7, 1, 3, MICROSOFT_PackedMultiHeadAttention_inputs, MICROSOFT_GatedRelativePositionBias_outputs, MICROSOFT_PackedMultiHeadAttention_attrs};
-static const oo_formal MICROSOFT_PackedSparseAttentionIndexer_inputs[] = {
-    {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"key", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"query_norm_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"key_norm_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"cos_cache", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"sin_cache", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"cumulative_sequence_lengths", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"past_sequence_lengths", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"gate", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"position_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"head_weights", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"position_ids", OO_OPTIONAL, 2, 0x80, 0x0, 0x0},
-    {"past_key_state", OO_SINGLE, 3, 0x10402, 0x0, 0x0},
-    {"past_kv_buffer", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"past_gate_buffer", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"past_state_lengths", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"state_update_capture_count", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"state_update_active", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"indexshare_mode", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"merged_indices", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"merged_counts", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"merged_status", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_PackedSparseAttentionIndexer_outputs[] = {
-    {"selected_indices", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"selected_counts", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"present_key_state", OO_SINGLE, 3, 0x10402, 0x0, 0x0},
-    {"present_kv_buffer", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"present_gate_buffer", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"present_state_lengths", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"state_update", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"indexshare_status", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"state_status", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_PackedSparseAttentionIndexer_attrs[] = {
-    {{.name = "compress_ratio", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
-    {{.name = "head_weight_scale", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "index_topk", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "indexshare_state_policy", .kind = OO_ATTR_STRING, .s = {"default", 7}}, 1, 0},
-    {{.name = "max_output_entries", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "policy_mode", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "state_capacity", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "state_update_capacity", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "token_budget", .kind = OO_ATTR_INT}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_PackedSparseAttentionIndexer = {OO_OP_UNKNOWN, 1, 0, 16, 22, 6, 9, 22, 9, 11, MICROSOFT_PackedSparseAttentionIndexer_inputs, MICROSOFT_PackedSparseAttentionIndexer_outputs, MICROSOFT_PackedSparseAttentionIndexer_attrs};
-static const oo_formal MICROSOFT_PackedSparseAttentionIndexerMerge_inputs[] = {
-    {"base_indices", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"base_counts", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"base_row_indices", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"range_starts", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"range_ends", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"additional_indices", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"additional_counts", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_PackedSparseAttentionIndexerMerge_outputs[] = {
-    {"selected_indices", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"selected_counts", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"status", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_PackedSparseAttentionIndexerMerge_attrs[] = {
-    {{.name = "max_output_entries", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "policy_mode", .kind = OO_ATTR_STRING}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_PackedSparseAttentionIndexerMerge = {OO_OP_UNKNOWN, 1, 0, 3, 7, 3, 3, 7, 3, 2, MICROSOFT_PackedSparseAttentionIndexerMerge_inputs, MICROSOFT_PackedSparseAttentionIndexerMerge_outputs, MICROSOFT_PackedSparseAttentionIndexerMerge_attrs};
 static const oo_formal MICROSOFT_Pad_inputs[] = {
     {"data", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
     {"pads", OO_SINGLE, 1, 0x80, 0x0, 0x0},
@@ -1801,31 +1074,6 @@ static const oo_attr_spec MICROSOFT_QOrderedLayerNormalization_attrs[] = {
     {{.name = "order_Y", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_QOrderedLayerNormalization = {OO_OP_UNKNOWN, 1, 0, 5, 5, 1, 1, 5, 1, 4, MICROSOFT_QOrderedLayerNormalization_inputs, MICROSOFT_QOrderedGelu_outputs, MICROSOFT_QOrderedLayerNormalization_attrs};
-static const oo_formal MICROSOFT_QOrderedLongformerAttention_inputs[] = {
-    {"input", OO_SINGLE, 0, 0x8, 0x0, 0x0},
-    {"scale_input", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"weight", OO_SINGLE, 0, 0x8, 0x0, 0x0},
-    {"scale_weight", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"bias", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"scale_bias", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"scale_qkv_gemm", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"mask", OO_SINGLE, 2, 0x400, 0x0, 0x0},
-    {"global_weight", OO_SINGLE, 0, 0x8, 0x0, 0x0},
-    {"scale_global_weight", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"global_bias", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"scale_global_gemm", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"global", OO_SINGLE, 3, 0x40, 0x0, 0x0},
-    {"scale_output", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_QOrderedLongformerAttention_attrs[] = {
-    {{.name = "num_heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "order_global_weight", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "order_input", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "order_output", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "order_weight", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "window", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_QOrderedLongformerAttention = {OO_OP_UNKNOWN, 1, 0, 14, 14, 1, 1, 14, 1, 6, MICROSOFT_QOrderedLongformerAttention_inputs, MICROSOFT_QOrderedAttention_outputs, MICROSOFT_QOrderedLongformerAttention_attrs};
 static const oo_formal MICROSOFT_QOrderedMatMul_inputs[] = {
     {"A", OO_SINGLE, 0, 0x8, 0x0, 0x0},
     {"scale_A", OO_SINGLE, 1, 0x2, 0x0, 0x0},
@@ -1842,19 +1090,6 @@ static const oo_attr_spec MICROSOFT_QOrderedMatMul_attrs[] = {
     {{.name = "order_Y", .kind = OO_ATTR_INT}, 0, 1},
 };
 const oo_schema oo_schema_MICROSOFT_QOrderedMatMul = {OO_OP_UNKNOWN, 1, 0, 5, 8, 1, 1, 8, 1, 3, MICROSOFT_QOrderedMatMul_inputs, MICROSOFT_QOrderedGelu_outputs, MICROSOFT_QOrderedMatMul_attrs};
-static const oo_formal MICROSOFT_QuantizeBFP_inputs[] = {
-    {"x", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_QuantizeBFP_outputs[] = {
-    {"y", OO_SINGLE, 1, 0x4, 0x0, 0x0},
-    {"shape", OO_SINGLE, 2, 0x80, 0x0, 0x0},
-    {"strides", OO_SINGLE, 2, 0x80, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_QuantizeBFP_attrs[] = {
-    {{.name = "bfp_type", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "block_dim", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_QuantizeBFP = {OO_OP_UNKNOWN, 1, 0, 1, 1, 3, 3, 1, 3, 2, MICROSOFT_QuantizeBFP_inputs, MICROSOFT_QuantizeBFP_outputs, MICROSOFT_QuantizeBFP_attrs};
 static const oo_formal MICROSOFT_QuantizeLinear_inputs[] = {
     {"x", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"y_scale", OO_SINGLE, 0, 0x402, 0x0, 0x0},
@@ -1864,44 +1099,10 @@ static const oo_formal MICROSOFT_QuantizeLinear_outputs[] = {
     {"y", OO_SINGLE, 1, 0x60003c, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_QuantizeLinear = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 1, MICROSOFT_QuantizeLinear_inputs, MICROSOFT_QuantizeLinear_outputs, MICROSOFT_DequantizeLinear_attrs};
-static const oo_formal MICROSOFT_QuantizeWithOrder_inputs[] = {
-    {"input", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"scale_input", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_QuantizeWithOrder_outputs[] = {
-    {"output", OO_SINGLE, 2, 0x8, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_QuantizeWithOrder_attrs[] = {
-    {{.name = "order_input", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "order_output", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_QuantizeWithOrder = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 2, MICROSOFT_QuantizeWithOrder_inputs, MICROSOFT_QuantizeWithOrder_outputs, MICROSOFT_QuantizeWithOrder_attrs};
 static const oo_attr_spec MICROSOFT_QuickGelu_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.b3b6460000000p+0F}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_QuickGelu = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 1, MICROSOFT_Gelu_inputs, MICROSOFT_FastGelu_outputs, MICROSOFT_QuickGelu_attrs};
-static const oo_formal MICROSOFT_RMSNormRotary_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"scale", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"position_ids", OO_SINGLE, 2, 0x80, 0x0, 0x0},
-    {"cosine", OO_SINGLE, 3, 0x10002, 0x0, 0x0},
-    {"sine", OO_SINGLE, 3, 0x10002, 0x0, 0x0},
-    {"prefill_numerics", OO_OPTIONAL, 4, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_RMSNormRotary_outputs[] = {
-    {"Y", OO_SINGLE, 5, 0x10400, 0x0, 0x0},
-    {"normalized_fp32", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_RMSNormRotary_attrs[] = {
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
-    {{.name = "flatten_batch", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "input_start", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "input_width", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "output_fp16", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "rotary_embedding_dim", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "use_fp32_arithmetic", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_RMSNormRotary = {OO_OP_UNKNOWN, 1, 0, 5, 6, 1, 2, 6, 2, 7, MICROSOFT_RMSNormRotary_inputs, MICROSOFT_RMSNormRotary_outputs, MICROSOFT_RMSNormRotary_attrs};
 static const oo_formal MICROSOFT_Range_inputs[] = {
     {"start", OO_SINGLE, 0, 0x8e2, 0x0, 0x0},
     {"limit", OO_SINGLE, 0, 0x8e2, 0x0, 0x0},
@@ -1911,13 +1112,6 @@ static const oo_formal MICROSOFT_Range_outputs[] = {
     {"Y", OO_SINGLE, 0, 0x8e2, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_Range = {OO_OP_UNKNOWN, 1, 0, 2, 3, 1, 1, 3, 1, 0, MICROSOFT_Range_inputs, MICROSOFT_Range_outputs, NULL};
-static const oo_formal MICROSOFT_ReduceSumInteger_inputs[] = {
-    {"data", OO_SINGLE, 0, 0xc, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_ReduceSumInteger_outputs[] = {
-    {"reduced", OO_SINGLE, 1, 0x1040, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_ReduceSumInteger = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, MICROSOFT_ReduceSumInteger_inputs, MICROSOFT_ReduceSumInteger_outputs, MICROSOFT_QLinearReduceMean_attrs};
 static const oo_formal MICROSOFT_RelativePositionBias_inputs[] = {
     {"bias_table", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"query_length", OO_SINGLE, 1, 0x80, 0x0, 0x0},
@@ -1944,12 +1138,6 @@ static const oo_formal MICROSOFT_RestorePadding_inputs[] = {
     {"token_offset", OO_SINGLE, 1, 0x40, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_RestorePadding = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 0, MICROSOFT_RestorePadding_inputs, MICROSOFT_GatedRelativePositionBias_outputs, NULL};
-static const oo_attr_spec MICROSOFT_Rfft_attrs[] = {
-    {{.name = "normalized", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "onesided", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "signal_ndim", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_Rfft = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 3, MICROSOFT_Inverse_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, MICROSOFT_Rfft_attrs};
 static const oo_attr_spec MICROSOFT_RotaryEmbedding_attrs[] = {
     {{.name = "interleaved", .kind = OO_ATTR_INT}, 0, 0},
     {{.name = "is_packed_batching", .kind = OO_ATTR_INT}, 0, 0},
@@ -1958,63 +1146,14 @@ static const oo_attr_spec MICROSOFT_RotaryEmbedding_attrs[] = {
     {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
 const oo_schema oo_schema_MICROSOFT_RotaryEmbedding = {OO_OP_UNKNOWN, 1, 0, 4, 4, 1, 1, 4, 1, 5, MICROSOFT_MRotaryEmbedding_inputs, MICROSOFT_GatedAdd_outputs, MICROSOFT_RotaryEmbedding_attrs};
-static const oo_formal MICROSOFT_RouterGateUpProj_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"W", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
+static const oo_formal MICROSOFT_ScaledSiLU_inputs[] = {
+    {"X", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
+    {"scale", OO_OPTIONAL, 1, 0x10402, 0x0, 0x0},
 };
-static const oo_formal MICROSOFT_RouterGateUpProj_outputs[] = {
-    {"router", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"activated", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_RouterGateUpProj_attrs[] = {
-    {{.name = "activation", .kind = OO_ATTR_STRING, .s = {"swiglu", 6}}, 1, 0},
-    {{.name = "activation_alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "activation_beta", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "limit", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "router_size", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_MICROSOFT_RouterGateUpProj = {OO_OP_UNKNOWN, 1, 0, 2, 2, 2, 2, 2, 2, 5, MICROSOFT_RouterGateUpProj_inputs, MICROSOFT_RouterGateUpProj_outputs, MICROSOFT_RouterGateUpProj_attrs};
-static const oo_formal MICROSOFT_SampleOp_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x3cc2, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_SampleOp = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 0, MICROSOFT_SampleOp_inputs, MICROSOFT_FusedGemm_outputs, NULL};
-static const oo_formal MICROSOFT_Sampling_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"max_length", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"min_length", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"repetition_penalty", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-    {"vocab_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"prefix_vocab_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"attention_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"presence_mask", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-    {"seed", OO_OPTIONAL, 0, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_Sampling_outputs[] = {
-    {"sequences", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"filtered_logits", OO_OPTIONAL, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_Sampling_attrs[] = {
-    {{.name = "custom", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "decoder", .kind = OO_ATTR_GRAPH}, 0, 1},
-    {{.name = "decoder_start_token_id", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "encoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "eos_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "filter_value", .kind = OO_ATTR_FLOAT, .f = -0x1.5af1d80000000p+66F}, 1, 0},
-    {{.name = "init_decoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "min_tokens_to_keep", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "model_type", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "no_repeat_ngram_size", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "pad_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "presence_penalty", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "temperature", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "top_p", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "vocab_size", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_Sampling = {OO_OP_UNKNOWN, 1, 0, 2, 9, 1, 2, 9, 2, 15, MICROSOFT_Sampling_inputs, MICROSOFT_Sampling_outputs, MICROSOFT_Sampling_attrs};
 static const oo_attr_spec MICROSOFT_ScaledSiLU_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
 };
-const oo_schema oo_schema_MICROSOFT_ScaledSiLU = {OO_OP_UNKNOWN, 1, 0, 1, 2, 1, 1, 2, 1, 1, MICROSOFT_BranchwiseRMSNorm_inputs, MICROSOFT_BranchwiseRMSNorm_outputs, MICROSOFT_ScaledSiLU_attrs};
+const oo_schema oo_schema_MICROSOFT_ScaledSiLU = {OO_OP_UNKNOWN, 1, 0, 1, 2, 1, 1, 2, 1, 1, MICROSOFT_ScaledSiLU_inputs, MICROSOFT_GatedRMSNorm_outputs, MICROSOFT_ScaledSiLU_attrs};
 static const oo_formal MICROSOFT_SkipGroupNorm_inputs[] = {
     {"X", OO_SINGLE, 0, 0x402, 0x0, 0x0},
     {"gamma", OO_SINGLE, 1, 0x402, 0x0, 0x0},
@@ -2048,19 +1187,6 @@ static const oo_formal MICROSOFT_SkipSimplifiedLayerNormalization_inputs[] = {
     {"bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
 };
 const oo_schema oo_schema_MICROSOFT_SkipSimplifiedLayerNormalization = {OO_OP_UNKNOWN, 1, 0, 3, 4, 1, 4, 4, 4, 1, MICROSOFT_SkipSimplifiedLayerNormalization_inputs, MICROSOFT_SkipLayerNormalization_outputs, MICROSOFT_QEmbedLayerNormalization_attrs};
-static const oo_formal MICROSOFT_Snpe_inputs[] = {
-    {"inputs", OO_VARIADIC, 0, 0x16, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_Snpe_outputs[] = {
-    {"outputs", OO_VARIADIC, 0, 0x16, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_Snpe_attrs[] = {
-    {{.name = "DLC", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "notes", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "snpe_version", .kind = OO_ATTR_STRING}, 0, 0},
-    {{.name = "target_device", .kind = OO_ATTR_STRING}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_Snpe = {OO_OP_UNKNOWN, 1, 0, 1, 2147483647, 1, 2147483647, 1, 1, 4, MICROSOFT_Snpe_inputs, MICROSOFT_Snpe_outputs, MICROSOFT_Snpe_attrs};
 static const oo_formal MICROSOFT_SparseAttention_inputs[] = {
     {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"key", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
@@ -2088,146 +1214,6 @@ static const oo_attr_spec MICROSOFT_SparseAttention_attrs[] = {
     {{.name = "sparse_block_size", .kind = OO_ATTR_INT}, 0, 1},
 };
 const oo_schema oo_schema_MICROSOFT_SparseAttention = {OO_OP_UNKNOWN, 1, 0, 9, 11, 3, 3, 11, 3, 6, MICROSOFT_SparseAttention_inputs, MICROSOFT_SparseAttention_outputs, MICROSOFT_SparseAttention_attrs};
-static const oo_formal MICROSOFT_SparseAttentionIndexer_inputs[] = {
-    {"query", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"key", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"query_norm_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"key_norm_weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"cos_cache", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"sin_cache", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"mask", OO_OPTIONAL, 1, 0x80, 0x0, 0x0},
-    {"past_key", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"gate", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"position_bias", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"head_weights", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-    {"position_ids", OO_OPTIONAL, 2, 0x80, 0x0, 0x0},
-    {"past_sequence_length", OO_OPTIONAL, 3, 0x40, 0x0, 0x0},
-    {"past_proj_buffer", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_SparseAttentionIndexer_outputs[] = {
-    {"selected_indices", OO_SINGLE, 3, 0x40, 0x0, 0x0},
-    {"present_key", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"present_proj_buffer", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_SparseAttentionIndexer_attrs[] = {
-    {{.name = "compress_ratio", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
-    {{.name = "head_weight_scale", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "index_topk", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "policy_mode", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "token_budget", .kind = OO_ATTR_INT}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_SparseAttentionIndexer = {OO_OP_UNKNOWN, 1, 0, 8, 14, 2, 3, 14, 3, 7, MICROSOFT_SparseAttentionIndexer_inputs, MICROSOFT_SparseAttentionIndexer_outputs, MICROSOFT_SparseAttentionIndexer_attrs};
-static const oo_formal MICROSOFT_SparsePagedAttention_inputs[] = {
-    {"query", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"key", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"value", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"key_cache", OO_SINGLE, 1, 0x10408, 0x0, 0x0},
-    {"value_cache", OO_SINGLE, 1, 0x10408, 0x0, 0x0},
-    {"cumulative_sequence_length", OO_SINGLE, 2, 0x40, 0x0, 0x0},
-    {"past_seqlens", OO_SINGLE, 2, 0x40, 0x0, 0x0},
-    {"block_table", OO_SINGLE, 2, 0x40, 0x0, 0x0},
-    {"slot_mapping", OO_OPTIONAL, 2, 0x40, 0x0, 0x0},
-    {"selected_indices", OO_SINGLE, 2, 0x40, 0x0, 0x0},
-    {"selected_counts", OO_SINGLE, 2, 0x40, 0x0, 0x0},
-    {"auxiliary_key", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"auxiliary_value", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"auxiliary_lengths", OO_OPTIONAL, 2, 0x40, 0x0, 0x0},
-    {"cos_cache", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"sin_cache", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"head_sink", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"q_norm_weight", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"k_norm_weight", OO_OPTIONAL, 0, 0x10400, 0x0, 0x0},
-    {"k_scale", OO_OPTIONAL, 3, 0x2, 0x0, 0x0},
-    {"v_scale", OO_OPTIONAL, 3, 0x2, 0x0, 0x0},
-    {"attention_metadata", OO_OPTIONAL, 2, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_SparsePagedAttention_outputs[] = {
-    {"output", OO_SINGLE, 0, 0x10400, 0x0, 0x0},
-    {"key_cache_out", OO_OPTIONAL, 1, 0x10408, 0x0, 0x0},
-    {"value_cache_out", OO_OPTIONAL, 1, 0x10408, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_SparsePagedAttention_attrs[] = {
-    {{.name = "attention_mode", .kind = OO_ATTR_STRING, .s = {"selected_only", 13}}, 1, 0},
-    {{.name = "auxiliary_cache_layout", .kind = OO_ATTR_STRING, .s = {"contiguous", 10}}, 1, 0},
-    {{.name = "auxiliary_kv_shared", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "do_rotary", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "is_causal", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
-    {{.name = "k_quant_type", .kind = OO_ATTR_STRING, .s = {"NONE", 4}}, 1, 0},
-    {{.name = "kv_num_heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "local_window_size", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "num_heads", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "qk_norm_epsilon", .kind = OO_ATTR_FLOAT, .f = 0x1.0c6f7a0000000p-20F}, 1, 0},
-    {{.name = "rotary_interleaved", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "rotary_offset", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "scale", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "selected_kv_source", .kind = OO_ATTR_STRING, .s = {"main", 4}}, 1, 0},
-    {{.name = "softcap", .kind = OO_ATTR_FLOAT}, 0, 0},
-    {{.name = "v_quant_type", .kind = OO_ATTR_STRING, .s = {"NONE", 4}}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_SparsePagedAttention = {OO_OP_UNKNOWN, 1, 0, 11, 22, 1, 3, 22, 3, 16, MICROSOFT_SparsePagedAttention_inputs, MICROSOFT_SparsePagedAttention_outputs, MICROSOFT_SparsePagedAttention_attrs};
-static const oo_formal MICROSOFT_SparseToDenseMatMul_inputs[] = {
-    {"A", OO_SINGLE, 0, 0x0, 0x0, 0x0},
-    {"B", OO_SINGLE, 1, 0x38c2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_SparseToDenseMatMul_outputs[] = {
-    {"Y", OO_SINGLE, 1, 0x38c2, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_SparseToDenseMatMul = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 3, MICROSOFT_SparseToDenseMatMul_inputs, MICROSOFT_SparseToDenseMatMul_outputs, MICROSOFT_QGemm_attrs};
-static const oo_formal MICROSOFT_SpeculativePrefixCommit_inputs[] = {
-    {"next_tokens", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"input_ids", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"status", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"ctl", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"ctx_commit", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"prefixes", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"ptrs", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_SpeculativePrefixCommit_outputs[] = {
-    {"head_c", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"updated_ctl", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-    {"updated_ctx_commit", OO_SINGLE, 0, 0x80, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_SpeculativePrefixCommit_attrs[] = {
-    {{.name = "head_rows", .kind = OO_ATTR_INT, .i = 8}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_SpeculativePrefixCommit = {OO_OP_UNKNOWN, 1, 0, 7, 7, 3, 3, 7, 3, 1, MICROSOFT_SpeculativePrefixCommit_inputs, MICROSOFT_SpeculativePrefixCommit_outputs, MICROSOFT_SpeculativePrefixCommit_attrs};
-static const oo_formal MICROSOFT_SwiGLU_inputs[] = {
-    {"gate", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
-    {"up", OO_OPTIONAL, 0, 0x10402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_SwiGLU_attrs[] = {
-    {{.name = "activation_alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
-    {{.name = "activation_beta", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "limit", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
-    {{.name = "round_activation", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_SwiGLU = {OO_OP_UNKNOWN, 1, 0, 1, 2, 1, 1, 2, 1, 4, MICROSOFT_SwiGLU_inputs, MICROSOFT_GatedAdd_outputs, MICROSOFT_SwiGLU_attrs};
-static const oo_formal MICROSOFT_Tokenizer_inputs[] = {
-    {"X", OO_SINGLE, 0, 0x100, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_Tokenizer_outputs[] = {
-    {"Y", OO_SINGLE, 0, 0x100, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_Tokenizer_attrs[] = {
-    {{.name = "mark", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "mincharnum", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "pad_value", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "separators", .kind = OO_ATTR_STRINGS}, 0, 0},
-    {{.name = "tokenexp", .kind = OO_ATTR_STRING}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_Tokenizer = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 5, MICROSOFT_Tokenizer_inputs, MICROSOFT_Tokenizer_outputs, MICROSOFT_Tokenizer_attrs};
-static const oo_formal MICROSOFT_TorchEmbedding_inputs[] = {
-    {"weight", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
-    {"indices", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-    {"padding_idx", OO_OPTIONAL, 1, 0x80, 0x0, 0x0},
-    {"scale_grad_by_freq", OO_OPTIONAL, 2, 0x200, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_TorchEmbedding_outputs[] = {
-    {"Y", OO_SINGLE, 0, 0x13cfe, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_TorchEmbedding = {OO_OP_UNKNOWN, 1, 0, 2, 4, 1, 1, 4, 1, 0, MICROSOFT_TorchEmbedding_inputs, MICROSOFT_TorchEmbedding_outputs, NULL};
 const oo_schema oo_schema_MICROSOFT_TransposeMatMul = {OO_OP_UNKNOWN, 1, 0, 2, 2, 1, 1, 2, 1, 3, MICROSOFT_BiasGelu_inputs, MICROSOFT_FastGelu_outputs, MICROSOFT_QGemm_attrs};
 static const oo_formal MICROSOFT_Trilu_inputs[] = {
     {"X", OO_SINGLE, 0, 0x13efe, 0x0, 0x0},
@@ -2252,15 +1238,6 @@ static const oo_attr_spec MICROSOFT_UnfoldTensor_attrs[] = {
     {{.name = "step", .kind = OO_ATTR_INT, .i = 1}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_UnfoldTensor = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 3, MICROSOFT_UnfoldTensor_inputs, MICROSOFT_UnfoldTensor_outputs, MICROSOFT_UnfoldTensor_attrs};
-static const oo_formal MICROSOFT_Unique_inputs[] = {
-    {"x", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_Unique_outputs[] = {
-    {"y", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
-    {"idx", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-    {"counts", OO_SINGLE, 1, 0x80, 0x0, 0x0},
-};
-const oo_schema oo_schema_MICROSOFT_Unique = {OO_OP_UNKNOWN, 1, 0, 1, 1, 3, 3, 1, 3, 0, MICROSOFT_Unique_inputs, MICROSOFT_Unique_outputs, NULL};
 static const oo_formal MICROSOFT_VarlenCausalConvWithState_inputs[] = {
     {"input", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
     {"weight", OO_SINGLE, 0, 0x10402, 0x0, 0x0},
@@ -2284,91 +1261,6 @@ static const oo_attr_spec MICROSOFT_VarlenCausalConvWithState_attrs[] = {
     {{.name = "state_update_capacity", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
 };
 const oo_schema oo_schema_MICROSOFT_VarlenCausalConvWithState = {OO_OP_UNKNOWN, 1, 0, 5, 8, 2, 3, 8, 3, 5, MICROSOFT_VarlenCausalConvWithState_inputs, MICROSOFT_VarlenCausalConvWithState_outputs, MICROSOFT_VarlenCausalConvWithState_attrs};
-static const oo_formal MICROSOFT_VarlenNGramHashMapping_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"multipliers", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"vocab_sizes", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"cumulative_sequence_length", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"past_ids", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"head_offsets", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"eos_token_id", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"segment_ids", OO_OPTIONAL, 2, 0x40, 0x0, 0x0},
-    {"past_segment_ids", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"capture_count", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_VarlenNGramHashMapping_outputs[] = {
-    {"hash_ids", OO_SINGLE, 0, 0xc0, 0x0, 0x0},
-    {"present_ids", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-    {"present_segment_ids", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"state_update", OO_OPTIONAL, 0, 0xc0, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_VarlenNGramHashMapping_attrs[] = {
-    {{.name = "max_ngram_size", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "n_head_per_ngram", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "pad_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "reset_on_eos", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "state_update_capacity", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_VarlenNGramHashMapping = {OO_OP_UNKNOWN, 1, 0, 4, 10, 1, 4, 10, 4, 5, MICROSOFT_VarlenNGramHashMapping_inputs, MICROSOFT_VarlenNGramHashMapping_outputs, MICROSOFT_VarlenNGramHashMapping_attrs};
-static const oo_formal MICROSOFT_WhisperBeamSearch_inputs[] = {
-    {"input_ids", OO_SINGLE, 0, 0x442, 0x0, 0x0},
-    {"max_length", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"min_length", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"num_beams", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"num_return_sequences", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"length_penalty", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"repetition_penalty", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"vocab_mask", OO_OPTIONAL, 3, 0x40, 0x0, 0x0},
-    {"prefix_vocab_mask", OO_OPTIONAL, 3, 0x40, 0x0, 0x0},
-    {"attention_mask", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"decoder_input_ids", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"logits_processor", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"cross_qk_layer_head", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"extra_decoding_ids", OO_OPTIONAL, 1, 0x40, 0x0, 0x0},
-    {"temperature", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_WhisperBeamSearch_outputs[] = {
-    {"sequences", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"sequences_scores", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"scores", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-    {"cross_qk", OO_OPTIONAL, 4, 0x2, 0x0, 0x0},
-    {"non_speech_probs", OO_OPTIONAL, 2, 0x402, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_WhisperBeamSearch_attrs[] = {
-    {{.name = "beginning_timestamp_token_id", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "decoder", .kind = OO_ATTR_GRAPH}, 0, 1},
-    {{.name = "decoder_output_cross_qk", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "decoder_start_token_id", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-    {{.name = "early_stopping", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "encoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "eos_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "init_decoder", .kind = OO_ATTR_GRAPH}, 0, 0},
-    {{.name = "model_type", .kind = OO_ATTR_INT, .i = 2}, 1, 0},
-    {{.name = "no_repeat_ngram_size", .kind = OO_ATTR_INT, .i = 0}, 1, 0},
-    {{.name = "no_speech_token_id", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "no_timestamps_token_id", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "pad_token_id", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "start_of_lm_token_id", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "transcribe_token_id", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "translate_token_id", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "vocab_size", .kind = OO_ATTR_INT, .i = -1}, 1, 0},
-};
-const oo_schema oo_schema_MICROSOFT_WhisperBeamSearch = {OO_OP_UNKNOWN, 1, 0, 5, 15, 1, 5, 15, 5, 17, MICROSOFT_WhisperBeamSearch_inputs, MICROSOFT_WhisperBeamSearch_outputs, MICROSOFT_WhisperBeamSearch_attrs};
-static const oo_formal MICROSOFT_WordConvEmbedding_inputs[] = {
-    {"Sequence", OO_SINGLE, 0, 0x40, 0x0, 0x0},
-    {"W", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"B", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-    {"C", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_formal MICROSOFT_WordConvEmbedding_outputs[] = {
-    {"Y", OO_SINGLE, 1, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec MICROSOFT_WordConvEmbedding_attrs[] = {
-    {{.name = "char_embedding_size", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "conv_window_size", .kind = OO_ATTR_INT}, 0, 0},
-    {{.name = "embedding_size", .kind = OO_ATTR_INT}, 0, 0},
-};
-const oo_schema oo_schema_MICROSOFT_WordConvEmbedding = {OO_OP_UNKNOWN, 1, 0, 4, 4, 1, 1, 4, 1, 3, MICROSOFT_WordConvEmbedding_inputs, MICROSOFT_WordConvEmbedding_outputs, MICROSOFT_WordConvEmbedding_attrs};
 static const oo_formal NCHWC_AveragePool_inputs[] = {
     {"X", OO_SINGLE, 0, 0x2, 0x0, 0x0},
 };
@@ -2413,11 +1305,14 @@ static const oo_attr_spec NCHWC_Upsample_attrs[] = {
     {{.name = "scales", .kind = OO_ATTR_INTS}, 0, 0},
 };
 const oo_schema oo_schema_NCHWC_Upsample = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 3, NCHWC_AveragePool_inputs, MICROSOFT_DynamicQuantizeMatMul_outputs, NCHWC_Upsample_attrs};
+static const oo_formal UNOFFICIAL_Affine_inputs[] = {
+    {"X", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
+};
 static const oo_attr_spec UNOFFICIAL_Affine_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
     {{.name = "beta", .kind = OO_ATTR_FLOAT, .f = 0x0.0p+0F}, 1, 0},
 };
-const oo_schema oo_schema_UNOFFICIAL_Affine = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, MICROSOFT_Inverse_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, UNOFFICIAL_Affine_attrs};
+const oo_schema oo_schema_UNOFFICIAL_Affine = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, UNOFFICIAL_Affine_inputs, MICROSOFT_FusedConv_outputs, UNOFFICIAL_Affine_attrs};
 static const oo_formal UNOFFICIAL_Crop_inputs[] = {
     {"input", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
 };
@@ -2426,19 +1321,6 @@ static const oo_attr_spec UNOFFICIAL_Crop_attrs[] = {
     {{.name = "scale", .kind = OO_ATTR_INTS}, 0, 0},
 };
 const oo_schema oo_schema_UNOFFICIAL_Crop = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, UNOFFICIAL_Crop_inputs, MICROSOFT_BiasSoftmax_outputs, UNOFFICIAL_Crop_attrs};
-static const oo_formal UNOFFICIAL_DisentangledAttention_TRT_inputs[] = {
-    {"c2c_attention", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"c2p_attention", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"p2c_attention", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-};
-static const oo_formal UNOFFICIAL_DisentangledAttention_TRT_outputs[] = {
-    {"disentangled_attention", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-};
-static const oo_attr_spec UNOFFICIAL_DisentangledAttention_TRT_attrs[] = {
-    {{.name = "factor", .kind = OO_ATTR_FLOAT}, 0, 1},
-    {{.name = "span", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_UNOFFICIAL_DisentangledAttention_TRT = {OO_OP_UNKNOWN, 1, 0, 3, 3, 1, 1, 3, 1, 2, UNOFFICIAL_DisentangledAttention_TRT_inputs, UNOFFICIAL_DisentangledAttention_TRT_outputs, UNOFFICIAL_DisentangledAttention_TRT_attrs};
 static const oo_formal UNOFFICIAL_DynamicSlice_inputs[] = {
     {"data", OO_SINGLE, 0, 0xfffe, 0x0, 0x0},
     {"starts", OO_SINGLE, 1, 0xc0, 0x0, 0x0},
@@ -2446,27 +1328,6 @@ static const oo_formal UNOFFICIAL_DynamicSlice_inputs[] = {
     {"axes", OO_OPTIONAL, 1, 0xc0, 0x0, 0x0},
 };
 const oo_schema oo_schema_UNOFFICIAL_DynamicSlice = {OO_OP_UNKNOWN, 1, 0, 3, 4, 1, 1, 4, 1, 0, UNOFFICIAL_DynamicSlice_inputs, MICROSOFT_GatherND_outputs, NULL};
-static const oo_formal UNOFFICIAL_EfficientNMS_TRT_inputs[] = {
-    {"boxes", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"scores", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"anchors", OO_OPTIONAL, 0, 0x402, 0x0, 0x0},
-};
-static const oo_formal UNOFFICIAL_EfficientNMS_TRT_outputs[] = {
-    {"num_detections", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-    {"detection_boxes", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"detection_scores", OO_SINGLE, 0, 0x402, 0x0, 0x0},
-    {"detection_classes", OO_SINGLE, 1, 0x40, 0x0, 0x0},
-};
-static const oo_attr_spec UNOFFICIAL_EfficientNMS_TRT_attrs[] = {
-    {{.name = "background_class", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "box_coding", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "iou_threshold", .kind = OO_ATTR_FLOAT}, 0, 1},
-    {{.name = "max_output_boxes", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "plugin_version", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "score_activation", .kind = OO_ATTR_INT}, 0, 1},
-    {{.name = "score_threshold", .kind = OO_ATTR_FLOAT}, 0, 1},
-};
-const oo_schema oo_schema_UNOFFICIAL_EfficientNMS_TRT = {OO_OP_UNKNOWN, 1, 0, 2, 3, 4, 4, 3, 4, 7, UNOFFICIAL_EfficientNMS_TRT_inputs, UNOFFICIAL_EfficientNMS_TRT_outputs, UNOFFICIAL_EfficientNMS_TRT_attrs};
 static const oo_formal UNOFFICIAL_GRUUnit_inputs[] = {
     {"hidden_prev", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
     {"gates", OO_SINGLE, 0, 0xc02, 0x0, 0x0},
@@ -2489,7 +1350,7 @@ static const oo_attr_spec UNOFFICIAL_GivenTensorFill_attrs[] = {
     {{.name = "shape", .kind = OO_ATTR_INTS}, 0, 0},
     {{.name = "values", .kind = OO_ATTR_FLOATS}, 0, 0},
 };
-const oo_schema oo_schema_UNOFFICIAL_GivenTensorFill = {OO_OP_UNKNOWN, 1, 0, 0, 1, 1, 1, 1, 1, 4, UNOFFICIAL_GivenTensorFill_inputs, MICROSOFT_Inverse_inputs, UNOFFICIAL_GivenTensorFill_attrs};
+const oo_schema oo_schema_UNOFFICIAL_GivenTensorFill = {OO_OP_UNKNOWN, 1, 0, 0, 1, 1, 1, 1, 1, 4, UNOFFICIAL_GivenTensorFill_inputs, UNOFFICIAL_Affine_inputs, UNOFFICIAL_GivenTensorFill_attrs};
 static const oo_attr_spec UNOFFICIAL_ImageScaler_attrs[] = {
     {{.name = "bias", .kind = OO_ATTR_FLOATS}, 0, 0},
     {{.name = "scale", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
@@ -2503,32 +1364,11 @@ static const oo_formal UNOFFICIAL_MemcpyFromHost_outputs[] = {
 };
 const oo_schema oo_schema_UNOFFICIAL_MemcpyFromHost = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 0, UNOFFICIAL_MemcpyFromHost_inputs, UNOFFICIAL_MemcpyFromHost_outputs, NULL};
 const oo_schema oo_schema_UNOFFICIAL_MemcpyToHost = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 0, UNOFFICIAL_MemcpyFromHost_inputs, UNOFFICIAL_MemcpyFromHost_outputs, NULL};
-static const oo_formal UNOFFICIAL_MultilevelCropAndResize_TRT_inputs[] = {
-    {"boxes", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"feature_map_0", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"feature_map_1", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"feature_map_2", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-    {"feature_map_3", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-};
-static const oo_formal UNOFFICIAL_MultilevelCropAndResize_TRT_outputs[] = {
-    {"patches", OO_SINGLE, 0, 0x2, 0x0, 0x0},
-};
-static const oo_attr_spec UNOFFICIAL_MultilevelCropAndResize_TRT_attrs[] = {
-    {{.name = "image_size", .kind = OO_ATTR_INTS}, 0, 1},
-    {{.name = "plugin_version", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "pooled_size", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_UNOFFICIAL_MultilevelCropAndResize_TRT = {OO_OP_UNKNOWN, 1, 0, 5, 5, 1, 1, 5, 1, 3, UNOFFICIAL_MultilevelCropAndResize_TRT_inputs, UNOFFICIAL_MultilevelCropAndResize_TRT_outputs, UNOFFICIAL_MultilevelCropAndResize_TRT_attrs};
 static const oo_attr_spec UNOFFICIAL_ParametricSoftplus_attrs[] = {
     {{.name = "alpha", .kind = OO_ATTR_FLOAT}, 0, 0},
     {{.name = "beta", .kind = OO_ATTR_FLOAT}, 0, 0},
 };
-const oo_schema oo_schema_UNOFFICIAL_ParametricSoftplus = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, MICROSOFT_Inverse_inputs, MICROSOFT_ConvTransposeWithDynamicPads_outputs, UNOFFICIAL_ParametricSoftplus_attrs};
-static const oo_attr_spec UNOFFICIAL_PyramidROIAlign_TRT_attrs[] = {
-    {{.name = "plugin_version", .kind = OO_ATTR_STRING}, 0, 1},
-    {{.name = "pooled_size", .kind = OO_ATTR_INT}, 0, 1},
-};
-const oo_schema oo_schema_UNOFFICIAL_PyramidROIAlign_TRT = {OO_OP_UNKNOWN, 1, 0, 5, 5, 1, 1, 5, 1, 2, UNOFFICIAL_MultilevelCropAndResize_TRT_inputs, UNOFFICIAL_MultilevelCropAndResize_TRT_outputs, UNOFFICIAL_PyramidROIAlign_TRT_attrs};
+const oo_schema oo_schema_UNOFFICIAL_ParametricSoftplus = {OO_OP_UNKNOWN, 1, 0, 1, 1, 1, 1, 1, 1, 2, UNOFFICIAL_Affine_inputs, MICROSOFT_FusedConv_outputs, UNOFFICIAL_ParametricSoftplus_attrs};
 static const oo_attr_spec UNOFFICIAL_Scale_attrs[] = {
     {{.name = "scale", .kind = OO_ATTR_FLOAT, .f = 0x1.0000000000000p+0F}, 1, 0},
 };

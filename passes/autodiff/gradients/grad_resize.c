@@ -33,6 +33,8 @@ static oo_value *sum_blocks(oo_builder *b, const oo_resize *r, oo_value *gradien
         if (factor > 1)
             block[r->axes.items[i] - 2] = factor;
     }
+    if (block[0] * block[1] * block[2] == 1)
+        return gradient;
     oo_ints kernel = {block, rank - 2};
     oo_value *means = OO_EMIT_WITH(
         b, AveragePool,
@@ -220,7 +222,7 @@ static oo_value *multiply_by_band(const oo_backward *step, const oo_resize *r, i
     oo_value *found =
         OO_EMIT(b, Add, OO_EMIT(b, Mul, oo_build_cast(b, teeth, OO_INT64), spacing), phases);
     /* Where the weight is zero, or all but cancels, any place will do. */
-    oo_value *sources = OO_EMIT(b, Mod, found, size);
+    oo_value *sources = oo_build_wrapped(b, found, size);
 
     oo_value *rows =
         oo_build_unsqueeze(b, oo_build_move_axis(b, gradient, axis, last), OO_INTS(last));

@@ -41,7 +41,7 @@ def interleaved(packed: np.ndarray, bits: int, tiled: bool = True) -> np.ndarray
         levels = levels.reshape(-1, ways, length // 64, 64).swapaxes(1, 2)
     words = levels.reshape(-1, 2 * ways)
     levels = np.concatenate([words[:, ::2], words[:, 1::2]], 1).reshape(-1, 8 // bits)
-    return (levels << np.arange(0, 8, bits)).sum(1).astype(np.uint8).reshape(packed.shape)
+    return np.asarray((levels << np.arange(0, 8, bits)).sum(1), np.uint8).reshape(packed.shape)
 
 
 def stored_bytes(model: onnx.ModelProto) -> int:

@@ -16,7 +16,8 @@ def weights_of(model: onnx.ModelProto) -> Values:
 
 def with_exact_products(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy whose MatMulNBits may not round its input to int8, which accuracy_level permits."""
-    exact = onnx.ModelProto.FromString(model.SerializeToString())
+    exact = onnx.ModelProto()
+    exact.CopyFrom(model)
     for attribute in (a for node in exact.graph.node for a in node.attribute):
         if attribute.name == "accuracy_level":
             attribute.i = 0
