@@ -13,24 +13,30 @@ static const oo_helper *const helper_tables[] = {
 #undef OO_REGISTERED
 };
 
+static void add_helper(oo_ruleset *set, oo_map *helpers, const oo_helper *helper)
+{
+    void **slot = oo_map_name_slot(helpers, helper->name);
+    if (*slot)
+        oo_fail(set->ctx, OO_ERROR_USAGE, "there are two rule helpers named %s", helper->name);
+    *slot = (void *)helper;
+    OO_PUSH(set->ctx->arena, &set->helper_names, helper->name);
+}
+
 oo_ruleset *oo_ruleset_new(oo_ctx *ctx)
 {
     oo_ruleset *set = OO_NEW(ctx->arena, oo_ruleset);
     set->ctx = ctx;
-    set->groups.arena = set->helpers.arena = set->files.arena = ctx->arena;
+    set->groups.arena = set->helpers.arena = set->user_helpers.arena = set->files.arena =
+        ctx->arena;
     for (int i = 0; i < OO_COUNT(helper_tables); i++)
         for (const oo_helper *helper = helper_tables[i]; helper->name; helper++)
-            oo_ruleset_add_helper(set, helper);
+            add_helper(set, &set->helpers, helper);
     return set;
 }
 
 void oo_ruleset_add_helper(oo_ruleset *set, const oo_helper *helper)
 {
-    void **slot = oo_map_name_slot(&set->helpers, helper->name);
-    if (*slot)
-        oo_fail(set->ctx, OO_ERROR_USAGE, "there are two rule helpers named %s", helper->name);
-    *slot = (void *)helper;
-    OO_PUSH(set->ctx->arena, &set->helper_names, helper->name);
+    add_helper(set, &set->user_helpers, helper);
 }
 
 oo_rule_group *oo_ruleset_group(oo_ruleset *set, const char *name)

@@ -138,6 +138,7 @@ struct oo_ruleset {
     oo_ctx *ctx;
     oo_map groups, helpers, files;
     oo_rule_list all;
+    oo_map user_helpers; /* in their rules they hide built-in ones, which may have come later */
     OO_VEC(const char *) helper_names;
     bool reading_builtin;
 };

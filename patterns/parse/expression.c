@@ -220,7 +220,10 @@ static const oo_expr *parse_call(oo_parser *p)
         return parse_gradient(p, name);
     oo_expr *call = oo_new_expr(p, OO_EXPR_OUTPUTS);
     call->function = oo_find_definition(p->visible, name)->function;
-    call->helper = oo_map_get(&p->set->helpers, name.start, name.length);
+    if (!p->set->reading_builtin)
+        call->helper = oo_map_get(&p->set->user_helpers, name.start, name.length);
+    if (!call->helper)
+        call->helper = oo_map_get(&p->set->helpers, name.start, name.length);
     int arity = 2;
     if (call->function) {
         call->kind = OO_EXPR_CALL;

@@ -167,6 +167,21 @@ static void scaled(onnxopt_call *call, void *user)
                       (onnxopt_value *[]){x, onnxopt_build_scalar(b, (double)factors[0], x)}, 2));
 }
 
+START_TEST(a_users_helper_hides_a_built_in_one_from_their_rules_alone)
+{
+    open_model();
+    ck_assert_int_eq(onnxopt_register_helper(context, "rank", "vL", scaled, NULL), ONNXOPT_OK);
+    ck_assert_int_eq(
+        onnxopt_add_rules(context, "mine", "rule r exact { Add(a, b) => rank(a, [2]) }"),
+        ONNXOPT_OK);
+    ck_assert_int_eq(onnxopt_run(model, "rewrite"), ONNXOPT_OK);
+    ck_assert_int_eq(count_operator(model, "Div"), 1);
+    ck_assert_int_eq(onnxopt_run(model, "decompose"), ONNXOPT_OK);
+    ck_assert_int_eq(onnxopt_register_helper(context, "rank", "vL", scaled, NULL),
+                     ONNXOPT_ERROR_USAGE);
+}
+END_TEST
+
 START_TEST(rules_call_the_users_helpers)
 {
     open_model();
@@ -280,5 +295,7 @@ Suite *test_suite(void)
     return SUITE_OF("api", walks_a_graph, edits_in_the_models_opset, one_check_covers_a_sequence,
                     a_bad_pipeline_or_file_spoils_nothing, a_broken_pass_is_named,
                     rules_call_the_users_helpers, handlers_hear_and_can_stop,
-                    threads_give_the_same_bytes, a_summary_is_of_one_run, outputs_appear_together);
+                    a_users_helper_hides_a_built_in_one_from_their_rules_alone,
+                    handlers_hear_and_can_stop, threads_give_the_same_bytes,
+                    a_summary_is_of_one_run, outputs_appear_together);
 }
