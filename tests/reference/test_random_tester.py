@@ -141,7 +141,7 @@ def test_a_joint_that_fails_is_reported(judge):
 
 
 def test_convert_opset_may_decline_only_what_the_target_defines_otherwise(judge):
-    newer = model_of("y = Trilu (x)")
+    newer = model_of("y = NonZero (x)", output="int64[?,?] y")
     with pytest.raises(checks.Inconclusive, match="declines"):
         judge(newer, newer, "convert-opset(to=7)")
     with pytest.raises(checks.Fault, match="refused"):

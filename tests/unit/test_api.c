@@ -179,6 +179,7 @@ START_TEST(a_users_helper_hides_a_built_in_one_from_their_rules_alone)
     ck_assert_int_eq(onnxopt_run(model, "decompose"), ONNXOPT_OK);
     ck_assert_int_eq(onnxopt_register_helper(context, "rank", "vL", scaled, NULL),
                      ONNXOPT_ERROR_USAGE);
+    onnxopt_context_free(context);
 }
 END_TEST
 
@@ -292,10 +293,9 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return SUITE_OF("api", walks_a_graph, edits_in_the_models_opset, one_check_covers_a_sequence,
-                    a_bad_pipeline_or_file_spoils_nothing, a_broken_pass_is_named,
-                    rules_call_the_users_helpers, handlers_hear_and_can_stop,
-                    a_users_helper_hides_a_built_in_one_from_their_rules_alone,
-                    handlers_hear_and_can_stop, threads_give_the_same_bytes,
-                    a_summary_is_of_one_run, outputs_appear_together);
+    return SUITE_OF(
+        "api", walks_a_graph, edits_in_the_models_opset, one_check_covers_a_sequence,
+        a_bad_pipeline_or_file_spoils_nothing, a_broken_pass_is_named, rules_call_the_users_helpers,
+        a_users_helper_hides_a_built_in_one_from_their_rules_alone, handlers_hear_and_can_stop,
+        threads_give_the_same_bytes, a_summary_is_of_one_run, outputs_appear_together);
 }
