@@ -26,9 +26,9 @@ FUSIONS = {
 }
 
 
-def simplified(case, model):
+def simplified(case, model, check=True):
     """Checks all that does not need a run."""
-    result = optimize(model, "simplify")
+    result = optimize(model, "simplify", "--verify-each", check=check)
     counts = [PEERS[case][peer] for peer in ("onnxsim", "onnxslim", "onnxscript")]
     assert op_counts(result).total() <= min(int(count) for count in counts if count != "failed")
     is_settled = optimize(result, "simplify", check=False) == result
@@ -71,7 +71,9 @@ def test_kokoro():
     every convolution before the phase must agree."""
     case = "kokoro.float"
     path = architectures.published(case)
-    result = simplified(case, path)
+    result = simplified(case, path, check=False)
+    # As published, it gives STFT a signal of two axes. That must stay the checker's one complaint.
+    assert complaint_about(result) == complaint_about(onnx.load(path))
     feeds = architectures.feeds(case, 1, 5)
     exact = optimize(path, "simplify(exact=true)", check=False)
     assert_same_outputs(run(exact, feeds), run(path, feeds), rtol=0, atol=0)
@@ -85,6 +87,12 @@ def test_kokoro():
     assert actual["waveform"].shape == expected["waveform"].shape
     for name in probes:
         assert_near(actual[name], expected[name], name)
+
+
+def complaint_about(model):
+    with pytest.raises(onnx.shape_inference.InferenceError, match="STFT") as error:
+        onnx.checker.check_model(model, full_check=True)
+    return str(error.value)
 
 
 def convolutions_before_phase(model):
