@@ -298,6 +298,15 @@ def test_the_rounding_of_the_kernel_for_8_bits_fails_no_check():
     optimize(model, "decompose", "--check", check=False)
 
 
+def test_square_experts_must_say_whether_they_are_interleaved(monkeypatch):
+    monkeypatch.setitem(globals(), "WIDTH", 64)
+    attributes = {"activation_type": "silu", "normalize_routing_weights": 1}
+    inputs, in_float = integer_experts(attributes, third=True)
+    assert_left(node(QMOE, inputs, **attributes)[0], "weights_prepacked")
+    said = node(QMOE, inputs, weights_prepacked=0, **attributes)
+    assert_lowers_packed(*said, oracle=by_numpy(in_float, attributes))
+
+
 def test_three_bits():
     attributes = SWIGLU | {"block_size": 32, "expert_weight_bits": 3, "weights_prepacked": 0}
     inputs, _ = integer_experts(attributes, dtype=np.float16)
