@@ -1,0 +1,41 @@
+/* A training step and its state, on onnxruntime. include/onnxopt/trainer.h says what each of these
+ * does; the public handle is this object, cast. */
+#pragma once
+
+#include "io/weights/safetensors.h"
+#include "passes/manager/session.h"
+
+typedef struct oo_trainer oo_trainer;
+
+/* It lasts until the next call on its trainer. */
+typedef struct {
+    double loss;
+    int64_t labels; /* over how many the loss is the mean, if it has class labels; else negative */
+    oo_named_tensors outputs;
+    int64_t steps, skipped_steps; /* so far */
+} oo_step_result;
+
+oo_ctx *oo_trainer_ctx(const oo_trainer *trainer);
+/* The inputs that a batch may hold, other than the rate. */
+oo_values oo_trainer_data_inputs(const oo_trainer *trainer);
+/* The input that holds the rate, a float or a double with the optimizer's `lr=` as its default. */
+const oo_value *oo_trainer_rate_input(const oo_trainer *trainer);
+/* How many steps make one update. */
+int64_t oo_trainer_accumulation(const oo_trainer *trainer);
+/* The inputs that the trainer would supply for this batch. Fails, and names the array, if one is
+ * unknown or missing, or has a wrong type or shape. It reads no elements. */
+oo_values oo_trainer_check_batch(oo_arena *arena, const oo_trainer *trainer,
+                                 oo_named_tensors batch);
+/* Fails if a label or an index in the array for that input is out of range. The array may hold any
+ * number of samples, and is read in pieces. `label` names it in the message. */
+void oo_trainer_check_range(const oo_trainer *trainer, const oo_value *input, const char *label,
+                            const oo_tensor *array);
+
+/* The batch's tensors are in memory. Both make the two checks above. */
+oo_step_result oo_trainer_step(oo_trainer *trainer, oo_named_tensors batch);
+oo_step_result oo_trainer_evaluate(oo_trainer *trainer, oo_named_tensors batch);
+
+/* Writes the file at once, and syncs it. `note` goes into its metadata, unless its value is NULL.
+ */
+void oo_trainer_save(oo_trainer *trainer, const char *path, oo_property note);
+void oo_trainer_resume(oo_trainer *trainer, const char *path, bool rewritten);
