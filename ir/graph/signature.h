@@ -6,6 +6,12 @@
 
 #define OO_SIGNATURE_KEY "onnxopt.signature"
 
+/* Metadata of an input that holds labels: "classes" or "next-token"; the number of classes, if it
+ * is static; and the label that does not count. */
+#define OO_LABELS_KEY "onnxopt.labels"
+#define OO_CLASSES_KEY "onnxopt.classes"
+#define OO_IGNORE_INDEX_KEY "onnxopt.ignore_index"
+
 /* As the signature spells it; NULL for OO_ROLE_NONE. */
 const char *oo_role_name(oo_role role);
 /* The new value of a buffer or of a user's input, which the forward pass computes. */
