@@ -113,6 +113,8 @@ static oo_value *mean_of_picked(const oo_loss_site *site, oo_value *logs, oo_val
     double share = smoothing(site);
     if (share > 0) {
         oo_value *mean = OO_EMIT(b, ReduceMean, logs, oo_build_ints(b, OO_INTS(last)));
+        /* This changes nothing, but tells the backward pass that nothing is broadcast. */
+        mean = oo_build_reshape_like(b, mean, picked);
         picked = OO_EMIT(b, Add, scaled(b, 1 - share, picked), scaled(b, share, mean));
     }
     oo_value *each = OO_EMIT(b, Where, ignored, oo_build_scalar_like(b, 0, logs), picked);
