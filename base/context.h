@@ -58,6 +58,7 @@ struct oo_ctx {
     struct oo_kept_payloads *kept_payloads; /* of weights that are being cut into pieces */
     struct onnxopt_context *api;            /* its public handle, if it has one */
     const struct oo_input_file *inputs;     /* the files read, newest first */
+    struct oo_source_file *source_files;    /* those behind payloads, newest first */
     struct oo_transaction *transaction;     /* where outputs go; NULL between runs */
 
     oo_allocator allocator;

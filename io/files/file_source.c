@@ -19,7 +19,7 @@ enum {
     SPOOL_CHUNK = 1 << 18,
 };
 
-typedef struct {
+typedef struct oo_source_file {
     oo_source source;
     const char *path;
     int descriptor; /* -1 while closed */
@@ -27,7 +27,10 @@ typedef struct {
     bool seen;
     struct stat identity; /* once seen */
     oo_input_file *noted;
-    bool owner_replaced; /* before it was seen, so it may be the new owner's */
+    bool owner_replaced;         /* before it was seen, so it may be the new owner's */
+    struct oo_source_file *copy; /* which is read in its place, from `start` on */
+    uint64_t start;
+    struct oo_source_file *older;
     oo_cleanup closer;
 } source_file;
 
@@ -94,7 +97,7 @@ static const char *open_pooled(source_file *file)
 {
     oo_file_pool *pool = file->pool;
     char resolved[PATH_MAX];
-    if (file->descriptor >= 0)
+    if (file->descriptor >= 0 || !pool)
         return NULL;
     if (!pool->roots.folder)
         return pool_words[pool->kind].nowhere;
@@ -119,6 +122,8 @@ static const char *open_pooled(source_file *file)
 
 static int descriptor_of(oo_ctx *ctx, source_file *file)
 {
+    if (file->copy)
+        return file->copy->descriptor;
     const char *why = open_pooled(file);
     if (why)
         oo_fail(ctx, OO_ERROR_IO, "cannot read %s %s: %s", pool_words[file->pool->kind].file,
@@ -152,10 +157,13 @@ static void read_file(oo_ctx *ctx, const oo_source *source, uint64_t offset, siz
 {
     source_file *file = (source_file *)source;
     int descriptor = descriptor_of(ctx, file);
-    if (file->noted)
+    if (file->noted && file->pool)
         file->noted->was_read = true;
+    if (file->copy && offset + size > (uint64_t)file->identity.st_size)
+        fail_short(ctx, file, offset + size);
     for (size_t done = 0; done < size;) {
-        ssize_t got = pread(descriptor, (char *)out + done, size - done, (off_t)(offset + done));
+        ssize_t got = pread(descriptor, (char *)out + done, size - done,
+                            (off_t)(file->start + offset + done));
         if (got == 0)
             fail_short(ctx, file, offset + size);
         if (got > 0)
@@ -206,16 +214,25 @@ static void note_pooled(source_file *file)
         (stat(pool->owner->entry, &owner) != 0 || !oo_same_identity(&owner, &pool->owner->status));
 }
 
+static source_file *new_file(oo_ctx *ctx, const char *path)
+{
+    source_file *file = OO_NEW(ctx->arena, source_file);
+    *file = (source_file){
+        .source.read = read_file, .path = path, .descriptor = -1, .older = ctx->source_files};
+    ctx->source_files = file;
+    return file;
+}
+
 const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location)
 {
     oo_arena *arena = pool->ctx->arena;
     void **slot = oo_map_name_slot(&pool->by_location, location);
     if (!*slot) {
-        source_file *file = OO_NEW(arena, source_file);
-        file->source = (oo_source){.read = read_file, .available = pooled_available};
-        file->path = pool->roots.folder ? oo_format(arena, "%s/%s", pool->roots.folder, location)
-                                        : oo_strdup(arena, location);
-        file->descriptor = -1;
+        const char *path = pool->roots.folder
+                               ? oo_format(arena, "%s/%s", pool->roots.folder, location)
+                               : oo_strdup(arena, location);
+        source_file *file = new_file(pool->ctx, path);
+        file->source.available = pooled_available;
         file->pool = pool;
         note_pooled(file);
         *slot = file;
@@ -232,25 +249,34 @@ uint64_t oo_pooled_size(oo_ctx *ctx, const oo_source *source)
 
 static source_file *new_held_file(oo_ctx *ctx, const char *path)
 {
-    source_file *file = OO_NEW(ctx->arena, source_file);
-    file->source.read = read_file;
-    file->path = oo_strdup(ctx->arena, path);
-    file->descriptor = -1;
+    source_file *file = new_file(ctx, oo_strdup(ctx->arena, path));
     oo_on_close(ctx, &file->closer, close_file, file);
     return file;
 }
 
-/* A pipe cannot be read twice, so it is copied to a file that has no name. */
-static source_file *spool(oo_ctx *ctx, source_file *stream, uint64_t *size)
+/* A file that has no name. */
+static source_file *new_copy(oo_ctx *ctx, const char *path)
 {
-    source_file *copy = new_held_file(ctx, stream->path);
-    oo_arena *arena = oo_arena_open(ctx);
-    const char *folder = getenv("TMPDIR");
-    char *name = oo_format(arena, "%s/onnxopt-XXXXXX", folder && *folder ? folder : "/tmp");
+    source_file *copy = new_held_file(ctx, path);
+    char *name = oo_format(ctx->arena, "%s/onnxopt-XXXXXX", oo_temporary_folder());
     copy->descriptor = mkostemp(name, O_CLOEXEC);
     if (copy->descriptor < 0 || unlink(name) != 0)
         oo_fail_errno(ctx, name, "create a temporary file");
+    return copy;
+}
 
+static void append(oo_ctx *ctx, const source_file *copy, const char *data, size_t size)
+{
+    errno = ENOSPC; /* what a partial write means */
+    if (write(copy->descriptor, data, size) != (ssize_t)size)
+        oo_fail_errno(ctx, oo_temporary_folder(), "write a temporary file");
+}
+
+/* A pipe cannot be read twice, so it is copied. */
+static source_file *spool(oo_ctx *ctx, source_file *stream, uint64_t *size)
+{
+    source_file *copy = new_copy(ctx, stream->path);
+    oo_arena *arena = oo_arena_open(ctx);
     char *chunk = oo_alloc_raw(arena, SPOOL_CHUNK);
     *size = 0;
     for (ssize_t got; (got = read(stream->descriptor, chunk, SPOOL_CHUNK)) != 0;) {
@@ -261,13 +287,52 @@ static source_file *spool(oo_ctx *ctx, source_file *stream, uint64_t *size)
         *size += (uint64_t)got;
         if (*size > INT32_MAX)
             oo_fail(ctx, OO_ERROR_LIMIT, "the input passes the limit of 2 GiB for a pipe");
-        errno = ENOSPC; /* what a partial write means */
-        if (write(copy->descriptor, chunk, (size_t)got) != got)
-            oo_fail_errno(ctx, name, "write a temporary file");
+        append(ctx, copy, chunk, (size_t)got);
     }
     oo_arena_close(arena);
     close_file(stream);
     return copy;
+}
+
+static void let_go(source_file *file)
+{
+    close_file(file);
+    for (int i = 0; file->pool && i < OPEN_FILES; i++)
+        if (file->pool->open[i] == file)
+            file->pool->open[i] = NULL;
+    if (file->noted)
+        file->noted->is_closed = true;
+}
+
+void oo_close_sources(oo_ctx *ctx, const source_file *mark)
+{
+    for (; ctx->source_files != mark; ctx->source_files = ctx->source_files->older)
+        let_go(ctx->source_files);
+}
+
+/* All go into one copy, since a model may have more data files than a process may hold open. */
+void oo_copy_sources(oo_ctx *ctx, const source_file *mark)
+{
+    source_file *newest = ctx->source_files, *copy = NULL;
+    oo_arena *arena = oo_arena_open(ctx);
+    char *chunk = oo_alloc_raw(arena, SPOOL_CHUNK);
+    for (source_file *file = newest; file != mark; file = file->older) {
+        if (file->copy || !file->seen || open_pooled(file) || file->descriptor < 0)
+            continue;
+        copy = copy ? copy : new_copy(ctx, file->path);
+        uint64_t start = (uint64_t)lseek(copy->descriptor, 0, SEEK_CUR);
+        for (uint64_t done = 0, size = (uint64_t)file->identity.st_size; done < size;) {
+            size_t piece = size - done < SPOOL_CHUNK ? (size_t)(size - done) : SPOOL_CHUNK;
+            read_file(ctx, &file->source, done, piece, chunk);
+            append(ctx, copy, chunk, piece);
+            done += piece;
+        }
+        let_go(file);
+        file->source.available = NULL;
+        file->copy = copy;
+        file->start = start;
+    }
+    oo_arena_close(arena);
 }
 
 const oo_source *oo_descriptor_source(oo_ctx *ctx, const char *path, int descriptor)
@@ -289,7 +354,7 @@ const oo_source *oo_open_input(oo_ctx *ctx, const char *path, oo_file_role role,
     if (file->descriptor < 0 || fstat(file->descriptor, &input.status) != 0)
         oo_fail_errno(ctx, file->path, "open");
     input.entry = oo_path_has_folder(path) ? oo_path_entry(ctx->arena, path) : NULL;
-    oo_note_input(ctx, input);
+    file->noted = oo_note_input(ctx, input);
     if (!S_ISREG(input.status.st_mode) || lseek(file->descriptor, 0, SEEK_CUR) != 0)
         return &spool(ctx, file, size)->source;
     file->seen = true;
@@ -305,7 +370,8 @@ const oo_source *oo_file_source(oo_ctx *ctx, const char *path, uint64_t *size)
 
 int oo_source_descriptor(oo_ctx *ctx, const oo_source *source)
 {
-    return source->read == read_file ? descriptor_of(ctx, (source_file *)source) : -1;
+    source_file *file = (source_file *)source;
+    return source->read == read_file && !file->copy ? descriptor_of(ctx, file) : -1;
 }
 
 typedef struct {

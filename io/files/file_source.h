@@ -28,6 +28,12 @@ const oo_source *oo_pooled_source(oo_file_pool *pool, const char *location);
 /* Fails if the file cannot be read. */
 uint64_t oo_pooled_size(oo_ctx *ctx, const oo_source *source);
 
+/* These two are for the files that have become sources since `ctx->source_files` was `mark`. The
+ * first goes on with nameless copies of them, so that they may change or go. The second closes
+ * them, for a caller that has kept none of their tensors. */
+void oo_copy_sources(oo_ctx *ctx, const struct oo_source_file *mark);
+void oo_close_sources(oo_ctx *ctx, const struct oo_source_file *mark);
+
 /* The descriptor behind a source, valid until another source is used; -1 if it is no file. */
 int oo_source_descriptor(oo_ctx *ctx, const oo_source *source);
 /* After reading that descriptor: fails if another program has written into the file. */

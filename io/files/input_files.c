@@ -15,8 +15,8 @@ oo_input_file *oo_note_input(oo_ctx *ctx, oo_input_file input)
 
 static bool is_file(const oo_input_file *input, const struct stat *file)
 {
-    /* Data files are not held open, so another file may have taken one's number. */
-    if (input->role != OO_FILE_DATA && oo_same_identity(&input->status, file))
+    /* Data files are not held open either. */
+    if (!input->is_closed && input->role != OO_FILE_DATA && oo_same_identity(&input->status, file))
         return true;
     struct stat now;
     return input->entry && stat(input->entry, &now) == 0 && oo_same_identity(&now, file);

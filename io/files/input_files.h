@@ -19,6 +19,7 @@ typedef struct oo_input_file {
     struct stat status;
     const struct oo_input_file *owner; /* of data: the file that names it, if there is one */
     bool was_read;                     /* of data, which is noted before that */
+    bool is_closed;                    /* so another file may have taken its number */
     const struct oo_input_file *older;
 } oo_input_file;
 

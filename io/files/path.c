@@ -126,3 +126,9 @@ const char *oo_link_temporary(oo_arena *arena, const char *folder, const char *e
     }
     return NULL;
 }
+
+const char *oo_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}

@@ -29,3 +29,5 @@ _Noreturn void oo_fail_errno(oo_ctx *ctx, const char *path, const char *action);
 const char *oo_create_temporary(oo_arena *arena, const char *folder, mode_t mode, int *descriptor);
 const char *oo_link_temporary(oo_arena *arena, const char *folder, const char *existing, int flags);
 bool oo_is_temporary_name(const char *name);
+/* $TMPDIR, or else /tmp. */
+const char *oo_temporary_folder(void);

@@ -341,13 +341,18 @@ static oo_named_tensors in_aligned_order(oo_arena *arena, oo_named_tensors tenso
     return ordered;
 }
 
-static const char *header_text(oo_arena *arena, oo_named_tensors tensors, oo_property note)
+static const char *header_text(oo_arena *arena, oo_named_tensors tensors, const oo_property *notes,
+                               int note_count)
 {
     oo_json json;
     oo_json_value *root = oo_json_open(&json, oo_arena_ctx(arena));
-    if (note.value)
-        oo_json_add_string(&json, oo_json_add_object(&json, root, metadata_key), note.key,
-                           note.value);
+    oo_json_value *metadata = NULL;
+    for (int i = 0; i < note_count; i++) {
+        if (!notes[i].value)
+            continue;
+        metadata = metadata ? metadata : oo_json_add_object(&json, root, metadata_key);
+        oo_json_add_string(&json, metadata, notes[i].key, notes[i].value);
+    }
     int64_t offset = 0;
     for (int i = 0; i < tensors.count; i++) {
         const oo_tensor *tensor = tensors.items[i].tensor;
@@ -367,13 +372,14 @@ static const char *header_text(oo_arena *arena, oo_named_tensors tensors, oo_pro
     return text;
 }
 
-void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors, oo_property note)
+void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors,
+                          const oo_property *notes, int note_count)
 {
     oo_arena *arena = oo_arena_open(ctx);
     for (int i = 0; i < tensors.count; i++)
         check_writable(arena, path, &tensors.items[i]);
     tensors = in_aligned_order(arena, tensors);
-    const char *header = header_text(arena, tensors, note);
+    const char *header = header_text(arena, tensors, notes, note_count);
     size_t size = strlen(header);
     size_t padding = (8 - size % 8) % 8;
     uint64_t length = 0;

@@ -19,6 +19,6 @@ oo_named_tensors oo_read_safetensors(oo_ctx *ctx, const char *path);
 const char *oo_safetensors_note(oo_ctx *ctx, const char *path, const char *key);
 
 /* Adds the file to the context's transaction, which a pipeline always has. Names must be distinct.
- * `note` goes into the file's metadata, unless its value is NULL. */
+ * Those of the `notes` that have a value go into the file's metadata. */
 void oo_write_safetensors(oo_ctx *ctx, const char *path, oo_named_tensors tensors,
-                          oo_property note);
+                          const oo_property *notes, int note_count);

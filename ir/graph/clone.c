@@ -35,6 +35,7 @@ static oo_value *clone_value(oo_cloner *cloner, const oo_value *original, oo_gra
     /* A function's declarations may describe just one of its calls. */
     if (original->info && !cloner->function)
         copy->info = copy_info(into, original->info);
+    copy->pinned = original->pinned && into->model != original->graph->model;
     oo_clone_bind(cloner, original, copy);
     return copy;
 }
@@ -152,11 +153,15 @@ static void copy_graph(const oo_graph *graph, oo_graph *copy)
 {
     oo_arena *scratch = oo_arena_open(oo_graph_ctx(copy));
     oo_cloner cloner = oo_cloner_new(scratch);
+    copy->name = graph->name;
     copy->notes = graph->notes;
     for (int i = 0; i < graph->inputs.count; i++) {
         const oo_value *input = graph->inputs.items[i];
         oo_value *twin = oo_add_input(copy, input->name, input->input->type);
         *twin->input = *input->input;
+        twin->pinned = input->pinned;
+        if (input->info)
+            twin->info = copy_info(copy, input->info);
         if (input->initializer)
             oo_set_initializer(twin, input->initializer);
         if (input->sparse_initializer)
@@ -182,6 +187,12 @@ oo_model *oo_clone_model(const oo_model *model)
     oo_model *copy = oo_model_new(model->ctx);
     copy->ir_version = model->ir_version;
     copy->producer_name = model->producer_name;
+    copy->producer_version = model->producer_version;
+    copy->domain = model->domain;
+    copy->model_version = model->model_version;
+    copy->has_model_version = model->has_model_version;
+    copy->has_signature = model->has_signature;
+    copy->file = model->file;
     copy->notes = model->notes;
     copy_opsets(model->ctx, model->opsets, &copy->opsets);
     for (int i = 0; i < model->functions.count; i++) {

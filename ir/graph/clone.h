@@ -23,5 +23,5 @@ oo_node *oo_clone_node(oo_cloner *cloner, const oo_node *node, oo_graph *into, o
 /* Copies the initializers and nodes of `body`, whose inputs the caller has bound. Look up its
  * outputs afterwards. */
 void oo_clone_body(oo_cloner *cloner, const oo_graph *body, oo_graph *into, oo_node *before);
-/* A model that computes the same and shares the tensors, for a trial that must leave no trace. */
+/* The same model, sharing the tensors. */
 oo_model *oo_clone_model(const oo_model *model);

@@ -83,6 +83,8 @@ static void run_step(oo_session *session, const oo_step *step, oo_model *model)
 {
     double start = oo_seconds();
     oo_infer_sizes_anew(model);
+    if (session->watcher)
+        session->watcher->before(session->watcher, step->pass, model);
     oo_arena *scratch = oo_arena_open(session->ctx);
     const oo_weight_watch *watch = step->pass->weights ? oo_watch_weights(scratch, model) : NULL;
     run_pass((oo_run){.ctx = session->ctx,
@@ -94,6 +96,8 @@ static void run_step(oo_session *session, const oo_step *step, oo_model *model)
     if (watch)
         oo_record_weight_changes(watch, step->pass->weights == OO_REWRITES_OR_ADDS_WEIGHTS);
     oo_arena_close(scratch);
+    if (session->watcher)
+        session->watcher->after(session->watcher, step->pass, model);
     if (session->after_pass)
         session->after_pass(session->user, step->pass, model, oo_seconds() - start);
 }

@@ -16,6 +16,12 @@ typedef struct {
     struct oo_explanation *explanation;
 } oo_tally;
 
+/* Sees the model on either side of each pass that a pipeline names. */
+typedef struct oo_pass_watcher {
+    void (*before)(struct oo_pass_watcher *watcher, const oo_pass *pass, oo_model *model);
+    void (*after)(struct oo_pass_watcher *watcher, const oo_pass *pass, oo_model *model);
+} oo_pass_watcher;
+
 struct oo_session {
     oo_ctx *ctx;
     OO_VEC(const oo_pass *) passes; /* by name */
@@ -30,6 +36,7 @@ struct oo_session {
     /* Called after each firing of a rule, and with `rule` NULL after each pass and part of one. */
     void (*after_change)(void *user, const oo_run *run, const char *rule);
     void *user;
+    struct oo_pass_watcher *watcher; /* or NULL */
 
     oo_tally tally;
 };

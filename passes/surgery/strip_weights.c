@@ -137,7 +137,7 @@ static void save(const stripper *state, const char *path, bool was_stripped)
     /* Without any record, bind-weights must guess what the weights were trained from. */
     if (!record && state->is_of_training)
         record = "{}";
-    oo_write_safetensors(ctx, path, state->stripped, (oo_property){OO_REWRITTEN_KEY, record});
+    oo_write_safetensors(ctx, path, state->stripped, &(oo_property){OO_REWRITTEN_KEY, record}, 1);
 }
 
 static void report(const stripper *state)

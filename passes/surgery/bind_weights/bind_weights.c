@@ -1,4 +1,6 @@
 /* Put a checkpoint into a model by name. Everything is checked before anything is changed. */
+#include "passes/surgery/bind_weights/bind_weights.h"
+
 #include "base/json.h"
 #include "base/strings.h"
 #include "ir/graph/edit.h"
@@ -331,7 +333,7 @@ static void fill_slots(const oo_binder *binder)
     }
 }
 
-static void bind_weights(oo_run *run)
+static oo_binder new_binder(oo_run *run)
 {
     oo_raise_ir_version(run->model, 4);
     oo_assign_names(run->model);
@@ -344,6 +346,29 @@ static void bind_weights(oo_run *run)
         .mismatched = {.text = {.arena = run->scratch}},
     };
     find_slots(&binder);
+    return binder;
+}
+
+bool oo_bind_trained(oo_run *run, oo_named_tensors trained)
+{
+    oo_binder binder = new_binder(run);
+    for (int i = 0; i < trained.count; i++) {
+        const char *name = oo_json_spelling(run->scratch, trained.items[i].name);
+        oo_slot *slot = oo_map_get_name(&binder.slot_by_name, name);
+        if (!slot)
+            return false;
+        oo_offer_to_slot(&binder, slot, name, trained.items[i].tensor);
+    }
+    if (binder.mismatched.count)
+        return false;
+    oo_freeze_merged(&binder);
+    fill_slots(&binder);
+    return true;
+}
+
+static void bind_weights(oo_run *run)
+{
+    oo_binder binder = new_binder(run);
     oo_prefix_change change = read_offers(&binder);
     oo_refuse_rewritten(&binder);
     match_by_name(&binder);

@@ -61,6 +61,8 @@ void oo_refuse_rewritten(oo_binder *binder);
 void oo_refuse_simplified_origin(oo_binder *binder);
 /* Sets `stays_hidden`, or fails if the file leaves that open. */
 void oo_settle_merged(oo_binder *binder);
+/* The same where those that are not bound are known to have been frozen. */
+void oo_freeze_merged(oo_binder *binder);
 /* Fills the slots that are provably a transposed or reshaped tensor of the file. */
 void oo_bind_derived(oo_binder *binder);
 /* Fails if the exporter built a tensor of the file into weights that are not bound. */

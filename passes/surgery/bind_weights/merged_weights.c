@@ -35,6 +35,14 @@ static bool would_move(const oo_binder *binder, const oo_hidden_weight *weight)
     return slot && slot->bound && !oo_tensor_equal(binder->run->ctx, slot->bound, weight->tensor);
 }
 
+void oo_freeze_merged(oo_binder *binder)
+{
+    for (int i = 0; i < binder->slots.count; i++) {
+        oo_slot *slot = binder->slots.items[i];
+        slot->stays_hidden = slot->hidden && !slot->bound && !would_move(binder, slot->hidden);
+    }
+}
+
 typedef enum {
     UNKNOWN,
     FROZEN,
