@@ -14,6 +14,8 @@
 #include "passes/training/input_guard.h"
 #include "passes/training/normalization_layer.h"
 
+#include <math.h>
+
 /* Into training. */
 
 typedef struct {
@@ -231,7 +233,35 @@ void oo_use_batch_statistics(oo_run *run, oo_nodes layers)
                 untracked, untracked == 1 ? "" : "s");
 }
 
+/* Max(x, -inf) is a copy with the same bits, which neither simplify nor a runtime takes away. */
+void oo_protect_statistic(oo_arena *scratch, const oo_value *fresh)
+{
+    while (oo_produced_by(fresh, OO_OP_Identity))
+        fresh = oo_input(fresh->producer, 0);
+    oo_node *layer = oo_produced_by(fresh, OO_OP_BatchNormalization);
+    if (!layer || (fresh->index != OO_BN_NEW_MEAN && fresh->index != OO_BN_NEW_VARIANCE) ||
+        !oo_target_has(oo_node_ctx(layer), OO_QUIRK_batch_norm_overwrites_statistics))
+        return;
+    int index = fresh->index - OO_BN_NEW_MEAN + OO_BN_MEAN;
+    oo_value *old = oo_input(layer, index);
+    oo_builder b = oo_builder_new(scratch, layer->graph, layer);
+    oo_set_input(layer, index, OO_EMIT(&b, Max, old, oo_build_scalar_like(&b, -INFINITY, old)));
+    oo_builder_commit(&b);
+}
+
 /* Out of training. */
+
+static void remove_protection(oo_node *layer, int index)
+{
+    oo_value *copy = oo_input(layer, index);
+    const oo_node *max = oo_produced_by(copy, OO_OP_Max);
+    double least = 0;
+    if (!max || max->input_count != 2 || !oo_constant_number(oo_input(max, 1), &least) ||
+        least != -INFINITY)
+        return;
+    oo_set_input(layer, index, oo_input(max, 0));
+    oo_prune_value(copy);
+}
 
 /* The vector, if `value` is a vector times or over a scalar. */
 static oo_value *rescaled_vector(const oo_value *value)
@@ -262,6 +292,8 @@ static void unwrap(oo_node *layer, int index, oo_value *statistic, oo_node *corr
 /* Takes away what `track` put around the node, also as `simplify` may have respelled it. */
 static void remove_corrections(oo_node *layer)
 {
+    remove_protection(layer, OO_BN_MEAN);
+    remove_protection(layer, OO_BN_VARIANCE);
     oo_value *variance = rescaled_vector(oo_input(layer, OO_BN_VARIANCE));
     oo_node *unbias = only_reader(oo_result(layer, OO_BN_NEW_VARIANCE));
     if (unbias && !rescaled_vector(oo_result(unbias, 0)))

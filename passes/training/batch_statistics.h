@@ -10,6 +10,9 @@
 /* For layers that use running statistics, in opset 14 or later. Those statistics become buffers,
  * with their new values as mutations. */
 void oo_use_batch_statistics(oo_run *run, oo_nodes layers);
-/* Undoes that, and also what an exporter wrote in training mode. The updates of the statistics
+/* For a new statistic that stops being an output of the graph: keeps a runtime from writing it over
+ * the old one. Any other value is left alone. */
+void oo_protect_statistic(oo_arena *scratch, const oo_value *fresh);
+/* Undoes both, and also what an exporter wrote in training mode. The updates of the statistics
  * named in `lowered`, whose layers are decomposed, go too. */
 void oo_use_running_statistics(oo_run *run, oo_nodes layers, const oo_map *lowered);

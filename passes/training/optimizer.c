@@ -5,11 +5,11 @@
 #include "passes/analysis/interface.h"
 #include "passes/training/graph_ports.h"
 #include "passes/training/lowered_statistics.h"
-#include "passes/training/optimizer_update.h"
+#include "passes/training/optimizer_groups.h"
+#include "passes/training/optimizer_step.h"
 
+#include <inttypes.h>
 #include <math.h>
-
-typedef OO_VEC(oo_trained_parameter) trained_list;
 
 /* PyTorch's defaults, and for LAMB its paper's. */
 static const struct {
@@ -24,11 +24,8 @@ static const struct {
 
 static double read_number(const oo_run *run, const char *key, double otherwise, double limit)
 {
-    double number = oo_option_number(run, key, otherwise);
-    if (!(number >= 0 && number < limit))
-        oo_fail(run->ctx, OO_ERROR_USAGE, "optimizer: %s=%s must be at least 0 and %s", key,
-                oo_argument_at(run, key, 0)->text, limit == 1 ? "below 1" : "finite");
-    return number;
+    const oo_argument *argument = oo_argument_at(run, key, 0);
+    return argument ? oo_checked_setting(run, argument, limit) : otherwise;
 }
 
 static oo_optimizer_settings read_settings(const oo_run *run)
@@ -52,6 +49,11 @@ static oo_optimizer_settings read_settings(const oo_run *run)
     s.beta1 = read_number(run, "beta1", 0.9, 1);
     s.beta2 = read_number(run, "beta2", 0.999, 1);
     s.eps = read_number(run, "eps", kinds[kind].eps, INFINITY);
+    s.skips_nonfinite = oo_option_bool(run, "skip-nonfinite", true);
+    s.accumulate = oo_option_int(run, "accumulate", 1);
+    if (s.accumulate < 1 || s.accumulate > INT32_MAX)
+        oo_fail(run->ctx, OO_ERROR_USAGE, "optimizer: accumulate= must be from 1 to %" PRId32,
+                INT32_MAX);
     if (s.nesterov && (s.momentum == 0 || s.dampening != 0))
         oo_fail(run->ctx, OO_ERROR_USAGE,
                 "optimizer: nesterov=true needs a momentum= and no dampening=");
@@ -97,36 +99,46 @@ static oo_value *parameter_of(const oo_run *run, const oo_map *inputs, const oo_
     return parameter;
 }
 
-static trained_list list_trained(const oo_run *run)
+/* A tied copy names its original. */
+static void find_originals(oo_trained_parameters trained)
+{
+    for (int i = 0; i < trained.count; i++) {
+        const char *name = trained.items[i].parameter->input->target;
+        for (int k = 0; name && k < trained.count; k++)
+            if (!trained.items[k].parameter->input->target &&
+                oo_same_text(trained.items[k].parameter->name, name))
+                trained.items[i].original = k;
+    }
+}
+
+static oo_trained_parameters list_trained(oo_run *run, const oo_optimizer_settings *settings)
 {
     const oo_graph *graph = run->model->graph;
     oo_map inputs = {.arena = run->scratch};
     for (int i = 0; i < graph->inputs.count; i++)
         *oo_map_name_slot(&inputs, graph->inputs.items[i]->name) = graph->inputs.items[i];
-    trained_list trained = {0};
-    oo_values parameters = {0};
+    oo_trained_parameters trained = {0};
     for (int i = 0; i < graph->outputs.count; i++) {
         const oo_output *output = graph->outputs.items[i];
         if (output->info.role == OO_ROLE_PARAMETER_MUTATION)
             oo_refuse_training(run, "the model is a training step already", NULL);
         if (output->info.role != OO_ROLE_GRADIENT_TO_PARAMETER)
             continue;
-        oo_value *parameter = parameter_of(run, &inputs, output);
-        bool decays = !is_absent_gradient(run->scratch, output->use.value);
-        OO_PUSH(run->scratch, &trained,
-                (oo_trained_parameter){parameter, output->use.value, decays});
-        OO_PUSH(run->scratch, &parameters, parameter);
+        oo_trained_parameter entry = {.parameter = parameter_of(run, &inputs, output),
+                                      .gradient = output->use.value,
+                                      .rate_factor = 1,
+                                      .decay = settings->weight_decay,
+                                      .original = trained.count};
+        OO_PUSH(run->scratch, &trained, entry);
     }
     if (!trained.count)
         oo_refuse_training(run, "the model returns no gradient of a parameter",
                            "put joint first, as in 'loss(kind=mse),joint,optimizer(kind=sgd)'");
-    oo_values exempt = oo_select_values(run, "no-decay", "trained parameter", parameters);
-    for (int i = 0, next = 0; i < trained.count && next < exempt.count; i++) {
-        if (trained.items[i].parameter == exempt.items[next]) {
-            trained.items[i].decays = false;
-            next++;
-        }
-    }
+    find_originals(trained);
+    oo_apply_groups(run, settings->lr, trained);
+    for (int i = 0; i < trained.count; i++)
+        if (is_absent_gradient(run->scratch, trained.items[i].gradient))
+            trained.items[i].decay = 0;
     return trained;
 }
 
@@ -150,15 +162,18 @@ static void optimizer(oo_run *run)
     oo_model *model = run->model;
     oo_raise_ir_version(model, 4); /* below it, a default cannot be overridden */
     oo_assign_names(model);
-    trained_list trained = list_trained(run);
+    oo_trained_parameters trained = list_trained(run, &settings);
     oo_refuse_stale_statistics(run);
     retire_gradients(model->graph);
     oo_builder b = oo_builder_new(run->scratch, model->graph, NULL);
-    oo_build_updates(&b, &settings, trained.items, trained.count);
+    oo_build_step(&b, &settings, trained);
     oo_builder_commit(&b);
     oo_order_interface(model);
-    oo_report(run, "optimizer: %s updates %d parameter%s", kinds[settings.kind].name, trained.count,
-              trained.count == 1 ? "" : "s");
+    oo_report(run, "optimizer: %s updates %d parameter%s%s", kinds[settings.kind].name,
+              trained.count, trained.count == 1 ? "" : "s",
+              settings.accumulate > 1
+                  ? oo_format(run->scratch, ", once in %" PRId64 " runs", settings.accumulate)
+                  : "");
 }
 
 #define NUMBER_OPTION(key, text)                                                                   \
@@ -172,7 +187,9 @@ const oo_pass oo_pass_optimizer = {
     .details =
         "The step returns NAME.new for each parameter and piece of state, in place of the\n"
         "gradients. To train, feed each output that has a target in the signature back to it.\n"
-        "The definitions, defaults and names of state are PyTorch's.",
+        "The definitions, defaults and names of state are PyTorch's.\n"
+        "group-lr and group-decay belong to the group= or the several before them. Where groups\n"
+        "overlap, the last one that gives a setting decides it.",
     .options =
         (const oo_option[]){
             {.name = "kind",
@@ -186,6 +203,24 @@ const oo_pass oo_pass_optimizer = {
              .kind = OO_OPTION_NAME,
              .repeats = true,
              .summary = "a parameter that weight decay spares"},
+            {.name = "group",
+             .kind = OO_OPTION_NAME,
+             .repeats = true,
+             .summary = "parameters with a rate or a decay of their own"},
+            {.name = "group-lr",
+             .kind = OO_OPTION_NUMBER,
+             .repeats = true,
+             .summary = "their rate, which keeps its ratio to lr"},
+            {.name = "group-decay",
+             .kind = OO_OPTION_NUMBER,
+             .repeats = true,
+             .summary = "their weight decay"},
+            {.name = "accumulate",
+             .kind = OO_OPTION_INT,
+             .summary = "update on every Nth run, with the mean of N gradients (default: 1)"},
+            {.name = "skip-nonfinite",
+             .kind = OO_OPTION_BOOL,
+             .summary = "skip and count a run whose gradient is not finite (default: true)"},
             NUMBER_OPTION("clip-norm", "the largest norm of all gradients together (default: any)"),
             NUMBER_OPTION("momentum", "sgd (default: 0)"),
             NUMBER_OPTION("dampening", "sgd (default: 0)"),

@@ -1,13 +1,9 @@
 #include "passes/training/optimizer_update.h"
 
-#include "base/strings.h"
 #include "ir/build/common_graphs.h"
 #include "ir/build/widening.h"
 #include "ir/eval/elementary.h"
-#include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
-#include "ir/infer/infer.h"
-#include "passes/training/graph_ports.h"
 
 /* What PyTorch adds to the norm before it divides by it. */
 static const double CLIP_EPSILON = 1e-6;
@@ -16,15 +12,15 @@ static const double CLIP_EPSILON = 1e-6;
 typedef struct {
     oo_builder *b;
     const oo_optimizer_settings *settings;
-    oo_map taken;
+    oo_step_state *state;
     oo_value *lr;
     oo_value *step;      /* the number of this step, from 1; NULL if nothing needs it */
     oo_value *clip_gain; /* NULL without clipping */
-} optimizer;
+} updater;
 
 /* One parameter's part of the step. Half precision is widened, as eps would vanish in it. */
 typedef struct {
-    const oo_value *parameter;
+    oo_value *parameter;
     oo_value *weight, *gradient;
     double decay;
 } operands;
@@ -52,68 +48,31 @@ static oo_value *sum_of_squares(oo_builder *b, oo_value *x)
                : OO_EMIT_WITH(b, ReduceSum, OO_ATTRS(oo_attr_int("keepdims", 0)), squares);
 }
 
-static oo_value *add_defaulted_input(optimizer *o, const char *name, const oo_tensor *initial,
-                                     const oo_type *type, oo_role role)
+static void add_step(updater *o)
 {
-    oo_value *value = oo_add_initializer(o->b->graph, NULL, initial);
-    value->name = oo_claim_name(&o->taken, name, value);
-    oo_make_input(value, type);
-    value->input->role = role;
-    oo_infer_source(value);
-    return value;
-}
-
-static oo_value *add_scalar_input(optimizer *o, const char *name, oo_dtype dtype, double initial,
-                                  oo_role role)
-{
-    oo_ctx *ctx = o->b->ctx;
-    return add_defaulted_input(o, name, oo_tensor_filled(ctx->arena, dtype, (oo_ints){0}, initial),
-                               oo_static_type(ctx, dtype, (oo_ints){0}), role);
-}
-
-static void add_step(optimizer *o)
-{
-    oo_value *done = add_scalar_input(o, "step", OO_INT64, 0, OO_ROLE_OPTIMIZER_STATE);
+    oo_value *done = oo_add_scalar_input(o->state, "step", OO_INT64, 0, OO_ROLE_OPTIMIZER_STATE);
     o->step = plus(o->b, done, 1);
-    oo_add_update(o->b, &o->taken, done, o->step, OO_ROLE_OPTIMIZER_STATE, done->input->type);
+    oo_change_state(o->state, done, o->step, NULL);
 }
 
-/* State starts as a single zero, which broadcasts; so its dimensions are declared free. */
-static oo_value *add_state(optimizer *o, const operands *p, const char *suffix)
+static oo_value *add_state(updater *o, const operands *p, const char *suffix)
 {
-    oo_builder *b = o->b;
-    int rank = oo_rank(p->parameter);
-    oo_dtype dtype = oo_dtype_of(p->weight);
-    int64_t *ones = OO_NEW_ARRAY(b->scratch, int64_t, rank < 0 ? 0 : rank);
-    for (int i = 0; i < rank; i++)
-        ones[i] = 1;
-    oo_value *state = add_defaulted_input(
-        o, oo_format(b->scratch, "%s.%s", p->parameter->name, suffix),
-        oo_tensor_filled(b->ctx->arena, dtype, (oo_ints){ones, rank < 0 ? 0 : rank}, 0),
-        oo_tensor_type(b->ctx, dtype, rank, NULL), OO_ROLE_OPTIMIZER_STATE);
-    state->input->target = p->parameter->name;
-    return state;
-}
-
-static void renew_state(optimizer *o, const operands *p, const oo_value *old, oo_value *fresh)
-{
-    oo_add_update(o->b, &o->taken, old, fresh, OO_ROLE_OPTIMIZER_STATE,
-                  oo_type_with_dtype(o->b->ctx, p->parameter->input->type, oo_dtype_of(old)));
+    return oo_add_parameter_state(o->state, p->parameter, suffix, oo_dtype_of(p->weight));
 }
 
 /* Adds a piece of state, and returns its new value: keep * old + news. */
-static oo_value *accumulate(optimizer *o, const operands *p, const char *suffix, double keep,
+static oo_value *accumulate(updater *o, const operands *p, const char *suffix, double keep,
                             oo_value *news)
 {
     oo_builder *b = o->b;
     oo_value *old = add_state(o, p, suffix);
     oo_value *fresh = OO_EMIT(b, Add, times(b, old, keep), news);
-    renew_state(o, p, old, fresh);
+    oo_change_state(o->state, old, fresh, p->parameter);
     return fresh;
 }
 
 /* The first step takes its gradient whole. */
-static oo_value *dampened(optimizer *o, oo_value *gradient)
+static oo_value *dampened(updater *o, oo_value *gradient)
 {
     oo_builder *b = o->b;
     if (!o->step)
@@ -124,7 +83,7 @@ static oo_value *dampened(optimizer *o, oo_value *gradient)
     return OO_EMIT(b, Mul, gradient, plus(b, lost, 1));
 }
 
-static oo_value *sgd_direction(optimizer *o, const operands *p)
+static oo_value *sgd_direction(updater *o, const operands *p)
 {
     double momentum = o->settings->momentum;
     oo_value *gradient = add_scaled(o->b, p->gradient, p->weight, p->decay);
@@ -136,7 +95,7 @@ static oo_value *sgd_direction(optimizer *o, const operands *p)
 
 /* 1 - beta^step. That difference would lose half of a float's digits, so it is computed as
  * 2t / (1 + t), where t = tanh(-step * log(beta) / 2). */
-static oo_value *bias_correction(optimizer *o, double beta, oo_value *like)
+static oo_value *bias_correction(updater *o, double beta, oo_value *like)
 {
     oo_builder *b = o->b;
     if (beta == 0)
@@ -147,7 +106,7 @@ static oo_value *bias_correction(optimizer *o, double beta, oo_value *like)
     return OO_EMIT(b, Div, twice, plus(b, t, 1));
 }
 
-static oo_value *adam_direction(optimizer *o, const operands *p)
+static oo_value *adam_direction(updater *o, const operands *p)
 {
     oo_builder *b = o->b;
     const oo_optimizer_settings *s = o->settings;
@@ -184,11 +143,11 @@ static oo_value *precise_weight(oo_builder *b, const operands *p, oo_value *mast
     return OO_EMIT(b, Where, current, master, p->weight);
 }
 
-static void update(optimizer *o, const oo_trained_parameter *trained)
+static void update(updater *o, const oo_trained_parameter *trained)
 {
     oo_builder *b = o->b;
     oo_value *parameter = trained->parameter;
-    operands p = {.parameter = parameter, .decay = trained->decays ? o->settings->weight_decay : 0};
+    operands p = {.parameter = parameter, .decay = trained->decay};
     p.weight = oo_build_widened(b, parameter);
     oo_value *master = p.weight == parameter ? NULL : add_state(o, &p, "master");
     if (master)
@@ -198,58 +157,57 @@ static void update(optimizer *o, const oo_trained_parameter *trained)
         p.gradient = OO_EMIT(b, Mul, p.gradient, oo_build_cast_like(b, o->clip_gain, p.weight));
     oo_value *direction =
         o->settings->kind == OO_SGD ? sgd_direction(o, &p) : adam_direction(o, &p);
-    oo_value *rate = oo_build_cast_like(b, o->lr, p.weight);
+    oo_value *rate = times(b, oo_build_cast_like(b, o->lr, p.weight), trained->rate_factor);
     if (o->settings->kind == OO_LAMB)
         rate = OO_EMIT(b, Mul, rate, trust_ratio(b, p.weight, direction));
     oo_value *moved = OO_EMIT(b, Sub, p.weight, OO_EMIT(b, Mul, direction, rate));
     if (master)
-        renew_state(o, &p, master, moved);
-    oo_add_update(b, &o->taken, parameter, oo_build_cast_like(b, moved, parameter),
-                  OO_ROLE_PARAMETER_MUTATION, parameter->input->type);
+        oo_change_state(o->state, master, moved, parameter);
+    oo_change_state(o->state, parameter, oo_build_cast_like(b, moved, parameter), NULL);
 }
 
-/* A tied weight that is stored twice has its whole gradient twice. The copy names the original. */
-static bool is_tied_copy(const oo_trained_parameter *trained, int count, int index)
+/* ReduceSumSquare reads a gradient once and writes nothing, but it adds in another order, which
+ * would change the last bits of a clipped step. */
+static oo_value *squares_of(oo_builder *b, const oo_optimizer *optimizer, oo_value *gradient)
 {
-    const char *original = trained[index].parameter->input->target;
-    for (int i = 0; original && i < count; i++)
-        if (!trained[i].parameter->input->target &&
-            oo_same_text(trained[i].parameter->name, original))
-            return true;
-    return false;
+    if (optimizer->settings->clip_norm != 0 || oo_rank(gradient) == 0)
+        return sum_of_squares(b, oo_build_cast_like(b, gradient, optimizer->lr));
+    oo_value *sum =
+        OO_EMIT_WITH(b, ReduceSumSquare, OO_ATTRS(oo_attr_int("keepdims", 0)), gradient);
+    return oo_build_cast_like(b, sum, optimizer->lr);
+}
+
+void oo_build_squared_norm(oo_builder *b, oo_optimizer *optimizer)
+{
+    oo_values parts = {0};
+    for (int i = 0; i < optimizer->trained.count; i++)
+        if (optimizer->trained.items[i].original == i)
+            OO_PUSH(b->scratch, &parts,
+                    squares_of(b, optimizer, optimizer->trained.items[i].gradient));
+    optimizer->squared_norm =
+        parts.count == 1 ? parts.items[0]
+                         : oo_build_value(b, OO_OP_Sum, OO_NO_ATTRS, parts.items, parts.count);
 }
 
 /* What scales all gradients together down to the largest norm allowed. */
-static oo_value *clip_gain(optimizer *o, const oo_trained_parameter *trained, int count)
+static oo_value *clip_gain(oo_builder *b, oo_optimizer *optimizer)
 {
-    oo_builder *b = o->b;
-    oo_value **parts = OO_NEW_ARRAY(b->scratch, oo_value *, count);
-    int distinct = 0;
-    for (int i = 0; i < count; i++)
-        if (!is_tied_copy(trained, count, i))
-            parts[distinct++] =
-                sum_of_squares(b, oo_build_cast_like(b, trained[i].gradient, o->lr));
-    oo_value *total =
-        distinct == 1 ? parts[0] : oo_build_value(b, OO_OP_Sum, OO_NO_ATTRS, parts, distinct);
-    oo_value *norm = plus(b, OO_EMIT(b, Sqrt, total), CLIP_EPSILON);
-    oo_value *gain = OO_EMIT(b, Div, oo_build_scalar_like(b, o->settings->clip_norm, norm), norm);
+    if (!optimizer->squared_norm)
+        oo_build_squared_norm(b, optimizer);
+    oo_value *norm = plus(b, OO_EMIT(b, Sqrt, optimizer->squared_norm), CLIP_EPSILON);
+    oo_value *limit = oo_build_scalar_like(b, optimizer->settings->clip_norm, norm);
+    oo_value *gain = OO_EMIT(b, Div, limit, norm);
     return OO_EMIT(b, Min, gain, oo_build_scalar_like(b, 1, gain));
 }
 
-void oo_build_updates(oo_builder *b, const oo_optimizer_settings *settings,
-                      const oo_trained_parameter *trained, int count)
+void oo_build_updates(oo_builder *b, oo_optimizer *optimizer)
 {
-    b->share_nodes = true;
-    optimizer o = {.b = b, .settings = settings, .taken = oo_collect_names(b->scratch, b->graph)};
-    oo_dtype widest = OO_FLOAT;
-    for (int i = 0; i < count; i++)
-        if (oo_dtype_of(trained[i].parameter) == OO_DOUBLE)
-            widest = OO_DOUBLE;
-    o.lr = add_scalar_input(&o, "lr", widest, settings->lr, OO_ROLE_USER_INPUT);
+    const oo_optimizer_settings *settings = optimizer->settings;
+    updater o = {.b = b, .settings = settings, .state = &optimizer->state, .lr = optimizer->lr};
     if (settings->kind != OO_SGD || (settings->momentum != 0 && settings->dampening != 0))
         add_step(&o);
     if (settings->clip_norm != 0)
-        o.clip_gain = clip_gain(&o, trained, count);
-    for (int i = 0; i < count; i++)
-        update(&o, &trained[i]);
+        o.clip_gain = clip_gain(b, optimizer);
+    for (int i = 0; i < optimizer->trained.count; i++)
+        update(&o, &optimizer->trained.items[i]);
 }

@@ -154,7 +154,7 @@ def assert_follows(actual, expected):
         zip(actual, expected, strict=True)
     ):
         assert_close(loss, their_loss, err_msg=f"loss of step {index}")
-        assert state.keys() - {"step"} == theirs.keys() - {"step"}
+        assert state.keys() - {"step", "skipped_steps"} == theirs.keys() - {"step"}
         for name, value in theirs.items():
             assert state[name].shape == value.shape, name
             assert_close(state[name], value, err_msg=f"{name} after step {index}")

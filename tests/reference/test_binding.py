@@ -180,7 +180,7 @@ TRAININGS = {
 def test_a_loops_checkpoint_must_say_whether_merged_weights_were_frozen(merged, bind):
     model = with_equal_weights()
     state, expected = own_loop(model, TRAININGS[merged])
-    assert state.keys() == {"w"}
+    assert state.keys() == {"w", "skipped_steps"}
     error = refusal(model, bind(state))
     assert 'what became of "v"' in error
     assert "merged=false" in error

@@ -172,6 +172,7 @@ def test_only_what_is_fed_back_has_a_target():
         ("x.grad", "user_output", None),
         ("w.new", "parameter_mutation", "w"),
         ("w.momentum_buffer.new", "optimizer_state", "w.momentum_buffer"),
+        ("skipped_steps.new", "optimizer_state", "skipped_steps"),
     ]
 
 
@@ -189,6 +190,7 @@ def test_decay_spares_the_named_and_the_unused(between):
         "w": [0.5, 1],
         "b": [3, 4],
         "u": [5, 6],
+        "skipped_steps": 0,
     }
 
 
@@ -209,7 +211,10 @@ def large_linear():
 @pytest.mark.parametrize("element", ["float32", "float16"])
 def test_zero_state_costs_the_file_little(element):
     source = retyped(large_linear(), element)
-    assert optimize(source, STEP).ByteSize() < source.ByteSize() + 5000
+    plain = STEP.replace("lr=", "skip-nonfinite=false, lr=")
+    assert optimize(source, plain).ByteSize() < source.ByteSize() + 5000
+    step = optimize(source, STEP.replace("lr=", "accumulate=2, lr="))
+    assert [t.name for t in step.graph.initializer if np.prod(t.dims) > 2] == ["w"]
 
 
 def test_absent_external_data_is_not_needed(tmp_path):

@@ -31,9 +31,23 @@ typedef struct {
     int vertex_count;
 } planner;
 
+/* A step that may be skipped chooses its buffers' new values together with the optimizer's. */
+static bool comes_with_optimizer_state(const oo_value *value)
+{
+    const oo_node *node = oo_produced_by(value, OO_OP_If);
+    for (int i = 0; node && i < value->graph->outputs.count; i++) {
+        const oo_output *other = value->graph->outputs.items[i];
+        if (other->info.role == OO_ROLE_OPTIMIZER_STATE && other->use.value->producer == node)
+            return true;
+    }
+    return false;
+}
+
 bool oo_is_backward_output(const oo_output *output)
 {
     oo_role role = output->info.role;
+    if (role == OO_ROLE_BUFFER_MUTATION)
+        return comes_with_optimizer_state(output->use.value);
     return role == OO_ROLE_GRADIENT_TO_PARAMETER || role == OO_ROLE_GRADIENT_TO_USER_INPUT ||
            role == OO_ROLE_PARAMETER_MUTATION || role == OO_ROLE_OPTIMIZER_STATE;
 }
@@ -105,7 +119,8 @@ static void add_inputs(planner *p)
     oo_map mutated = {.arena = p->arena};
     for (int i = 0; i < p->graph->outputs.count; i++) {
         oo_info *info = &p->graph->outputs.items[i]->info;
-        if (info->target && oo_is_mutation_output(p->graph->outputs.items[i]))
+        if (info->target && oo_is_mutation_output(p->graph->outputs.items[i]) &&
+            !oo_is_backward_output(p->graph->outputs.items[i]))
             *oo_map_name_slot(&mutated, info->target) = info;
     }
     for (int i = 0; i < p->graph->inputs.count; i++) {

@@ -10,6 +10,7 @@
 #include "passes/surgery/bind_weights/binder.h"
 #include "passes/surgery/bind_weights/name_prefix.h"
 #include "passes/surgery/bind_weights/stored_form.h"
+#include "passes/training/optimizer_state.h"
 
 enum {
     NAMES_SHOWN = 8
@@ -236,6 +237,8 @@ static findings take_stock(const oo_binder *binder)
             role == OO_ROLE_PARAMETER || role == OO_ROLE_BUFFER || role == OO_ROLE_OPTIMIZER_STATE;
         if (slot->bound)
             found.bound++;
+        else if (oo_optional_state_start(slot->value))
+            continue;
         else if (slot->is_empty && (changes || role == OO_ROLE_CONSTANT))
             oo_list_name(&found.unfilled, slot->name, "");
         else if (changes && !slot->stays_hidden)
@@ -321,9 +324,13 @@ static void fill_slots(const oo_binder *binder)
              ((slot->hidden->how & (OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED)) && !slot->stays_hidden)))
             slot->value = oo_reveal_weight(model, slot->hidden);
     }
-    for (int i = 0; i < binder->slots.count; i++)
-        if (binder->slots.items[i]->bound)
-            fill(model->ctx, binder->slots.items[i]->value, binder->slots.items[i]->bound);
+    for (int i = 0; i < binder->slots.count; i++) {
+        oo_slot *slot = binder->slots.items[i];
+        if (!slot->bound && slot->is_empty)
+            slot->bound = oo_optional_state_start(slot->value);
+        if (slot->bound)
+            fill(model->ctx, slot->value, slot->bound);
+    }
     for (int i = binder->slots.count - 1; conceals && i >= 0; i--) {
         const oo_slot *slot = binder->slots.items[i];
         if (slot->bound && slot->is_empty) {
