@@ -21,6 +21,7 @@
     X(max_pool_is_slower_with_indices)                                                             \
     X(optional_refuses_constant)                                                                   \
     X(pool_refuses_empty_image)                                                                    \
+    X(quantized_weights_expand_early)                                                              \
     X(resize_copies_if_shape_stays)                                                                \
     X(resize_needs_images)                                                                         \
     X(scatter_elements_lacks_16_bit_reductions)                                                    \

@@ -9,6 +9,7 @@
 #include "passes/autodiff/embedding_settings.h"
 #include "passes/autodiff/joint_options.h"
 #include "passes/autodiff/joint_wrt.h"
+#include "passes/autodiff/late_weights.h"
 #include "passes/autodiff/tape.h"
 #include "passes/lower/convert_opset/conversion.h"
 #include "passes/lower/decompose/classical_models.h"
@@ -228,6 +229,7 @@ static void joint(oo_run *run)
 
     oo_remove_embedding_settings(run);
     oo_unmark_detached(run);
+    oo_expand_weights_late(model);
     oo_order_interface(model);
     note_half_defaults(run);
 }

@@ -18,6 +18,7 @@ from support.published import (
     matched_by_value,
     parameter_gradients,
     relative_errors,
+    with_exact_products,
 )
 from support.runtime_operators import assert_standard
 
@@ -111,7 +112,7 @@ def test_in_4_bits(source):
 
     ours, theirs = (
         parameter_gradients(optimize(form, "joint", check=False), inputs(model, 0, 6))
-        for form in (model, dequantized(model))
+        for form in (with_exact_products(model), dequantized(model))
     )
     assert ours.keys() == {name for name in theirs if not name.startswith("dequantized.")}
     assert max(relative_errors({n: (ours[n][1], theirs[n][1]) for n in ours}).values()) < 2e-3

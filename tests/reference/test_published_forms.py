@@ -16,6 +16,7 @@ from support.published import (
     relative_errors,
     weights_of,
     windowed_nodes,
+    with_exact_products,
 )
 from support.runtime_operators import assert_standard
 
@@ -116,7 +117,7 @@ def test_4_bit_forms_have_the_gradients_of_their_weights_in_float(path, pipeline
     original = onnx.load(path)
     feeds = fitted(stored_inputs(path), original)
     joint = optimize(path, pipeline, check=False)
-    ours = parameter_gradients(joint, feeds)
+    ours = parameter_gradients(with_exact_products(joint), feeds)
     theirs = parameter_gradients(optimize(dequantized(original), "joint", check=False), feeds)
     assert ours.keys() == {name for name in theirs if not name.startswith("dequantized.")}
     assert not [name for name in ours if re.search("scales|cos_cache|sin_cache", name)]
