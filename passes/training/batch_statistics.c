@@ -21,7 +21,7 @@
 typedef struct {
     oo_run *run;
     oo_map taken;
-    oo_map affine; /* the values that some layer reads as its scale or bias */
+    oo_map fixed;  /* what some layer reads as its scale or bias, or as a statistic that stays */
     oo_map latest; /* from a buffer to its newest value: layers that share it update it in turn */
     oo_values buffers;
 } tracker;
@@ -63,7 +63,7 @@ static oo_value *own_statistic(tracker *t, oo_node *layer, int index)
     oo_value *value = oo_input(layer, index);
     if (value->producer || value->sparse_initializer)
         return NULL;
-    bool merged = oo_map_get_pointer(&t->affine, value) ||
+    bool merged = oo_map_get_pointer(&t->fixed, value) ||
                   (index == OO_BN_VARIANCE && value == oo_input(layer, OO_BN_MEAN));
     if (!merged)
         return value;
@@ -122,9 +122,7 @@ static oo_value *require_two(const oo_run *run, oo_builder *b, const oo_node *la
                       oo_type_text(b->scratch, oo_input(layer, 0)->type)),
             "put set-shapes before mode, to allow a larger batch; or train with mode(train=false)");
     oo_value *too_few = OO_EMIT(b, Less, n, oo_build_scalar_like(b, 2, n));
-    return OO_EMIT(
-        b, Div, n,
-        oo_build_assertion(b, too_few, "BatchNormalization needs two elements a channel to train"));
+    return OO_EMIT(b, Div, n, oo_build_assertion(b, too_few, OO_TWO_ELEMENTS_GUARD));
 }
 
 /* (n - 1) / n, where a channel has n elements in the batch. */
@@ -198,16 +196,19 @@ static void add_mutations(tracker *t)
         oo_order_interface(t->run->model);
 }
 
-void oo_use_batch_statistics(oo_run *run, oo_nodes layers)
+void oo_use_batch_statistics(oo_run *run, oo_nodes layers, oo_nodes others)
 {
     oo_graph *graph = run->model->graph;
     tracker t = {.run = run,
                  .taken = oo_collect_names(run->scratch, graph),
-                 .affine = {.arena = run->scratch},
+                 .fixed = {.arena = run->scratch},
                  .latest = {.arena = run->scratch}};
     for (int i = 0; i < layers.count; i++)
         for (int index = OO_BN_SCALE; index <= OO_BN_BIAS; index++)
-            *oo_map_pointer_slot(&t.affine, oo_input(layers.items[i], index)) = graph;
+            *oo_map_pointer_slot(&t.fixed, oo_input(layers.items[i], index)) = graph;
+    for (int i = 0; i < others.count; i++)
+        for (int index = OO_BN_SCALE; index <= OO_BN_VARIANCE; index++)
+            *oo_map_pointer_slot(&t.fixed, oo_input(others.items[i], index)) = graph;
     int untracked = 0;
     for (int i = 0; i < layers.count; i++) {
         oo_node *layer = layers.items[i];
@@ -309,22 +310,23 @@ static void remove_corrections(oo_node *layer)
         unwrap(layer, OO_BN_MEAN, oo_input(shield, 0), restore);
 }
 
-static bool is_new_statistic(const oo_output *output, const oo_map *lowered)
+static bool is_new_statistic(const oo_output *output, const oo_map *left, const oo_map *lowered)
 {
     const oo_value *value = output->use.value;
-    if (!oo_is_mutation_output(output))
+    if (!oo_is_mutation_output(output) || oo_map_get_pointer(left, value->producer))
         return false;
     return (oo_produced_by(value, OO_OP_BatchNormalization) && value->index > 0) ||
            (output->info.target && oo_map_get_name(lowered, output->info.target));
 }
 
 /* Their targets become constants again. */
-static void remove_mutations(oo_arena *arena, oo_graph *graph, const oo_map *lowered)
+static void remove_mutations(oo_arena *arena, oo_graph *graph, const oo_map *left,
+                             const oo_map *lowered)
 {
     oo_map targets = {.arena = arena};
     for (int i = graph->outputs.count - 1; i >= 0; i--) {
         const oo_output *output = graph->outputs.items[i];
-        if (!is_new_statistic(output, lowered))
+        if (!is_new_statistic(output, left, lowered))
             continue;
         if (output->info.target)
             *oo_map_name_slot(&targets, output->info.target) = graph;
@@ -358,12 +360,13 @@ static void stop_tracking(const oo_run *run, oo_node *layer)
     layer->notes = oo_without_statistics_named(run->ctx, layer->notes);
 }
 
-void oo_use_running_statistics(oo_run *run, oo_nodes layers, const oo_map *lowered)
+void oo_use_running_statistics(oo_run *run, oo_nodes layers, const oo_map *left,
+                               const oo_map *lowered)
 {
     for (int i = 0; i < layers.count; i++)
         if (oo_uses_batch_statistics(layers.items[i]))
             remove_corrections(layers.items[i]);
-    remove_mutations(run->scratch, run->model->graph, lowered);
+    remove_mutations(run->scratch, run->model->graph, left, lowered);
     for (int i = 0; i < layers.count; i++)
         if (oo_uses_batch_statistics(layers.items[i]))
             stop_tracking(run, layers.items[i]);

@@ -16,6 +16,7 @@ enum {
 
 typedef struct {
     oo_arena *arena;
+    const oo_map *left; /* may be NULL */
     oo_nodes nodes;
 } marked_nodes;
 
@@ -23,14 +24,16 @@ static void collect_marked(oo_graph *graph, void *argument)
 {
     marked_nodes *marked = argument;
     OO_FOR_EACH_NODE (node, graph)
-        if (oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY) || node->op == OO_OP_BatchNormalization)
+        if ((oo_notes_get(node->notes, OO_RUNNING_MEAN_KEY) ||
+             node->op == OO_OP_BatchNormalization) &&
+            !(marked->left && oo_map_get_pointer(marked->left, node)))
             OO_PUSH(marked->arena, &marked->nodes, node);
 }
 
 /* Every BatchNormalization, and what has come of those in training mode. */
-static oo_nodes find_marked(const oo_run *run)
+static oo_nodes find_marked(const oo_run *run, const oo_map *left)
 {
-    marked_nodes marked = {.arena = run->scratch};
+    marked_nodes marked = {.arena = run->scratch, .left = left};
     oo_visit_graphs(run->model->graph, collect_marked, &marked);
     return marked.nodes;
 }
@@ -77,11 +80,11 @@ static bool has_same_marks(const oo_node *a, const oo_node *b)
                         oo_notes_get(b->notes, OO_RUNNING_MEAN_KEY));
 }
 
-int oo_switch_lowered_layers(oo_run *run, oo_map *switched)
+int oo_switch_lowered_layers(oo_run *run, const oo_map *left, oo_map *switched)
 {
     oo_map weights = oo_collect_names(run->scratch, run->model->graph);
     oo_map layers = {.arena = run->scratch}; /* by running mean: those that are accounted for */
-    oo_nodes marked = find_marked(run);
+    oo_nodes marked = find_marked(run, left);
     int count = 0;
     for (int i = 0; i < marked.count; i++) {
         oo_node *node = marked.items[i];
@@ -134,7 +137,7 @@ static bool affects_predictions(const oo_run *run, const oo_value *variance)
         oo_activity_behind(run->scratch, &oo_by_elements, graph, predictions, NULL), variance);
 }
 
-void oo_refuse_unswitched_layers(const oo_run *run)
+void oo_refuse_unswitched_layers(const oo_run *run, const oo_map *left)
 {
     const oo_graph *graph = run->model->graph;
     for (int i = 0; i < graph->outputs.count; i++) {
@@ -142,7 +145,8 @@ void oo_refuse_unswitched_layers(const oo_run *run)
         const oo_value *variance = output->info.role == OO_ROLE_BUFFER_MUTATION
                                        ? shared_batch_variance(output->use.value, LONGEST_UPDATE)
                                        : NULL;
-        if (variance && affects_predictions(run, variance))
+        if (variance && !oo_map_get_pointer(left, variance->producer) &&
+            affects_predictions(run, variance))
             refuse_switch(run, variance);
     }
 }
@@ -163,7 +167,7 @@ static const char *expected_update(const oo_node *node, oo_activity *returned)
 void oo_refuse_stale_statistics(const oo_run *run)
 {
     const oo_graph *graph = run->model->graph;
-    oo_nodes marked = find_marked(run);
+    oo_nodes marked = find_marked(run, NULL);
     if (!marked.count)
         return;
     oo_map updated = oo_mutated_names(run->scratch, graph);
@@ -178,7 +182,8 @@ void oo_refuse_stale_statistics(const oo_run *run)
                           "%s normalises with batch statistics, but nothing updates the running "
                           "ones, which the trained model would use",
                           oo_node_label(run->scratch, marked.items[i])),
-                "put mode(train=true) first; or mode(train=false), to train with the running "
-                "statistics fixed, if the layer lies in a subgraph or computes them");
+                "put mode(train=true) first; or mode(train=false, on=LAYER), to train with its "
+                "running statistics fixed, if the layer is frozen, lies in a subgraph or computes "
+                "them");
     }
 }

@@ -4,11 +4,13 @@
 #include "ir/graph/traits.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
+#include "passes/analysis/weights/hidden_weights.h"
 #include "passes/lower/convert_opset/conversion.h"
 #include "passes/lower/decompose/decompose.h"
 #include "passes/lower/inline.h"
 #include "passes/training/batch_statistics.h"
 #include "passes/training/graph_ports.h"
+#include "passes/training/layer_choice.h"
 #include "passes/training/lowered_statistics.h"
 
 #include <inttypes.h>
@@ -22,9 +24,17 @@ enum {
 
 typedef struct {
     oo_arena *arena;
-    oo_nodes dropouts, normalizations;
+    const oo_map *left;
+    oo_nodes dropouts, normalizations; /* those to switch */
+    oo_nodes other_normalizations;
+    int other_dropouts;
     int folded, removed; /* normalizations and dropouts of which an exporter left only traces */
 } layers;
+
+static bool chooses_layers(const oo_run *run)
+{
+    return oo_argument_at(run, "on", 0) || oo_argument_at(run, "keep", 0);
+}
 
 static bool mentions(const char *text, const char *word)
 {
@@ -53,18 +63,22 @@ static void collect_layers(oo_graph *graph, void *argument)
 {
     layers *found = argument;
     OO_FOR_EACH_NODE (node, graph) {
-        if (node->op == OO_OP_Dropout)
+        bool is_left = oo_map_get_pointer(found->left, node);
+        if (node->op == OO_OP_Dropout && is_left)
+            found->other_dropouts++;
+        else if (node->op == OO_OP_Dropout)
             OO_PUSH(found->arena, &found->dropouts, node);
         else if (node->op == OO_OP_BatchNormalization)
-            OO_PUSH(found->arena, &found->normalizations, node);
+            OO_PUSH(found->arena, is_left ? &found->other_normalizations : &found->normalizations,
+                    node);
         found->folded += holds_folded_normalization(node);
         found->removed += replaces_dropout(node);
     }
 }
 
-static layers find_layers(const oo_run *run)
+static layers find_layers(const oo_run *run, const oo_map *left)
 {
-    layers found = {.arena = run->scratch};
+    layers found = {.arena = run->scratch, .left = left};
     oo_visit_graphs(run->model->graph, collect_layers, &found);
     return found;
 }
@@ -90,6 +104,21 @@ static void inline_layers(oo_run *run)
     oo_inline_functions(run, &custom);
 }
 
+/* The newer exporter stores equal tensors once, and all layers start with the same statistics. */
+static void separate_merged_layers(oo_run *run)
+{
+    oo_map none = {.arena = run->scratch};
+    if (find_layers(run, &none).normalizations.count < 2)
+        return;
+    oo_weight_survey survey = oo_survey_weights(run->scratch, run->model);
+    oo_hidden_weights merged = oo_find_hidden_weights(run->scratch, &survey, OO_HIDDEN_MERGED);
+    for (int i = 0; i < merged.count; i++)
+        if (merged.items[i]->origin &&
+            merged.items[i]->uses.items[0]->node->op == OO_OP_BatchNormalization)
+            oo_reveal_weight(run->model, merged.items[i]);
+    oo_infer_model(run->model);
+}
+
 static void refuse_gradients(const oo_run *run)
 {
     const oo_graph *graph = run->model->graph;
@@ -103,18 +132,19 @@ static void refuse_gradients(const oo_run *run)
     }
 }
 
-static void raise_opset_for_training(oo_run *run, layers found)
+static bool raise_opset_for_training(oo_run *run, layers found)
 {
     int64_t from = oo_graph_opset(run->model->graph);
     int64_t to = found.dropouts.count ? FIRST_OPSET_WITH_DROPOUT_SWITCH : from;
     if (found.normalizations.count)
         to = FIRST_OPSET_WITH_NORMALIZATION_SWITCH;
     if (to <= from)
-        return;
+        return false;
     oo_raise_opset(run, to);
     oo_warn(run->ctx,
             "mode raised the opset from %" PRId64 " to %" PRId64 ", which has training_mode", from,
             to);
+    return true;
 }
 
 static void switch_dropout(oo_run *run, oo_node *node, bool train)
@@ -142,22 +172,37 @@ static void warn_of_missing_layers(oo_run *run, layers found)
                 "the exporter removed %d Dropout node%s, which mode cannot switch; export with "
                 "those modules in training mode",
                 found.removed, found.removed == 1 ? "" : "s");
-    if (!found.folded && !found.removed && !found.dropouts.count && !found.normalizations.count)
+    if (!found.folded && !found.removed && !found.dropouts.count && !found.normalizations.count &&
+        !chooses_layers(run))
         oo_warn(run->ctx, "mode found no Dropout and no BatchNormalization to switch: exporters "
                           "and simplify remove the first in evaluation mode, and fold the second "
                           "into its neighbour; export in training mode to keep them");
 }
 
-static void start_training(oo_run *run)
+static void start_training(oo_run *run, oo_map *left)
 {
-    raise_opset_for_training(run, find_layers(run));
-    layers found = find_layers(run);
+    bool has_new_nodes = raise_opset_for_training(run, find_layers(run, left));
+    oo_assign_names(run->model);
+    if (has_new_nodes)
+        *left = oo_layers_left_alone(run);
+    layers found = find_layers(run, left);
     if (found.normalizations.count)
         oo_raise_ir_version(run->model, 4); /* below it, a default cannot be overridden */
-    oo_assign_names(run->model);
     oo_infer_model(run->model);
-    oo_use_batch_statistics(run, found.normalizations);
+    oo_use_batch_statistics(run, found.normalizations, found.other_normalizations);
     warn_of_missing_layers(run, found);
+}
+
+static void report(oo_run *run, layers found, int lowered, bool train)
+{
+    bool lacks_dropout = train && !found.dropouts.count && !found.other_dropouts;
+    oo_report(run, "mode: %d Dropout and %d BatchNormalization nodes are in %s mode%s",
+              found.dropouts.count, found.normalizations.count + lowered,
+              train ? "training" : "evaluation",
+              lacks_dropout ? " (exporters remove Dropout in evaluation mode)" : "");
+    if (chooses_layers(run))
+        oo_report(run, "mode: %d Dropout and %d BatchNormalization nodes stay as they were",
+                  found.other_dropouts, found.other_normalizations.count);
 }
 
 static void mode(oo_run *run)
@@ -168,23 +213,22 @@ static void mode(oo_run *run)
     inline_layers(run);
     oo_assign_names(run->model);
     oo_infer_model(run->model);
+    if (train || chooses_layers(run))
+        separate_merged_layers(run);
+    oo_map left = oo_layers_left_alone(run);
     oo_map switched = {.arena = run->scratch};
-    int lowered = train ? 0 : oo_switch_lowered_layers(run, &switched);
+    int lowered = train ? 0 : oo_switch_lowered_layers(run, &left, &switched);
     /* Training starts from evaluation, whatever mode the model came in. */
-    oo_use_running_statistics(run, find_layers(run).normalizations, &switched);
+    oo_use_running_statistics(run, find_layers(run, &left).normalizations, &left, &switched);
     if (train)
-        start_training(run);
+        start_training(run, &left);
     else
-        oo_refuse_unswitched_layers(run);
+        oo_refuse_unswitched_layers(run, &left);
     oo_drop_idle_signature(run->model);
-    layers found = find_layers(run);
+    layers found = find_layers(run, &left);
     for (int i = 0; i < found.dropouts.count; i++)
         switch_dropout(run, found.dropouts.items[i], train);
-    oo_report(run, "mode: %d Dropout and %d BatchNormalization nodes are in %s mode%s",
-              found.dropouts.count, found.normalizations.count + lowered,
-              train ? "training" : "evaluation",
-              train && !found.dropouts.count ? " (exporters remove Dropout in evaluation mode)"
-                                             : "");
+    report(run, found, lowered, train);
 }
 
 const oo_pass oo_pass_mode = {
@@ -192,13 +236,22 @@ const oo_pass oo_pass_mode = {
     .summary = "switch Dropout and BatchNormalization between training and evaluation",
     .details =
         "In training, running statistics are buffers, and their new values are outputs that\n"
-        "follow PyTorch's. Put it before simplify and joint.",
+        "follow PyTorch's. Put it before simplify and joint.\n"
+        "A layer answers to its node's name, its result's, its weights' and its modules'.",
     .options =
         (const oo_option[]){
             {.name = "train",
              .kind = OO_OPTION_BOOL,
              .required = true,
              .summary = "true for training, false for evaluation"},
+            {.name = "on",
+             .kind = OO_OPTION_NAME,
+             .repeats = true,
+             .summary = "layers to switch (default: all)"},
+            {.name = "keep",
+             .kind = OO_OPTION_NAME,
+             .repeats = true,
+             .summary = "layers to leave as they are"},
             {0},
         },
     .run = mode,

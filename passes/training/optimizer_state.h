@@ -8,6 +8,8 @@
 #define OO_ACCUMULATE_KEY "onnxopt.accumulate"
 #define OO_OPTIONAL_STATE_KEY "onnxopt.optional_state"
 
+#define OO_SKIPPED_STEPS "skipped_steps"
+
 typedef struct {
     oo_value *target, *value;
     oo_value *parameter; /* whose shape the value has, if the target may be a single zero */

@@ -169,7 +169,7 @@ static void skip_or_take_gradients(oo_builder *b, oo_optimizer *o)
     oo_values otherwise = {0};
     for (int i = 0; i < o->state.changes.count; i++)
         OO_PUSH(b->scratch, &otherwise, unchanged(&finite.no, &o->state.changes.items[i]));
-    oo_value *skipped = add_counter(o, "skipped_steps");
+    oo_value *skipped = add_counter(o, OO_SKIPPED_STEPS);
     oo_change_state(&o->state, skipped, skipped, NULL);
     OO_PUSH(b->scratch, &otherwise, next_count(&finite.no, skipped));
     choose_changes(&finite, condition, &o->state, otherwise);

@@ -7,6 +7,8 @@
 #include "ir/infer/infer.h"
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/lower/convert_opset/conversion.h"
+#include "passes/training/batch_statistics.h"
+#include "passes/training/optimizer_state.h"
 #include "runtime/check/compare_outputs.h"
 #include "runtime/check/stages.h"
 
@@ -151,12 +153,34 @@ typedef struct {
     oo_check_findings found;
 } trial_run;
 
+/* A run that `optimizer` skips returns its buffers as they were, and not as the reference does. */
+static void forget_skipped_buffers(oo_arena *arena, const segment *s, const oo_model *model,
+                                   oo_data expected, oo_data actual)
+{
+    const oo_graph *graph = model->graph;
+    bool skipped = false;
+    for (int i = 0; s->effect == OO_CHANGES_INTERFACE && i < actual.count; i++) {
+        const oo_info *info = &graph->outputs.items[i]->info;
+        const oo_tensor *count = actual.items[i].datum.tensor;
+        if (info->role == OO_ROLE_OPTIMIZER_STATE && oo_same_text(info->target, OO_SKIPPED_STEPS) &&
+            count && count->count == 1)
+            skipped = oo_tensor_double(count, 0) > 0;
+    }
+    oo_map before = oo_index_data(arena, expected);
+    for (int i = 0; skipped && i < actual.count; i++) {
+        const oo_datum *datum = oo_map_get_name(&before, actual.items[i].name);
+        if (datum && graph->outputs.items[i]->info.role == OO_ROLE_BUFFER_MUTATION)
+            actual.items[i].datum = *datum;
+    }
+}
+
 static void compare_on_trial(void *argument)
 {
     trial_run *run = argument;
     const segment *s = run->a->s;
     oo_arena *arena = oo_arena_open(s->bench->ctx);
     oo_data actual = oo_trial_run(arena, s->bench->trials.items[run->number], run->a->program);
+    forget_skipped_buffers(arena, s, run->a->model, s->expected[run->number], actual);
     if (s->effect != OO_CHANGES_RESULTS)
         oo_compare_outputs(&run->found, &s->reference, s->expected[run->number], actual);
     oo_arena_close(arena);
@@ -193,6 +217,9 @@ static void run_and_compare(void *argument)
         s->latest = s->hunts ? s->latest : trial;
         trial_run run = {a, i, {.index = {.arena = bench->arena}}};
         const char *refusal = oo_refusal(bench->ctx, compare_on_trial, &run);
+        if (refusal && !trial->at_edge && s->effect == OO_CHANGES_RESULTS && i > 0 &&
+            strstr(refusal, OO_TWO_ELEMENTS_GUARD))
+            trial->at_edge = "dynamic sizes of 1";
         bool fails = refusal || oo_describe_failures(&run.found);
         const char *excuse =
             fails && trial->at_edge && !s->hunts ? excuse_at_edge(s, trial, refusal) : NULL;

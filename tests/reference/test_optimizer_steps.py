@@ -246,3 +246,14 @@ def test_check_passes(tmp_path):
     pipeline = f"mode(train=true),{step},simplify"
     said = onnxopt("--check", "-p", pipeline, tmp_path / "model.onnx", "-o", tmp_path / "out.onnx")
     assert "b.accumulated_grad.new: equal" in said.stderr
+
+
+def test_check_allows_for_a_skipped_run(tmp_path):
+    text = model("h = BatchNormalization (x, s, b, m, v) y = Mul (h, k)", STATISTICS)
+    text = text.replace("float[N,2] x", "float[5,2] x, float[2] k").replace("[N,", "[5,")
+    joint = optimize(text, "mode(train=true),loss(kind=mse),joint")
+    onnx.save(joint, tmp_path / "joint.onnx")
+    np.savez(tmp_path / "inputs.npz", **BATCHES[0], k=np.float32([1, np.inf]))
+    options = ["--check-inputs", tmp_path / "inputs.npz", "-o", tmp_path / "out.onnx"]
+    said = onnxopt("-p", "optimizer(kind=sgd)", tmp_path / "joint.onnx", *options)
+    assert "0 failed" in said.stderr
