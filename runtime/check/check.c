@@ -21,7 +21,7 @@ oo_check *oo_check_begin(oo_model *model, const char *path, const char *inputs,
     *check = (oo_check){.tolerance = tolerance,
                         .path = has_file ? path : ctx->file,
                         .findings.index.arena = ctx->arena};
-    check->runtime = oo_runtime_open(ctx);
+    check->runtime = oo_runtime_open(ctx, "--check", OO_ORT_CHECKING_VERSION);
     if (inputs)
         check->given = oo_is_safetensors(ctx, inputs) ? oo_read_safetensors(ctx, inputs)
                                                       : oo_read_npz(ctx, inputs);

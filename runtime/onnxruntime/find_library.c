@@ -67,7 +67,7 @@ static void *open_named(oo_ctx *ctx, const char *path)
     return library;
 }
 
-void *oo_load_onnxruntime(oo_ctx *ctx)
+void *oo_load_onnxruntime(oo_ctx *ctx, const char *purpose)
 {
     /* Newer releases start their telemetry as they load, before it can be turned off by a call. */
     if (setenv("ORT_DISABLE_TELEMETRY", "1", 1) != 0)
@@ -90,11 +90,13 @@ void *oo_load_onnxruntime(oo_ctx *ctx)
     }
     if (library)
         return library;
-    oo_raise(ctx, (oo_diagnostic){
-                      .status = OO_ERROR_IO,
-                      .message = "--check needs the onnxruntime library, and cannot load it",
-                      .why = why,
-                      .hint = "pip install onnxruntime, or set " VARIABLE
-                              " to the path of libonnxruntime.so",
-                  });
+    oo_raise(
+        ctx,
+        (oo_diagnostic){
+            .status = OO_ERROR_IO,
+            .message = oo_format(ctx->arena, "%s needs the onnxruntime library, and cannot load it",
+                                 purpose),
+            .why = why,
+            .hint = "pip install onnxruntime, or set " VARIABLE " to the path of libonnxruntime.so",
+        });
 }

@@ -4,4 +4,4 @@
 #include "base/arena.h"
 
 /* A handle for dlsym that stays open. Fails, and says how to get the library, if there is none. */
-void *oo_load_onnxruntime(oo_ctx *ctx);
+void *oo_load_onnxruntime(oo_ctx *ctx, const char *purpose);

@@ -1,63 +1,18 @@
 #include "runtime/onnxruntime/ort_session.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "io/files/path.h"
-#include "io/io.h"
-#include "runtime/onnxruntime/find_library.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
-#include "runtime/onnxruntime/ort_api.h"
 
 enum {
     PATIENCE = 20 /* with a rehearsal, as a multiple of the slowest run */
 };
-
-#define TEMPORARY_NAME "model.onnx"
-
-struct oo_runtime {
-    oo_ctx *ctx;
-    oo_missing_operators *missing;
-    bool *forbade_rounding;
-    const oo_ort_api *api;
-    OrtEnv *environment;
-    OrtAllocator *allocator;
-    bool renumbers; /* also when it makes a tensor; see RENUMBERED */
-    oo_cleanup closer;
-};
-
-/* Calls a function that returns a status. */
-#define CALL(rt, name, ...) require((rt), (rt)->api->name(__VA_ARGS__))
-/* Releases the object in a variable, if there is one. */
-#define RELEASE(rt, kind, variable)                                                                \
-    do {                                                                                           \
-        if (variable)                                                                              \
-            (rt)->api->Release##kind(variable);                                                    \
-    } while (0)
-
-static void require(const oo_runtime *rt, OrtStatus *status)
-{
-    if (!status)
-        return;
-    char message[1024] = "";
-    const char *text = rt->api->GetErrorMessage(status);
-    const char *cause = strstr(text, TEMPORARY_NAME " failed:"); /* its path would mean nothing */
-    if (cause)
-        text = strchr(cause, ':') + 1;
-    size_t size = strnlen(text, sizeof message - 1);
-    while (size && text[size - 1] == '\n')
-        size--;
-    memcpy(message, text, size);
-    RELEASE(rt, Status, status);
-    oo_fail(rt->ctx, OO_ERROR_PASS, "%s", message);
-}
 
 typedef struct held {
     OrtValue **values;
@@ -71,18 +26,16 @@ typedef struct {
     oo_arena *scratch;
     held *newest;
     OrtSessionOptions *options;
-    OrtTensorTypeAndShapeInfo *info; /* of the latest tensor received */
     oo_cleanup cleanup;
 } operation;
 
 static void release_held(void *argument)
 {
     const operation *op = argument;
-    RELEASE(op->rt, SessionOptions, op->options);
-    RELEASE(op->rt, TensorTypeAndShapeInfo, op->info);
+    OO_ORT_RELEASE(op->rt, SessionOptions, op->options);
     for (const held *item = op->newest; item; item = item->older)
         for (int i = 0; i < item->count; i++)
-            RELEASE(op->rt, Value, item->values[i]);
+            OO_ORT_RELEASE(op->rt, Value, item->values[i]);
 }
 
 static void begin(operation *op, const oo_runtime *rt)
@@ -106,101 +59,12 @@ static OrtValue **hold(operation *op, int count)
     return item->values;
 }
 
-/* onnxruntime numbers these three in another order than ONNX. Release 1.24 does so for the
- * tensors that it returns, yet takes ONNX's numbers for those that it makes. */
-static const oo_dtype RENUMBERED[] = {OO_UINT2, OO_INT2, OO_FLOAT8E8M0};
-enum {
-    FIRST_RENUMBERED = OO_ORT_UINT2,
-    RENUMBERED_COUNT = OO_COUNT(RENUMBERED)
-};
-
-/* Only if the first of those numbers means uint2 do four elements fit in a byte. */
-static bool renumbers_types(const oo_runtime *rt)
-{
-    const OrtMemoryInfo *memory = NULL;
-    OrtValue *value = NULL;
-    CALL(rt, AllocatorGetInfo, rt->allocator, &memory);
-    uint8_t byte = 0;
-    OrtStatus *status = rt->api->CreateTensorWithDataAsOrtValue(
-        memory, &byte, 1, (const int64_t[]){4}, 1, FIRST_RENUMBERED, &value);
-    bool fits = !status;
-    RELEASE(rt, Status, status);
-    RELEASE(rt, Value, value);
-    return fits;
-}
-
-static oo_ort_enum number_of(const oo_runtime *rt, oo_dtype dtype)
-{
-    for (int i = 0; rt->renumbers && i < RENUMBERED_COUNT; i++)
-        if (RENUMBERED[i] == dtype)
-            return FIRST_RENUMBERED + i;
-    return dtype;
-}
-
-static oo_dtype dtype_of(oo_ort_enum number)
-{
-    bool moved = number >= FIRST_RENUMBERED && number < FIRST_RENUMBERED + RENUMBERED_COUNT;
-    return moved ? RENUMBERED[number - FIRST_RENUMBERED] : (oo_dtype)number;
-}
-
-static void close_runtime(void *argument)
-{
-    const oo_runtime *rt = argument;
-    RELEASE(rt, Env, rt->environment);
-}
-
-const oo_runtime *oo_runtime_open(oo_ctx *ctx)
-{
-    const oo_ort_base *(*get_base)(void) = NULL;
-    void *address = dlsym(oo_load_onnxruntime(ctx), "OrtGetApiBase");
-    memcpy((void *)&get_base, (void *)&address, sizeof address);
-    oo_runtime *rt = OO_NEW(ctx->arena, oo_runtime);
-    rt->ctx = ctx;
-    rt->missing = OO_NEW(ctx->arena, oo_missing_operators);
-    rt->forbade_rounding = OO_NEW(ctx->arena, bool);
-    const void *table = get_base ? get_base()->GetApi(OO_ORT_API_VERSION) : NULL;
-    rt->api = table;
-    if (!rt->api)
-        oo_fail(ctx, OO_ERROR_IO, "the library found for --check is not onnxruntime 1.10 or newer");
-    oo_on_close(ctx, &rt->closer, close_runtime, rt);
-    CALL(rt, CreateEnv, OO_ORT_LOG_FATAL, "onnxopt", &rt->environment);
-    CALL(rt, DisableTelemetryEvents, rt->environment);
-    CALL(rt, GetAllocatorWithDefaultOptions, &rt->allocator);
-    rt->renumbers = renumbers_types(rt);
-    return rt;
-}
-
 /* Loading. */
-
-typedef struct {
-    char *folder, *model, *data;
-} temporary_files;
-
-static void remove_files(void *argument)
-{
-    const temporary_files *files = argument;
-    if (files->data) {
-        unlink(files->model);
-        unlink(files->data);
-    }
-    rmdir(files->folder);
-}
-
-static void create_session(operation *op, const char *path, OrtSession **session)
-{
-    const oo_runtime *rt = op->rt;
-    CALL(rt, CreateSessionOptions, &op->options);
-    CALL(rt, SetSessionLogSeverityLevel, op->options, OO_ORT_LOG_FATAL);
-    CALL(rt, SetSessionGraphOptimizationLevel, op->options, OO_ORT_NO_OPTIMIZATION);
-    /* With one thread, the order of sums and so the report are the same on every run. */
-    CALL(rt, SetIntraOpNumThreads, op->options, 1);
-    CALL(rt, CreateSession, rt->environment, path, op->options, session);
-}
 
 static void release_session(void *argument)
 {
     const oo_program *program = argument;
-    RELEASE(program->runtime, Session, program->session);
+    OO_ORT_RELEASE(program->runtime, Session, program->session);
 }
 
 typedef struct {
@@ -213,24 +77,16 @@ static void load_program(void *argument)
     const loading *attempt = argument;
     oo_program *program = attempt->program;
     const oo_runtime *runtime = program->runtime;
-    oo_ctx *ctx = runtime->ctx;
     oo_model *given =
         oo_without_missing_operators(program->model, runtime->missing, attempt->inlines);
     oo_model *model = oo_without_kernel_freedoms(given, runtime->forbade_rounding);
     operation op;
     begin(&op, runtime);
-    const char *root = getenv("TMPDIR");
-    root = root && *root ? root : "/tmp";
-    temporary_files files = {.folder = oo_format(op.scratch, "%s/onnxopt-XXXXXX", root)};
-    if (!mkdtemp(files.folder))
-        oo_fail_errno(ctx, root, "make a temporary folder");
-    oo_cleanup removal;
-    oo_defer(ctx, &removal, remove_files, &files);
-    files.model = oo_format(op.scratch, "%s/" TEMPORARY_NAME, files.folder);
-    files.data = oo_format(op.scratch, "%s.data", files.model);
-    oo_save_file(model, files.model);
-    create_session(&op, files.model, &program->session);
-    oo_cleanup_run(ctx, &removal);
+    OO_ORT(runtime, CreateSessionOptions, &op.options);
+    OO_ORT(runtime, SetSessionGraphOptimizationLevel, op.options, OO_ORT_NO_OPTIMIZATION);
+    /* With one thread, the order of sums and so the report are the same on every run. */
+    OO_ORT(runtime, SetIntraOpNumThreads, op.options, 1);
+    program->session = oo_ort_load(runtime, model, op.options);
     finish(&op);
 }
 
@@ -271,39 +127,17 @@ void oo_program_close(oo_program *program)
 
 /* Running. */
 
-static void *payload_of(const oo_runtime *rt, OrtValue *value)
-{
-    void *payload = NULL;
-    CALL(rt, GetTensorMutableData, value, &payload);
-    return payload;
-}
-
-static void send_tensor(operation *op, const oo_tensor *tensor, OrtValue **value)
-{
-    const oo_runtime *rt = op->rt;
-    CALL(rt, CreateTensorAsOrtValue, rt->allocator, tensor->dims, tensor->rank,
-         number_of(rt, tensor->dtype), value);
-    if (tensor->dtype == OO_STRING) {
-        const char **texts = OO_NEW_ARRAY(op->scratch, const char *, tensor->count);
-        for (int64_t i = 0; i < tensor->count; i++)
-            texts[i] = ((const oo_bytes *)tensor->data)[i].data;
-        CALL(rt, FillStringTensor, *value, texts, tensor->count);
-    } else if (tensor->size) {
-        oo_tensor_read(rt->ctx, tensor, 0, tensor->size, payload_of(rt, *value));
-    }
-}
-
 static const OrtValue *send(operation *op, oo_datum datum)
 {
     OrtValue **value = hold(op, 1);
     if (datum.tensor) {
-        send_tensor(op, datum.tensor, value);
+        oo_ort_copy_tensor(op->rt, datum.tensor, value);
         return *value;
     }
     const OrtValue **items = OO_NEW_ARRAY(op->scratch, const OrtValue *, datum.count);
     for (int i = 0; i < datum.count; i++)
         items[i] = send(op, datum.items[i]);
-    CALL(op->rt, CreateValue, items, datum.count, OO_ORT_SEQUENCE, value);
+    OO_ORT(op->rt, CreateValue, items, datum.count, OO_ORT_SEQUENCE, value);
     return *value;
 }
 
@@ -311,10 +145,10 @@ static const oo_bytes *receive_strings(operation *op, oo_arena *arena, OrtValue 
                                        int64_t count)
 {
     size_t size = 0;
-    CALL(op->rt, GetStringTensorDataLength, value, &size);
+    OO_ORT(op->rt, GetStringTensorDataLength, value, &size);
     char *text = oo_alloc_raw(op->scratch, size + 1);
     size_t *starts = OO_NEW_ARRAY(op->scratch, size_t, count + 1);
-    CALL(op->rt, GetStringTensorContent, value, text, size, starts, count);
+    OO_ORT(op->rt, GetStringTensorContent, value, text, size, starts, count);
     starts[count] = size;
     oo_bytes *strings = OO_NEW_ARRAY(arena, oo_bytes, count);
     for (int64_t i = 0; i < count; i++) {
@@ -327,20 +161,12 @@ static const oo_bytes *receive_strings(operation *op, oo_arena *arena, OrtValue 
 static const oo_tensor *receive_tensor(operation *op, oo_arena *arena, OrtValue *value)
 {
     const oo_runtime *rt = op->rt;
-    RELEASE(rt, TensorTypeAndShapeInfo, op->info);
-    op->info = NULL;
-    oo_ort_enum number = 0;
-    size_t rank = 0;
-    CALL(rt, GetTensorTypeAndShape, value, &op->info);
-    CALL(rt, GetTensorElementType, op->info, &number);
-    CALL(rt, GetDimensionsCount, op->info, &rank);
-    int64_t *dims = OO_NEW_ARRAY(op->scratch, int64_t, rank);
-    CALL(rt, GetDimensions, op->info, dims, rank);
-    oo_tensor *tensor = oo_tensor_header(arena, dtype_of(number), (oo_ints){dims, (int)rank});
+    oo_tensor *tensor = oo_ort_header(arena, rt, value);
     if (tensor->dtype == OO_STRING)
         tensor->data = receive_strings(op, arena, value, tensor->count);
     else
-        tensor->data = oo_memdup(arena, tensor->size ? payload_of(rt, value) : "", tensor->size);
+        tensor->data =
+            oo_memdup(arena, tensor->size ? oo_ort_payload(rt, value) : "", tensor->size);
     return tensor;
 }
 
@@ -349,20 +175,20 @@ static oo_datum receive(operation *op, oo_arena *arena, OrtValue *value)
     const oo_runtime *rt = op->rt;
     int present = 0;
     if (value)
-        CALL(rt, HasValue, value, &present);
+        OO_ORT(rt, HasValue, value, &present);
     if (!present)
         return (oo_datum){0};
     oo_ort_enum kind = 0;
-    CALL(rt, GetValueType, value, &kind);
+    OO_ORT(rt, GetValueType, value, &kind);
     if (kind == OO_ORT_TENSOR)
         return (oo_datum){.tensor = receive_tensor(op, arena, value)};
 
     size_t count = 0;
-    CALL(rt, GetValueCount, value, &count);
+    OO_ORT(rt, GetValueCount, value, &count);
     OrtValue **inner = hold(op, (int)count);
     oo_datum *items = OO_NEW_ARRAY(arena, oo_datum, count);
     for (int i = 0; i < (int)count; i++) {
-        CALL(rt, GetValue, value, i, rt->allocator, &inner[i]);
+        OO_ORT(rt, GetValue, value, i, rt->allocator, &inner[i]);
         items[i] = receive(op, arena, inner[i]);
     }
     return (oo_datum){.items = items, .count = (int)count};
@@ -386,8 +212,8 @@ oo_data oo_program_run(oo_arena *arena, const oo_program *program, oo_data feeds
         names[i] = graph->outputs.items[i]->use.value->name;
     OrtValue **outputs = hold(&op, count);
     clock_t start = clock();
-    CALL(op.rt, Run, program->session, NULL, input_names, inputs, feeds.count, names, count,
-         outputs);
+    OO_ORT(op.rt, Run, program->session, NULL, input_names, inputs, feeds.count, names, count,
+           outputs);
     *program->slowest = fmax(*program->slowest, (double)(clock() - start) / CLOCKS_PER_SEC);
 
     oo_data results = {0};

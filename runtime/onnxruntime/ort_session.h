@@ -1,8 +1,7 @@
 /* Running models on onnxruntime, with its own rewrites off. Its refusals are OO_ERROR_PASS. */
 #pragma once
 
-#include "ir/graph/model.h"
-#include "runtime/onnxruntime/missing_operators.h"
+#include "runtime/onnxruntime/ort_runtime.h"
 
 /* A tensor; or the items of a sequence, a map's keys and values, or none for an empty optional. */
 typedef struct oo_datum {
@@ -17,8 +16,6 @@ typedef struct {
 } oo_named_datum;
 typedef OO_VEC(oo_named_datum) oo_data;
 
-typedef struct oo_runtime oo_runtime;
-
 typedef struct {
     const oo_runtime *runtime;
     oo_model *model;
@@ -27,8 +24,6 @@ typedef struct {
     oo_cleanup cleanup;
 } oo_program;
 
-/* Lives as long as the context. */
-const oo_runtime *oo_runtime_open(oo_ctx *ctx);
 /* The declared operators that have run as their decompositions so far. */
 const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime);
 /* Of any model so far: see kernel_freedoms.h. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "io/weights/safetensors.h"
-#include "passes/manager/session.h"
+#include "runtime/train/origin.h"
 
 typedef struct oo_trainer oo_trainer;
 
@@ -14,6 +14,10 @@ typedef struct {
     oo_named_tensors outputs;
     int64_t steps, skipped_steps; /* so far */
 } oo_step_result;
+
+/* Once the pipeline that the origin has watched is over. */
+oo_trainer *oo_trainer_new(oo_session *session, oo_origin *origin);
+void oo_trainer_start(oo_trainer *trainer);
 
 oo_ctx *oo_trainer_ctx(const oo_trainer *trainer);
 /* The inputs that a batch may hold, other than the rate. */
@@ -35,7 +39,12 @@ void oo_trainer_check_range(const oo_trainer *trainer, const oo_value *input, co
 oo_step_result oo_trainer_step(oo_trainer *trainer, oo_named_tensors batch);
 oo_step_result oo_trainer_evaluate(oo_trainer *trainer, oo_named_tensors batch);
 
+const oo_tensor *oo_trainer_get_state(oo_trainer *trainer, const char *name);
+void oo_trainer_set_state(oo_trainer *trainer, oo_named_tensors arrays);
 /* Writes the file at once, and syncs it. `note` goes into its metadata, unless its value is NULL.
  */
 void oo_trainer_save(oo_trainer *trainer, const char *path, oo_property note);
 void oo_trainer_resume(oo_trainer *trainer, const char *path, bool rewritten);
+/* Its files join the context's transaction, if there is one. */
+void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeline,
+                       oo_name_list outputs);

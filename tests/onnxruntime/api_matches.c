@@ -16,13 +16,31 @@
 #define SAME_DTYPE(name) SAME_VALUE(OO_##name, ONNX_TENSOR_ELEMENT_DATA_TYPE_##name)
 
 OO_ORT_FUNCTIONS(SAME_FUNCTION)
+SAME_MEMBER(oo_ort_api, OrtApi, CreateStatus)
 SAME_MEMBER(oo_ort_base, OrtApiBase, GetApi)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, version)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetName)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetExecutionProviderType)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetInputType)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetInputTypeCount)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetOutputType)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetOutputTypeCount)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, KernelDestroy)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetInputCharacteristic)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetOutputCharacteristic)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetInputMemoryType)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, CreateKernelV2)
+SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, KernelComputeV2)
 _Static_assert(__builtin_types_compatible_p(__typeof__(OrtGetApiBase), const OrtApiBase *(void)),
                "OrtGetApiBase has another type");
-_Static_assert(OO_ORT_API_VERSION <= ORT_API_VERSION, "the header is older than the table");
+_Static_assert(OO_ORT_TRAINING_VERSION <= ORT_API_VERSION, "the header is older than the table");
 
+SAME_VALUE(OO_ORT_FAIL, ORT_FAIL);
 SAME_VALUE(OO_ORT_LOG_FATAL, ORT_LOGGING_LEVEL_FATAL);
 SAME_VALUE(OO_ORT_NO_OPTIMIZATION, ORT_DISABLE_ALL);
+SAME_VALUE(OO_ORT_ARENA_ALLOCATOR, OrtArenaAllocator);
+SAME_VALUE(OO_ORT_DEFAULT_MEMORY, OrtMemTypeDefault);
+SAME_VALUE(0, INPUT_OUTPUT_REQUIRED);
 SAME_VALUE(OO_ORT_TENSOR, ONNX_TYPE_TENSOR);
 SAME_VALUE(OO_ORT_SEQUENCE, ONNX_TYPE_SEQUENCE);
 SAME_VALUE(OO_ORT_UINT2, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2);

@@ -1,0 +1,36 @@
+/* What a training step was made from, so that the trained model can have the form of the original.
+ */
+#pragma once
+
+#include "runtime/train/own_passes.h"
+
+typedef struct {
+    oo_pass_watcher watcher; /* first, so that it is a pointer to this */
+    oo_model *step;
+    /* The model just before the last `joint`. NULL if there was none, or if the step has since
+     * changed in a way that this does not follow. */
+    oo_model *forward;
+    bool was_step;
+    oo_map inputs; /* the names of the original's */
+    oo_name_list outputs;
+    oo_map
+        added; /* from the name of any other input or output to the run of a pass that added it */
+    struct oo_stored_weights *before_binding;
+} oo_origin;
+
+/* Make its watcher the session's while the pipeline runs on the model. */
+oo_origin *oo_origin_new(oo_model *model);
+/* The outputs of the inference model, the original's first. */
+oo_name_list oo_inference_outputs(const oo_origin *origin);
+bool oo_was_added(const oo_origin *origin, const oo_value *input);
+
+/* The initializers of the step's main graph. */
+typedef struct oo_stored_weights {
+    oo_values values;
+    const oo_tensor **tensors;
+} oo_stored_weights;
+oo_stored_weights *oo_list_stored_weights(oo_arena *arena, const oo_model *model);
+/* Gives `forward` the frozen weights that have been bound into the step since `before`. */
+void oo_follow_bound_weights(oo_origin *origin, const oo_stored_weights *before);
+/* A parameter, a buffer or a piece of the optimizer's state. */
+bool oo_is_state(const oo_value *value);

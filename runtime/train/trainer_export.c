@@ -1,0 +1,97 @@
+/* Writing the trained model. */
+#include "runtime/train/trainer_parts.h"
+
+#include "base/strings.h"
+#include "io/files/transaction.h"
+#include "io/io.h"
+#include "ir/graph/clone.h"
+#include "ir/graph/edit.h"
+#include "ir/infer/infer.h"
+#include "passes/analysis/interface.h"
+#include "passes/manager/pipeline.h"
+#include "passes/surgery/bind_weights/bind_weights.h"
+
+static oo_named_tensors read_weights(oo_arena *arena, const oo_trainer *trainer)
+{
+    oo_named_tensors weights = {0};
+    for (int i = 0; i < trainer->state_count; i++) {
+        const oo_state *state = &trainer->states[i];
+        if (state->input->input->role != OO_ROLE_OPTIMIZER_STATE)
+            OO_PUSH(arena, &weights,
+                    (oo_named_tensor){state->now.name, oo_read_state(arena, trainer, state)});
+    }
+    return weights;
+}
+
+static bool has_values(oo_arena *arena, const oo_model *model, oo_name_list names)
+{
+    oo_map values = oo_collect_names(arena, model->graph);
+    for (int i = 0; i < names.count; i++)
+        if (!oo_map_get_name(&values, names.items[i]))
+            return false;
+    return true;
+}
+
+/* NULL if the model has no place for a weight. */
+static oo_model *bound_copy(const oo_trainer *trainer, const oo_model *model,
+                            oo_named_tensors weights)
+{
+    oo_model *copy = oo_clone_model(model);
+    oo_infer_model(copy);
+    oo_run run = {.ctx = trainer->ctx,
+                  .model = copy,
+                  .scratch = trainer->latest,
+                  .session = trainer->session};
+    return oo_bind_trained(&run, weights) ? copy : NULL;
+}
+
+/* Training has made inputs of them. */
+static void conceal_weights(oo_model *model, const oo_origin *origin)
+{
+    for (int i = model->graph->inputs.count - 1; i >= 0; i--) {
+        oo_value *input = model->graph->inputs.items[i];
+        oo_role role = input->input->role;
+        if (!input->initializer || role == OO_ROLE_NONE || role == OO_ROLE_USER_INPUT)
+            continue;
+        if (oo_map_get_name(&origin->inputs, input->name))
+            *input->input = (oo_info){.type = input->input->type, .notes = input->input->notes};
+        else
+            oo_conceal_input(input);
+    }
+    oo_drop_idle_signature(model);
+}
+
+static oo_model *inference_model(oo_trainer *trainer, oo_name_list outputs)
+{
+    oo_arena *arena = trainer->latest;
+    const oo_origin *origin = trainer->origin;
+    const oo_map *kept = outputs.count ? NULL : &origin->inputs;
+    outputs = outputs.count ? outputs : trainer->inference_outputs;
+    oo_named_tensors weights = read_weights(arena, trainer);
+    oo_model *model = NULL;
+    if (origin->forward && has_values(arena, origin->forward, outputs))
+        model = bound_copy(trainer, origin->forward, weights);
+    model = model ? model : bound_copy(trainer, origin->step, weights);
+    if (!model)
+        oo_fail(trainer->ctx, OO_ERROR_PASS, "the trained weights no longer fit the step");
+    oo_cut_for_inference(trainer->session, model, outputs, kept);
+    conceal_weights(model, origin);
+    return model;
+}
+
+void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeline,
+                       oo_name_list outputs)
+{
+    oo_ctx *ctx = trainer->ctx;
+    oo_arena *arena = oo_trainer_begin_call(trainer);
+    oo_transaction *own = ctx->transaction ? NULL : oo_transaction_begin(ctx);
+    oo_model *model = inference_model(trainer, outputs);
+    if (!pipeline)
+        pipeline = "none";
+    oo_run_pipeline(trainer->session,
+                    oo_parse_pipeline(trainer->session, oo_strdup(ctx->arena, pipeline)), model);
+    oo_write_model(ctx->transaction, model, path);
+    if (own)
+        oo_transaction_commit(own, true);
+    oo_arena_reset(arena);
+}
