@@ -166,6 +166,17 @@ onnxopt_status onnxopt_trainer_start(onnxopt_trainer *trainer)
 
 /* Arrays. */
 
+/* The call is about to free the latest result. */
+static bool lies_in_result(const oo_trainer *trainer, const void *data)
+{
+    for (int i = 0; i < trainer->shown.count; i++) {
+        const oo_tensor *shown = trainer->shown.items[i].tensor;
+        if ((uintptr_t)data - (uintptr_t)shown->data < shown->size)
+            return true;
+    }
+    return false;
+}
+
 static oo_named_tensors taken_arrays(oo_arena *arena, const call *c)
 {
     oo_ctx *ctx = c->trainer->ctx;
@@ -185,14 +196,18 @@ static oo_named_tensors taken_arrays(oo_arena *arena, const call *c)
         if (tensor->size && !array->data)
             oo_fail(ctx, OO_ERROR_USAGE, "the array %s has no data", oo_quoted(arena, array->name));
         tensor->data = tensor->size ? array->data : "";
+        if (lies_in_result(c->trainer, tensor->data))
+            tensor->data = oo_memdup(arena, tensor->data, tensor->size);
         OO_PUSH(arena, &tensors, (oo_named_tensor){oo_strdup(arena, array->name), tensor});
     }
     return tensors;
 }
 
-static const onnxopt_array *published_array(oo_arena *arena, const char *name,
+static const onnxopt_array *published_array(oo_trainer *trainer, const char *name,
                                             const oo_tensor *tensor)
 {
+    oo_arena *arena = trainer->latest;
+    OO_PUSH(arena, &trainer->shown, (oo_named_tensor){NULL, tensor});
     onnxopt_array *array = OO_NEW(arena, onnxopt_array);
     *array = (onnxopt_array){oo_strdup(arena, name), (int)tensor->dtype, tensor->dims,
                              (size_t)tensor->rank, tensor->data};
@@ -210,7 +225,7 @@ static void run(call *c, oo_step_result (*how)(oo_trainer *, oo_named_tensors))
         OO_NEW_ARRAY(arena, const onnxopt_array *, result.outputs.count + 1);
     for (int i = 0; i < result.outputs.count; i++)
         outputs[i] =
-            published_array(arena, result.outputs.items[i].name, result.outputs.items[i].tensor);
+            published_array(c->trainer, result.outputs.items[i].name, result.outputs.items[i].tensor);
     onnxopt_step_result *published = OO_NEW(arena, onnxopt_step_result);
     *published = (onnxopt_step_result){result.loss, outputs, (size_t)result.outputs.count,
                                        result.steps, result.skipped_steps};
@@ -250,7 +265,7 @@ static void get_state(void *argument)
     call *c = argument;
     oo_arena *scratch = oo_arena_open(c->trainer->ctx);
     const char *name = oo_strdup(scratch, required(c, c->text));
-    c->result = published_array(c->trainer->latest, name, oo_trainer_get_state(c->trainer, name));
+    c->result = published_array(c->trainer, name, oo_trainer_get_state(c->trainer, name));
     oo_arena_close(scratch);
 }
 

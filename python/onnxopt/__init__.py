@@ -44,7 +44,7 @@ __version__ = _version()
 
 
 def __getattr__(name: str) -> "type[Trainer]":
-    """`Trainer` needs onnxruntime, and the rest of the package must not."""
+    """`Trainer` needs numpy, and the rest of the package must not."""
     if name != "Trainer":
         raise AttributeError(f"module 'onnxopt' has no attribute {name!r}")
     try:

@@ -10,6 +10,7 @@ from ._library import Context
 
 if TYPE_CHECKING:
     from .graph import Operator
+    from .graph._owner import Owner
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = FilePath | Iterable[FilePath] | None
@@ -26,19 +27,34 @@ class Extensions:
     plugins: Paths = None
     operators: Operators = None
 
-    @contextmanager
-    def added_to(self, context: Context) -> Iterator[None]:
+    def _add_files(self, context: Context) -> None:
         """Plugins come first, because rules may call their helpers."""
         for path in _each(self.plugins):
             context.load_plugin(path)
         for path in _each(self.rules):
             context.add_rule_file(path)
-        if self.operators is None:
-            yield
-            return
+
+    def add_for_good(self, owner: "Owner") -> None:
         from .graph import Operator  # which is large, and builds on this module
 
+        self._add_files(owner.context)
         given = [self.operators] if isinstance(self.operators, Operator | str) else self.operators
-        listed = [Operator(item) if isinstance(item, str) else item for item in given]
-        with Operator._declared_in(context, listed):
+        for item in given or ():
+            (Operator(item) if isinstance(item, str) else item)._declare(owner)
+
+    @contextmanager
+    def added_to(self, context: Context) -> Iterator[None]:
+        """They last until the end of the block."""
+        if self.operators is None:
+            self._add_files(context)
             yield
+            return
+        from .graph._owner import Owner
+
+        owner = Owner(context)
+        try:
+            with owner:
+                self.add_for_good(owner)
+                yield
+        finally:
+            owner.close()

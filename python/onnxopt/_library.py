@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,6 +65,20 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "pipeline_check_inputs": (c_int, c_void_p, c_char_p),
     "pipeline_check_tolerance": (c_int, c_void_p, c_double, c_double),
     "pipeline_check_result": (c_void_p, c_void_p),
+    "trainer_new": (c_void_p, c_void_p, c_void_p),
+    "trainer_set_threads": (c_int, c_void_p, c_int),
+    "trainer_add_provider": (c_int, c_void_p, c_char_p, c_void_p, c_size_t),
+    "trainer_set_session_option": (c_int, c_void_p, c_char_p, c_char_p),
+    "trainer_set_seed": (c_int, c_void_p, c_uint64),
+    "trainer_return_outputs": (c_int, c_void_p, c_bool),
+    "trainer_start": (c_int, c_void_p),
+    "trainer_step": (c_void_p, c_void_p, c_void_p, c_size_t),
+    "trainer_evaluate": (c_void_p, c_void_p, c_void_p, c_size_t),
+    "trainer_get_state": (c_void_p, c_void_p, c_char_p),
+    "trainer_set_state": (c_int, c_void_p, c_void_p, c_size_t),
+    "trainer_save": (c_int, c_void_p, c_char_p),
+    "trainer_resume": (c_int, c_void_p, c_char_p, c_bool),
+    "trainer_export": (c_int, c_void_p, c_char_p, c_char_p, c_void_p, c_size_t),
     "pass_name": (c_char_p, c_void_p, c_size_t),
     "pass_summary": (c_char_p, c_void_p, c_size_t),
 }

@@ -4,7 +4,7 @@
 #include "runtime/onnxruntime/missing_operators.h"
 #include "runtime/onnxruntime/ort_api.h"
 
-typedef struct {
+typedef struct oo_runtime {
     oo_ctx *ctx;
     oo_missing_operators *missing;
     bool *forbade_rounding;

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "io/files/path.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
 
 enum {

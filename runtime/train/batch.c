@@ -55,7 +55,7 @@ static int64_t rows_indexed(const oo_value *indices, int depth)
             (node->op == OO_OP_Gather || (is_packed && !oo_get_int(node, "gather_axis", 0))))
             rows = oo_static_dim(oo_input(node, 0), oo_get_int(node, "axis", 0));
         else if (depth < OO_MAX_NESTING && oo_role_of_use(use) == OO_OPERAND_MOVED &&
-                 oo_has_trait(node, OO_RESHAPES))
+                 oo_has_trait(node, OO_ONLY_RESHAPES))
             rows = rows_indexed(oo_result(node, 0), depth + 1);
         least = rows >= 0 && (least < 0 || rows < least) ? rows : least;
     }

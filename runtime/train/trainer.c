@@ -264,6 +264,7 @@ oo_arena *oo_trainer_begin_call(oo_trainer *trainer)
     oo_trainer_start(trainer);
     forget_latest_values(trainer);
     oo_arena_reset(trainer->latest);
+    trainer->shown = (oo_named_tensors){0};
     return trainer->latest;
 }
 

@@ -44,6 +44,7 @@ struct oo_trainer {
     /* What the latest call has made, which its result may point into. */
     oo_arena *latest;
     oo_ports fed, returned;
+    oo_named_tensors shown; /* to the caller, who may hand them to the next call */
     oo_cleanup closer;
 };
 

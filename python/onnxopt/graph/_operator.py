@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from ctypes import c_void_p
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .._library import Context
 from ._dims import DimLike
 from ._graph import Node
 from ._owner import Owner, c_text
@@ -66,16 +65,3 @@ class Operator:
         shapes = _shape_callback(owner, self.shapes) if self.shapes else CShapeRule()
         kernel = _kernel_callback(owner, self.kernel) if self.kernel else CKernel()
         owner.do("declare_operator", owner.handle, c_text(self.declaration), shapes, kernel, None)
-
-    @staticmethod
-    @contextmanager
-    def _declared_in(context: Context, operators: Iterable[Operator]) -> Iterator[None]:
-        """For a context of the functions that take a model and return a result."""
-        owner = Owner(context)
-        try:
-            with owner:
-                for operator in operators:
-                    operator._declare(owner)
-                yield
-        finally:
-            owner.close()
