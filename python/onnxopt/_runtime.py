@@ -1,4 +1,4 @@
-"""Sessions of onnxruntime, which only `Trainer` and `onnxopt.torch` need."""
+"""Sessions of onnxruntime, for `onnxopt.torch`."""
 
 import os
 from collections.abc import Sequence

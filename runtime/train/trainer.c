@@ -164,6 +164,17 @@ static void load_session(void *argument)
     job->session = oo_engine_load(job->engine, job->model, job->seldom);
 }
 
+/* The state has no defaults there, which the runtime would hold too, and a pass could make
+ * constants. */
+static oo_model *copy_step(const oo_trainer *trainer)
+{
+    oo_model *model = oo_clone_model(trainer->origin->step);
+    for (int i = 0; i < model->graph->inputs.count; i++)
+        if (oo_is_state(model->graph->inputs.items[i]))
+            oo_set_initializer(model->graph->inputs.items[i], NULL);
+    return model;
+}
+
 /* `model` is a copy of the step, or of a part of it. */
 static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
 {
@@ -175,8 +186,6 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
     for (int i = 0; i < graph->inputs.count; i++) {
         oo_value *input = graph->inputs.items[i];
         *oo_map_name_slot(&loaded.inputs, input->name) = input;
-        if (oo_map_get_name(&trainer->state_by_name, input->name))
-            oo_set_initializer(input, NULL); /* the runtime would hold it beside the state */
     }
     for (int i = 0; i < graph->outputs.count; i++) {
         const char *target = graph->outputs.items[i]->info.target;
@@ -200,13 +209,13 @@ static oo_name_list loss_alone(const oo_trainer *trainer)
 
 void oo_trainer_load_step(oo_trainer *trainer)
 {
-    oo_model *model = oo_clone_model(trainer->origin->step);
+    oo_model *model = copy_step(trainer);
     if (!trainer->returns_outputs) {
         oo_name_list outputs = loss_alone(trainer);
         for (int i = 0; i < trainer->state_count; i++)
             if (trainer->states[i].update)
                 OO_PUSH(trainer->latest, &outputs, trainer->states[i].update);
-        oo_cut_to(trainer->session, model, outputs, &trainer->state_by_name);
+        oo_cut_to(trainer->session, model, outputs, NULL);
     }
     load(trainer, model, &trainer->training);
     OO_ORT_RELEASE(trainer->engine->rt, Session, trainer->evaluation.session);
@@ -218,8 +227,8 @@ static void load_evaluation(oo_trainer *trainer)
     oo_name_list outputs = loss_alone(trainer);
     for (int i = 0; trainer->returns_outputs && i < trainer->inference_outputs.count; i++)
         OO_PUSH(trainer->latest, &outputs, trainer->inference_outputs.items[i]);
-    oo_model *model = oo_clone_model(trainer->origin->step);
-    oo_cut_for_inference(trainer->session, model, outputs, &trainer->state_by_name);
+    oo_model *model = copy_step(trainer);
+    oo_cut_for_inference(trainer->session, model, outputs, NULL);
     load(trainer, model, &trainer->evaluation);
 }
 

@@ -110,10 +110,10 @@ def test_the_learning_rate_is_an_input():
     [
         (lambda t: t.step({"x": batch(0)["x"]}), '"target" is missing'),
         (lambda t: t.step(batch(0) | {"w": 1}), '"w" is no input'),
-        (lambda t: t.step(batch(0) | {"x": np.ones((8, 3), np.float32)}), "cannot run"),
+        (lambda t: t.step(batch(0) | {"x": np.ones((8, 3), np.float32)}), r'"x" \(float\[8,3\]\)'),
         (lambda t: t.step(batch(0) | {"x": np.ones((8, 2))}), "double"),
         (lambda t: t.load_state_dict(t.weights()), "lacks"),
-        (lambda t: t.load_state_dict(trained(0).state_dict() | {"w": np.ones(3)}), r"float64\[3\]"),
+        (lambda t: t.load_state_dict(trained(0).state_dict() | {"w": np.ones(3)}), r"double\[3\]"),
         (lambda t: t.load(__file__), "not a safetensors"),
         (lambda t: onnxopt.Trainer(MODEL, "joint"), "not a training step"),
         (lambda t: onnxopt.Trainer(MODEL, f"strip-weights,{PIPELINE}"), "has no value"),
@@ -310,11 +310,12 @@ def test_telemetry_is_off_before_onnxruntime_loads():
     code = """if True:
         import os, sys
         def audit(event, arguments):
-            if event == "import" and arguments[0] == "onnxruntime":
+            if event == "ctypes.dlopen" and "libonnxruntime" in str(arguments[0]):
                 print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
                 os._exit(0)
         sys.addaudithook(audit)
-        from onnxopt import Trainer"""
+        from onnxopt import Trainer
+        Trainer(b"")"""
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"1\n"
