@@ -1,6 +1,7 @@
 /* Training. */
 #include "api/pipelines.h"
 #include "base/strings.h"
+#include "runtime/train/trainer.h"
 #include "runtime/train/trainer_parts.h"
 
 #include <string.h>
@@ -224,8 +225,8 @@ static void run(call *c, oo_step_result (*how)(oo_trainer *, oo_named_tensors))
     const onnxopt_array **outputs =
         OO_NEW_ARRAY(arena, const onnxopt_array *, result.outputs.count + 1);
     for (int i = 0; i < result.outputs.count; i++)
-        outputs[i] =
-            published_array(c->trainer, result.outputs.items[i].name, result.outputs.items[i].tensor);
+        outputs[i] = published_array(c->trainer, result.outputs.items[i].name,
+                                     result.outputs.items[i].tensor);
     onnxopt_step_result *published = OO_NEW(arena, onnxopt_step_result);
     *published = (onnxopt_step_result){result.loss, outputs, (size_t)result.outputs.count,
                                        result.steps, result.skipped_steps};

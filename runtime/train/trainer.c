@@ -1,4 +1,5 @@
 /* Making a trainer, and running its step. */
+#include "runtime/train/trainer.h"
 #include "runtime/train/trainer_parts.h"
 
 #include <math.h>

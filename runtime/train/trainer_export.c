@@ -1,4 +1,5 @@
 /* Writing the trained model. */
+#include "runtime/train/trainer.h"
 #include "runtime/train/trainer_parts.h"
 
 #include "base/strings.h"

@@ -3,7 +3,8 @@
 
 #include "runtime/onnxruntime/ort_engine.h"
 #include "runtime/train/batch.h"
-#include "runtime/train/trainer.h"
+
+typedef struct oo_trainer oo_trainer;
 
 /* A parameter, a buffer or a piece of the optimizer's state. */
 typedef struct oo_state {

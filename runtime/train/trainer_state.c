@@ -1,4 +1,5 @@
 /* Reading, replacing, saving and resuming a trainer's state. */
+#include "runtime/train/trainer.h"
 #include "runtime/train/trainer_parts.h"
 
 #include <inttypes.h>
