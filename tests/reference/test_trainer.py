@@ -319,3 +319,51 @@ def test_telemetry_is_off_before_onnxruntime_loads():
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"1\n"
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_the_files_may_change_once_they_are_read(external, tmp_path, tmp_path_factory):
+    model, path = support.as_model(MODEL.decode()), tmp_path / "model.onnx"
+    ballast = np.arange(4096, dtype=np.float32).reshape(2, -1)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(ballast, "wide"))
+    model.graph.node.append(onnx.helper.make_node("MatMul", ["x", "wide"], ["z"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("z", 1, ["N", 2048]))
+    onnx.save(model, path, save_as_external_data=external)
+    trainer = onnxopt.Trainer(path, PIPELINE.replace("joint", "joint(freeze=wide)"))
+    out = tmp_path_factory.mktemp("out") / "trained.onnx"
+    for factor in (1, 2):
+        for file in tmp_path.iterdir():
+            file.write_bytes(b"spoilt")
+        z = support.run(trainer.export(out), {"x": np.eye(2, dtype=np.float32)})["z"]
+        np.testing.assert_equal(z, factor * ballast)
+        save_file(trainer.state_dict() | {"wide": 2 * ballast}, tmp_path / "state.safetensors")
+        trainer.load(tmp_path / "state.safetensors")
+
+
+@pytest.mark.filterwarnings("ignore::onnxopt.ModelWarning")
+def test_frozen_weights_that_are_bound_last_are_exported(tmp_path):
+    save_file({"w": np.zeros((2, 2), np.float32)}, tmp_path / "w.safetensors")
+    step = PIPELINE.replace("joint", "joint(freeze=w)")
+    trainer = onnxopt.Trainer(MODEL, f'{step},bind-weights(file="{tmp_path}/w.safetensors")')
+    assert not support.run(trainer.export(tmp_path / "out.onnx"), {"x": batch(0)["x"]})["y"].any()
+
+
+def test_saving_and_loading_hold_no_files(tmp_path):
+    trainer, counts = trained(1), []
+    for _ in range(3):
+        trainer.save(tmp_path / "state.safetensors")
+        trainer.load(tmp_path / "state.safetensors")
+        trainer.export(tmp_path / "trained.onnx")
+        counts.append(len(os.listdir("/proc/self/fd")))
+    assert counts[2] <= counts[0]
+
+
+def test_threads_and_session_options_reach_the_runtime():
+    def threads_of(**options):
+        before = set(os.listdir("/proc/self/task"))
+        trainer = trained(1, **options)
+        return len(set(os.listdir("/proc/self/task")) - before), trainer
+
+    assert [threads_of(threads=count)[0] for count in (1, 5)] == [0, 4]
+    with pytest.raises(onnxopt.Error, match="cannot load"):
+        trained(0, session_options={"session.load_model_format": "ORT"})

@@ -1,0 +1,124 @@
+"""What a trainer adds to a batch, and what it refuses."""
+
+import numpy as np
+import onnx
+import pytest
+
+import onnxopt
+import support
+
+TOKENS = np.array([[3, 1, 4, 1], [5, 9, 2, 6]])
+STEP = "loss(kind=next-token),joint,optimizer(kind=sgd)"
+
+
+def numbers(count):
+    return ", ".join(f"{x:.3f}" for x in np.random.default_rng(count).normal(size=count))
+
+
+def decoder(cache="float[B,2,P,size]"):
+    """As the model builder writes one, with a head size that it does not declare."""
+    return f"""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (int64[B,S] input_ids, int64[B,T] attention_mask, int64[B,S] position_ids,
+       {cache} past_key, {cache} past_value, int64[B,S] unused)
+    => (float[B,S,10] logits, float[B,2,T,8] present_key, float[B,2,T,8] present_value)
+    <float[10,16] words = {{{numbers(160)}}}, float[8,16] places = {{{numbers(128)}}},
+     float[16,16] w = {{{numbers(256)}}}, float[16,10] head = {{{numbers(160)}}},
+     int64[1] second = {{1}}, int64 one = {{1}}> {{
+      e = Gather (words, input_ids) p = Gather (places, position_ids) h = Add (e, p)
+      q = MatMul (h, w)
+      ones = ReduceSum <keepdims = 0> (attention_mask, second)
+      last = Sub (ones, one) lengths = Cast <to = 6> (last)
+      shape = Shape (attention_mask) all = Gather (shape, one) total = Cast <to = 6> (all)
+      a, present_key, present_value =
+        com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 2>
+          (q, h, h, past_key, past_value, lengths, total)
+      logits = MatMul (a, head)
+    }}""".encode()
+
+
+def by_hand(mask, past=0):
+    cache = np.random.default_rng(0).normal(size=(2, 2, past, 8)).astype(np.float32)
+    positions = ((mask.cumsum(axis=1) - 1) * mask)[:, past:]
+    return {
+        "attention_mask": mask,
+        "position_ids": positions,
+        "past_key": cache,
+        "past_value": cache,
+    }
+
+
+BATCH = {"input_ids": TOKENS, "target": TOKENS, "unused": TOKENS}
+FULL, PADDED = np.ones((2, 4), np.int64), np.array([[1, 1, 1, 1], [1, 1, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("whole", "given"),
+    [
+        (by_hand(FULL), ()),
+        (by_hand(PADDED), ("attention_mask",)),
+        (by_hand(np.ones((2, 7), np.int64), past=3), ("past_key", "past_value")),
+    ],
+)
+@pytest.mark.parametrize("prebuilt", [False, True])
+def test_caches_masks_and_positions_are_supplied(whole, given, prebuilt):
+    source = [onnxopt.run(decoder(), STEP)] if prebuilt else [decoder(), STEP]
+    helped, plain = onnxopt.Trainer(*source), onnxopt.Trainer(*source)
+    some = {name: whole[name] for name in given}
+    np.testing.assert_equal(helped.step(BATCH | some), plain.step(BATCH | whole))
+    np.testing.assert_equal(helped.evaluate(BATCH | some), plain.evaluate(BATCH | whole))
+
+
+def changed(row, column, value):
+    array = TOKENS.copy()
+    array[row, column] = value
+    return array
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"target": changed(1, 2, 10)}, '"target" has the label 10 in sample 1'),
+        ({"target": changed(0, 1, -1)}, '"target" has the label -1 in sample 0'),
+        ({"input_ids": changed(1, 0, -100)}, '"input_ids" has the token id -100 in sample 1'),
+        ({"position_ids": changed(0, 0, 8) % 9}, '"position_ids" has the index 8 in sample 0'),
+        ({"target": TOKENS[:, 1:]}, r'"target" \(int64\[2,3\]\) does not fit "input_ids"'),
+        ({"target": TOKENS.astype(np.int32)}, r'"target" \(int32\[2,4\]\)'),
+        ({"attention_mask": FULL[:, :1]}, r'"attention_mask" \(int64\[2,1\]\) does not fit'),
+        ({"attention_mask": PADDED[:, ::-1]}, "padding before a token in sample 1"),
+        ({"atention_mask": FULL}, 'did you mean "attention_mask"'),
+        ({"target": TOKENS.astype(str)}, "no numeric type"),
+        ({"input_ids": None}, '"input_ids" is missing'),
+    ],
+)
+def test_a_mistake_names_its_array(mistake, message):
+    trainer = onnxopt.Trainer(decoder(), STEP)
+    batch = {name: array for name, array in (BATCH | mistake).items() if array is not None}
+    with pytest.raises(onnxopt.Error, match=message):
+        trainer.step(batch)
+    assert np.isfinite(trainer.step(BATCH | {"target": changed(1, 2, -100)})["loss"])
+
+
+def test_a_series_of_measurements_is_no_cache():
+    model = b"""<ir_version: 10, opset_import: ["" : 18]>
+    g (float[B,T,2] past_values, float[B,2] level) => (float[B,2] y) <float[2,2] w = {1, 2, 3, 4}>
+    { s = Einsum <equation = "btc,cd->bd"> (past_values, w) y = Add (s, level) }"""
+    trainer = onnxopt.Trainer(model, "loss(kind=mean),joint,optimizer(kind=sgd)")
+    with pytest.raises(onnxopt.Error, match='"past_values" is missing'):
+        trainer.step({"level": np.ones((1, 2), np.float32)})
+
+
+@pytest.mark.parametrize("last", ["simplify", "decompose"])
+def test_the_export_has_the_form_of_the_original(last, tmp_path):
+    original = support.as_model(decoder().decode())
+    original.producer_version, original.model_version = "7", 3
+    trainer = onnxopt.Trainer(original, f"{STEP},{last}")
+    trainer.step(BATCH | {"lr": 1.0})
+    exported = onnx.load(trainer.export(tmp_path / "trained.onnx"))
+    logits = support.run(exported, by_hand(FULL) | {"input_ids": TOKENS, "unused": TOKENS})[
+        "logits"
+    ]
+    np.testing.assert_allclose(logits, trainer.evaluate(BATCH)["logits"], rtol=1e-4, atol=1e-4)
+    for model in (original, exported):
+        for tensor in model.graph.initializer:
+            tensor.ClearField("raw_data"), tensor.ClearField("float_data")
+    assert exported == original
