@@ -15,9 +15,10 @@ static void parse(void *argument)
     setting *r = argument;
     oo_ctx *ctx = r->ctx;
     oo_api_require(ctx, r->text, "onnxopt_pipeline_new needs a text");
-    const oo_pipeline *steps = oo_parse_pipeline(ctx->api->session, oo_strdup(ctx->arena, r->text));
-    r->pipeline = OO_PUBLISH(ctx, onnxopt_pipeline, .context = ctx->api, .steps = steps,
-                             .check.tolerance = {-1, -1});
+    const char *text = oo_strdup(ctx->arena, r->text);
+    const oo_pipeline *steps = oo_parse_pipeline(ctx->api->session, text);
+    r->pipeline = OO_PUBLISH(ctx, onnxopt_pipeline, .context = ctx->api, .text = text,
+                             .steps = steps, .check.tolerance = {-1, -1});
 }
 
 onnxopt_pipeline *onnxopt_pipeline_new(onnxopt_context *context, const char *text)

@@ -23,6 +23,7 @@ typedef struct {
 
 struct onnxopt_pipeline {
     onnxopt_context *context;
+    const char *text;
     const oo_pipeline *steps;
     bool verify_each, record_stages;
     const char *explained_rule;

@@ -48,6 +48,7 @@ onnxopt_trainer *onnxopt_trainer_new(onnxopt_model *model, onnxopt_pipeline *pip
     making m = {.model = (oo_model *)model};
     if (!model || !pipeline || oo_api_read(m.model, note_origin, &m) != ONNXOPT_OK)
         return NULL;
+    m.origin->pipeline = pipeline->text;
     oo_session *session = m.model->ctx->api->session;
     oo_pass_watcher *outer = session->watcher;
     session->watcher = &m.origin->watcher;

@@ -23,6 +23,7 @@
 #include "onnxopt/compare.h"
 #include "onnxopt/context.h"
 #include "onnxopt/dimensions.h"
+#include "onnxopt/fit.h"
 #include "onnxopt/functions.h"
 #include "onnxopt/golden.h"
 #include "onnxopt/graph.h"

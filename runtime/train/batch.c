@@ -123,6 +123,12 @@ oo_values oo_data_inputs(const oo_feeding *feeding)
     return values;
 }
 
+bool oo_needs_input(const oo_feeding *feeding, const oo_value *value)
+{
+    const data_input *input = oo_map_get_name(&feeding->by_name, value->name);
+    return !value->initializer && !input->supply.tokens;
+}
+
 /* Types and shapes. */
 
 const char *oo_describe_array(oo_arena *arena, const char *name, const oo_tensor *array)

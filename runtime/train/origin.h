@@ -7,6 +7,7 @@
 typedef struct {
     oo_pass_watcher watcher; /* first, so that it is a pointer to this */
     oo_model *step;
+    const char *pipeline; /* as its user wrote it */
     /* The model just before the last `joint`. NULL if there was none, or if the step has since
      * changed in a way that this does not follow. */
     oo_model *forward;

@@ -111,9 +111,19 @@ oo_ctx *oo_trainer_ctx(const oo_trainer *trainer)
     return trainer->ctx;
 }
 
+const oo_origin *oo_trainer_origin(const oo_trainer *trainer)
+{
+    return trainer->origin;
+}
+
 oo_values oo_trainer_data_inputs(const oo_trainer *trainer)
 {
     return oo_data_inputs(trainer->feeding);
+}
+
+bool oo_trainer_needs_input(const oo_trainer *trainer, const oo_value *input)
+{
+    return oo_needs_input(trainer->feeding, input);
 }
 
 const oo_value *oo_trainer_rate_input(const oo_trainer *trainer)
@@ -367,6 +377,12 @@ static oo_step_result with_counts(const oo_trainer *trainer, oo_step_result resu
         result.skipped_steps =
             (int64_t)mean_of(oo_read_state(trainer->latest, trainer, trainer->skipped_steps));
     return result;
+}
+
+int64_t oo_trainer_skipped_steps(oo_trainer *trainer)
+{
+    oo_trainer_begin_call(trainer);
+    return with_counts(trainer, (oo_step_result){0}).skipped_steps;
 }
 
 oo_step_result oo_trainer_step(oo_trainer *trainer, oo_named_tensors batch)

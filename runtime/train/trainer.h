@@ -20,8 +20,11 @@ oo_trainer *oo_trainer_new(oo_session *session, oo_origin *origin);
 void oo_trainer_start(oo_trainer *trainer);
 
 oo_ctx *oo_trainer_ctx(const oo_trainer *trainer);
+const oo_origin *oo_trainer_origin(const oo_trainer *trainer);
 /* The inputs that a batch may hold, other than the rate. */
 oo_values oo_trainer_data_inputs(const oo_trainer *trainer);
+/* One of those that has no default, and that the trainer cannot supply. */
+bool oo_trainer_needs_input(const oo_trainer *trainer, const oo_value *input);
 /* The input that holds the rate, a float or a double with the optimizer's `lr=` as its default. */
 const oo_value *oo_trainer_rate_input(const oo_trainer *trainer);
 /* How many steps make one update. */
@@ -39,6 +42,9 @@ void oo_trainer_check_range(const oo_trainer *trainer, const oo_value *input, co
 oo_step_result oo_trainer_step(oo_trainer *trainer, oo_named_tensors batch);
 oo_step_result oo_trainer_evaluate(oo_trainer *trainer, oo_named_tensors batch);
 
+int64_t oo_trainer_skipped_steps(oo_trainer *trainer);
+/* The name of a parameter or a buffer that was finite at first, and no longer is; or NULL. */
+const char *oo_trainer_find_not_finite(oo_trainer *trainer);
 const oo_tensor *oo_trainer_get_state(oo_trainer *trainer, const char *name);
 void oo_trainer_set_state(oo_trainer *trainer, oo_named_tensors arrays);
 /* Writes the file at once, and syncs it. `note` goes into its metadata, unless its value is NULL.

@@ -3,6 +3,7 @@
 #include "runtime/train/trainer_parts.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,6 +71,31 @@ const oo_tensor *oo_trainer_get_state(oo_trainer *trainer, const char *name)
 {
     const oo_state *state = require_state(trainer, name);
     return oo_read_state(oo_trainer_begin_call(trainer), trainer, state);
+}
+
+static bool is_finite(const oo_tensor *tensor)
+{
+    bool finite = true;
+    if (tensor->dtype == OO_FLOAT) /* the usual type, without a call for each element */
+        for (int64_t i = 0; i < tensor->count; i++)
+            finite &= isfinite(((const float *)tensor->data)[i]) != 0;
+    else if (oo_dtype_is_float(tensor->dtype))
+        for (int64_t i = 0; i < tensor->count; i++)
+            finite &= isfinite(oo_tensor_double(tensor, i)) != 0;
+    return finite;
+}
+
+const char *oo_trainer_find_not_finite(oo_trainer *trainer)
+{
+    for (int i = 0; i < trainer->state_count; i++) {
+        const oo_state *state = &trainer->states[i];
+        oo_arena *arena = oo_trainer_begin_call(trainer);
+        if (state->update && state->input->input->role != OO_ROLE_OPTIMIZER_STATE &&
+            !is_finite(oo_read_state(arena, trainer, state)) &&
+            is_finite(oo_tensor_load(arena, state->input->initializer)))
+            return state->now.name;
+    }
+    return NULL;
 }
 
 void oo_trainer_save(oo_trainer *trainer, const char *path, oo_property note)

@@ -1,0 +1,15 @@
+/* The file with a row for each step. Each row is written whole and at once. */
+#pragma once
+
+#include "runtime/fit/fit_settings.h"
+
+typedef struct oo_fit_log oo_fit_log;
+
+/* Changes nothing in the file yet, and fails if another run is writing it. A failure closes it;
+ * otherwise the caller does. With `path` NULL it gives NULL, which the other functions accept. */
+oo_fit_log *oo_open_fit_log(oo_arena *arena, const char *path);
+/* Keeps the rows of the steps below `step`, and drops all else. */
+void oo_cut_fit_log(oo_fit_log *log, int64_t step);
+void oo_log_step(oo_fit_log *log, const onnxopt_fit_status *status, bool has_validation);
+void oo_sync_fit_log(oo_fit_log *log);
+void oo_close_fit_log(oo_fit_log *log);
