@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
-from support import PROGRAM, ROOT, assert_same_results, onnxopt, op_counts, signature
+from support import PROGRAM, ROOT, assert_same_results, onnxopt, op_counts, run, signature
 
 CLASSIFIER = ROOT / "examples" / "classifier.onnxtxt"
 
@@ -71,6 +72,20 @@ def test_a_program_runs_a_pipeline(use, build, tmp_path):
     assert (tmp_path / "joint.onnx").read_bytes() == (tmp_path / "expected.onnx").read_bytes()
 
 
+@pytest.mark.usefixtures("check_environment")
+def test_a_program_trains(use, tmp_path):
+    use("cmake -S train -B out && cmake --build out")
+    command = "LD_LIBRARY_PATH=$LIBDIR out/train train/network.onnxtxt"
+    losses = re.findall(r"loss is (.*)", use(f"{command} 200 whole.safetensors whole.onnx"))
+    assert float(losses[1]) < float(losses[0]) / 4
+    use(f"{command} 70 parts.safetensors parts.onnx")
+    assert use(f"{command} 200 parts.safetensors parts.onnx").startswith("after 70 steps")
+    assert (tmp_path / "parts.onnx").read_bytes() == (tmp_path / "whole.onnx").read_bytes()
+    points = np.float32([[0, 0], [0.5, -0.5], [1.2, 0.8], [-1.4, 0]])
+    logits = run(tmp_path / "whole.onnx", {"points": points})["logits"]
+    assert list(logits.argmax(1)) == [1, 1, 0, 0]
+
+
 CMAKE_PLUGIN = "cmake -S plugin -B out && cmake --build out && mv out/libexpand_powers.so powers.so"
 PLUGIN_BUILDS = {
     "cmake": CMAKE_PLUGIN,
@@ -126,7 +141,8 @@ def test_only_the_header_is_exported(use):
 
 def test_the_manual_page_has_every_flag(prefix):
     page = (prefix / "share/man/man1/onnxopt.1").read_text().replace("\\-", "-")
-    flags = set(re.findall(r"--[a-z][a-z-]*", onnxopt("--help").stdout))
+    texts = onnxopt("--help").stdout + onnxopt("train", "--help").stdout
+    flags = set(re.findall(r"--[a-z][a-z-]*", texts))
     assert len(flags) > 10
     assert flags == set(re.findall(r"--[a-z][a-z-]*", page))
 

@@ -1,7 +1,7 @@
 # bash completion for onnxopt. Flags, passes and their options come from the program itself.
 
 _onnxopt_words() {
-    local program=$1 word=$2 previous=$3 last pass
+    local program=$1 word=$2 previous=$3 last pass command=()
     case $previous in
     -p | --pipeline | --print-after | --help)
         last=${word##*[,(]}
@@ -17,9 +17,10 @@ _onnxopt_words() {
         ;;
     *)
         if [[ $word == -* ]]; then
-            compgen -W "$("$program" --help | grep -o -e '--[a-z-]*' | sort -u)" -- "$word"
+            [[ ${COMP_WORDS[1]-} != train ]] || command=(train)
+            compgen -W "$("$program" "${command[@]}" --help | grep -o -e '--[a-z-]*' | sort -u)" -- "$word"
         elif [[ $previous == "$program" ]]; then
-            compgen -W "info diff test" -- "$word"
+            compgen -W "train info diff test" -- "$word"
             compgen -f -- "$word"
         fi
         ;;

@@ -8,3 +8,4 @@ int command_optimize(int argc, char **argv, FILE *out, FILE *err);
 int command_diff(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_test(int argc, char **argv);
+int command_train(int argc, char **argv);

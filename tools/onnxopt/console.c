@@ -38,7 +38,8 @@ static void show_progress(console *c)
 static bool on_progress(void *user, const char *stage, double fraction)
 {
     console *c = user;
-    if (is_interrupted())
+    c->has_stopped = is_interrupted();
+    if (c->has_stopped)
         return false;
     if (onnxopt_has_temporary_files(c->context))
         hold_interrupts();
@@ -96,7 +97,7 @@ void fail_usage(console *c, const char *format, ...)
     fail(c, (onnxopt_diagnostic){.status = ONNXOPT_ERROR_USAGE,
                                  .file = "onnxopt",
                                  .message = own(c, message, free),
-                                 .hint = "onnxopt --help"});
+                                 .hint = c->help_command ? c->help_command : "onnxopt --help"});
 }
 
 void fail_errno(console *c, const char *path, const char *action)
@@ -263,8 +264,7 @@ int console_run(console *c, void (*body)(console *c, void *argument), void *argu
     bool done = succeeds(c, run_command, &(command){body, argument});
     onnxopt_discard_outputs(c->context);
     clear_progress(c);
-    release_interrupts();
-    if (!done) {
+    if (!done && !c->has_stopped) {
         onnxopt_diagnostic error = c->error;
         c->status = error.status == ONNXOPT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
         if (!c->json || !succeeds(c, print_json_error, &error))
@@ -273,5 +273,6 @@ int console_run(console *c, void (*body)(console *c, void *argument), void *argu
     release_resources(c);
     free(c->warnings.text);
     onnxopt_context_free(c->context);
+    release_interrupts();
     return c->status;
 }

@@ -22,6 +22,7 @@ typedef struct {
     bool quiet; /* no progress */
     bool json;  /* warnings are kept for the summary, and an error is a JSON document */
     int status; /* the exit status, unless the command fails */
+    const char *help_command; /* to try after wrong usage, if not the program's --help */
 
     onnxopt_context *context;
     jmp_buf on_failure;
@@ -36,6 +37,7 @@ typedef struct {
     const char *stage;
     double fraction, started, progress_shown;
     bool progress_visible;
+    bool has_stopped; /* the work, for a signal, so its failure is no news */
     int output_error; /* the errno of a write to `out` */
 } console;
 

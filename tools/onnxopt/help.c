@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "options.h"
+#include "train_options.h"
 
 enum {
     PAGE_WIDTH = 96,
@@ -15,6 +16,8 @@ static const char usage[] =
     "\n"
     "Usage:\n"
     "  onnxopt [-p PIPELINE] MODEL [-o OUT] [options]\n"
+    "  onnxopt train [-p PIPELINE] MODEL --data FILE -o OUT [options]\n"
+    "                                  train on onnxruntime; see onnxopt train --help\n"
     "  onnxopt info MODEL              inputs, outputs, signature, operator counts, sizes\n"
     "  onnxopt diff A B                what differs between two models or two weight files\n"
     "                                  (both take --json; diff also --rtol X and --atol X)\n"
@@ -117,6 +120,10 @@ static void print_topic(console *c, const char *topic)
 
 void print_help(console *c, const char *topic)
 {
+    if (topic && strcmp(topic, "train") == 0) {
+        print_train_help(c->out);
+        return;
+    }
     if (topic) {
         print_topic(c, topic);
         return;

@@ -23,7 +23,7 @@ static bool take_tolerance(console *c, const request *call, int *at, const char 
     const char *text = word[size] ? word + size + 1 : "";
     if (!word[size] && *at + 1 < call->argc)
         text = call->argv[++*at];
-    *value = parse_tolerance(c, name, text);
+    *value = parse_number(c, name, text);
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* onnxopt: picks the command. */
 #include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "commands.h"
@@ -8,10 +9,12 @@
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
+    bool has_own_help;
 } commands[] = {
-    {"diff", command_diff},
-    {"info", command_info},
-    {"test", command_test},
+    {"diff", command_diff, false},
+    {"info", command_info, false},
+    {"test", command_test, false},
+    {"train", command_train, true},
 };
 
 int main(int argc, char **argv)
@@ -23,7 +26,8 @@ int main(int argc, char **argv)
     for (int i = 0; argc > 1 && i < COUNT(commands); i++) {
         if (strcmp(argv[1], commands[i].name) != 0)
             continue;
-        if (argc == 3 && (strcmp(argv[2], "--help") == 0 || strcmp(argv[2], "-h") == 0))
+        bool wants_help = argc == 3 && (!strcmp(argv[2], "--help") || !strcmp(argv[2], "-h"));
+        if (wants_help && !commands[i].has_own_help)
             return command_optimize(2, argv + 1, stdout, stderr);
         return commands[i].run(argc - 1, argv + 1);
     }

@@ -7,19 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-typedef enum {
-    SWITCH,   /* a bool */
-    SINGLE,   /* a string */
-    REPEATED, /* a string_list */
-} flag_kind;
-
-typedef struct {
-    const char *name;
-    char letter;
-    flag_kind kind;
-    size_t field;
-    const char *operand, *summary;
-} flag;
+#include "flags.h"
 
 #define FIELD(name) offsetof(options, name)
 
@@ -56,57 +44,7 @@ static const flag flags[] = {
 
 void print_options(FILE *stream)
 {
-    for (const flag *f = flags; f < flags + COUNT(flags); f++) {
-        if (f->letter)
-            fprintf(stream, "  -%c, ", f->letter);
-        else
-            fputs("      ", stream);
-        int width = 21 - (int)strlen(f->name);
-        fprintf(stream, "%s %-*s%s\n", f->name, width, f->operand, f->summary);
-    }
-}
-
-/* Sets `*value` to what the word itself carries, as --output=OUT and -oOUT do; or to NULL. */
-static const flag *find_flag(console *c, const char *word, const char **value)
-{
-    size_t size = strcspn(word, "=");
-    const char *names[COUNT(flags)];
-    for (int i = 0; i < COUNT(flags); i++) {
-        const flag *f = &flags[i];
-        names[i] = f->name;
-        if (strlen(f->name) == size && strncmp(word, f->name, size) == 0) {
-            *value = word[size] ? word + size + 1 : NULL;
-            return f;
-        }
-        if (word[1] == f->letter && (!word[2] || f->kind != SWITCH)) {
-            *value = word[2] ? word + 2 : NULL;
-            return f;
-        }
-    }
-    const char *name = format_text(c, "%.*s", (int)size, word);
-    if (word[1] == '-') {
-        const char *nearest = need(c, onnxopt_nearest(c->context, name, names, COUNT(names)));
-        fail_usage(c, "unknown option %s; did you mean %s?", quoted(c, name), nearest);
-    }
-    fail_usage(c, "unknown option %s", quoted(c, name));
-}
-
-static void set_flag(console *c, options *chosen, const flag *f, const char *value)
-{
-    void *field = (char *)chosen + f->field;
-    if (f->kind == SWITCH) {
-        if (value)
-            fail_usage(c, "%s takes no value", f->name);
-        *(bool *)field = true;
-    } else if (!value || !*value) {
-        fail_usage(c, "%s needs a value: %s", f->name, f->operand);
-    } else if (f->kind == REPEATED) {
-        append_string(c, (string_list *)field, value);
-    } else if (*(const char **)field) {
-        fail_usage(c, "%s is given twice", f->name);
-    } else {
-        *(const char **)field = value;
-    }
+    print_flags(stream, (flag_table){flags, COUNT(flags)});
 }
 
 static void set_files(console *c, options *chosen, string_list files)
@@ -125,7 +63,7 @@ static void set_files(console *c, options *chosen, string_list files)
         fail_usage(c, "%s exists; to replace it, name it with -o", quoted(c, chosen->output));
 }
 
-double parse_tolerance(console *c, const char *name, const char *text)
+double parse_number(console *c, const char *name, const char *text)
 {
     char *end = NULL;
     errno = 0;
@@ -141,28 +79,14 @@ static void settle_check(console *c, options *chosen)
     chosen->check |= chosen->check_inputs != NULL;
     if (!chosen->check && (chosen->rtol || chosen->atol))
         fail_usage(c, "--rtol and --atol need --check");
-    chosen->relative_tolerance = chosen->rtol ? parse_tolerance(c, "--rtol", chosen->rtol) : -1;
-    chosen->absolute_tolerance = chosen->atol ? parse_tolerance(c, "--atol", chosen->atol) : -1;
+    chosen->relative_tolerance = chosen->rtol ? parse_number(c, "--rtol", chosen->rtol) : -1;
+    chosen->absolute_tolerance = chosen->atol ? parse_number(c, "--atol", chosen->atol) : -1;
 }
 
 options parse_options(console *c, int argc, char **argv)
 {
     options chosen = {0};
-    string_list files = {0};
-    bool only_files = false;
-    for (int i = 1; i < argc; i++) {
-        const char *word = argv[i], *value;
-        if (only_files || word[0] != '-' || !word[1]) {
-            append_string(c, &files, word);
-        } else if (strcmp(word, "--") == 0) {
-            only_files = true;
-        } else {
-            const flag *f = find_flag(c, word, &value);
-            if (!value && f->kind != SWITCH && i + 1 < argc)
-                value = argv[++i];
-            set_flag(c, &chosen, f, value);
-        }
-    }
+    string_list files = parse_flags(c, (flag_table){flags, COUNT(flags)}, &chosen, argc, argv);
     settle_check(c, &chosen);
     if (!chosen.pipeline)
         chosen.pipeline = "simplify";

@@ -18,7 +18,7 @@ typedef struct {
 
 /* Fails on wrong usage. */
 options parse_options(console *c, int argc, char **argv);
-/* The value of --rtol or --atol. */
-double parse_tolerance(console *c, const char *name, const char *text);
+/* The value of the option `name`, which is a number that is not negative. */
+double parse_number(console *c, const char *name, const char *text);
 /* One line for each option, for --help. */
 void print_options(FILE *stream);

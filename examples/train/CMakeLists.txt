@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(train C)
+find_package(onnxopt REQUIRED)
+add_executable(train train.c)
+target_link_libraries(train PRIVATE onnxopt::onnxopt)
