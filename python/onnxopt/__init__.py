@@ -10,6 +10,7 @@ from ._check import CheckError, CheckResult, Finding, check
 from ._compare import Diff, Difference, InterfaceChange, OperatorChange, WeightPair, diff
 from ._errors import Error, ModelWarning
 from ._explain import Explanation, Miss, explain
+from ._fit import FitEvent, FitStatus
 from ._library import version as _version
 from ._pictures import dot, html
 
@@ -24,6 +25,8 @@ __all__ = [
     "Error",
     "Explanation",
     "Finding",
+    "FitEvent",
+    "FitStatus",
     "InterfaceChange",
     "Miss",
     "ModelWarning",

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,6 +33,7 @@ class _Diagnostic(ctypes.Structure):
 
 
 _WarningHandler = ctypes.CFUNCTYPE(None, c_void_p, POINTER(_Diagnostic))
+_FitHandler = ctypes.CFUNCTYPE(c_bool, c_void_p, c_void_p)
 _Writer = ctypes.CFUNCTYPE(c_bool, c_void_p, c_void_p, c_size_t)
 
 # The result's type, then those of the arguments.
@@ -79,6 +80,21 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "trainer_save": (c_int, c_void_p, c_char_p),
     "trainer_resume": (c_int, c_void_p, c_char_p, c_bool),
     "trainer_export": (c_int, c_void_p, c_char_p, c_char_p, c_void_p, c_size_t),
+    "fit_new": (c_void_p, c_void_p, c_char_p),
+    "fit_feed": (c_int, c_void_p, c_char_p, c_char_p),
+    "fit_set_batch": (None, c_void_p, c_int64),
+    "fit_set_length": (None, c_void_p, c_int64, c_int64),
+    "fit_set_seed": (None, c_void_p, c_uint64),
+    "fit_shuffle": (None, c_void_p, c_bool),
+    "fit_hold_out": (None, c_void_p, c_double),
+    "fit_set_validation_data": (c_int, c_void_p, c_char_p),
+    "fit_validate_every": (None, c_void_p, c_int64),
+    "fit_set_schedule": (c_int, c_void_p, c_char_p, c_double),
+    "fit_set_log": (c_int, c_void_p, c_char_p),
+    "fit_set_checkpoint": (c_int, c_void_p, c_char_p, c_int64, c_int),
+    "fit_set_output": (c_int, c_void_p, c_char_p, c_char_p, c_char_p),
+    "fit_on_event": (None, c_void_p, _FitHandler, c_void_p),
+    "fit_run": (c_void_p, c_void_p),
     "pass_name": (c_char_p, c_void_p, c_size_t),
     "pass_summary": (c_char_p, c_void_p, c_size_t),
 }

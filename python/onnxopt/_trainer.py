@@ -15,6 +15,7 @@ from ._arrays import Arrays, CArray, copied, dtype_of, lent
 from ._check import _prefer_this_onnxruntime
 from ._errors import Error
 from ._extensions import Extensions, FilePath, Operators, Paths
+from ._fit import fit
 from ._library import _c, _c_string, _input_path
 from .graph._owner import Owner
 
@@ -115,6 +116,8 @@ class Trainer:
     def evaluate(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
         """The loss and the model's outputs in evaluation mode. Nothing is updated."""
         return self._run(_c.onnxopt_trainer_evaluate, inputs)
+
+    fit = fit
 
     def _state(self, names: Iterable[str]) -> Arrays:
         with self._owner as context:
