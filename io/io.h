@@ -6,6 +6,9 @@
 /* Binary or text, told apart by content; "-" is standard input. Large payloads stay in the file.
  * The model comes back sorted, resolved and verified, with its signature read. */
 oo_model *oo_load_file(oo_ctx *ctx, const char *path);
+/* The same for a model that the run only reads from: no output may replace it, and later messages
+ * are about the run's own input again. */
+oo_model *oo_load_second_file(oo_ctx *ctx, const char *path);
 /* `data` must outlive the context. `name` is for messages; `folder` holds any external data, and
  * may be NULL. */
 oo_model *oo_load_memory(oo_ctx *ctx, const void *data, size_t size, const char *name,

@@ -112,15 +112,29 @@ static oo_model *load(oo_ctx *ctx, const oo_source *source, uint64_t size, const
     return finish(oo_read_binary(ctx, source, size, data));
 }
 
-oo_model *oo_load_file(oo_ctx *ctx, const char *path)
+static oo_model *load_file(oo_ctx *ctx, const char *path, oo_file_role role)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     ctx->file = is_stdin ? "<stdin>" : oo_strdup(ctx->arena, path);
     uint64_t size = 0;
-    const oo_source *source = oo_open_input(ctx, path, OO_FILE_MODEL, &size);
+    const oo_source *source = oo_open_input(ctx, path, role, &size);
     if (!oo_path_has_folder(path))
         return load(ctx, source, size, NULL, NULL);
     return load(ctx, source, size, oo_path_folder(ctx->arena, path), path);
+}
+
+oo_model *oo_load_file(oo_ctx *ctx, const char *path)
+{
+    return load_file(ctx, path, OO_FILE_MODEL);
+}
+
+oo_model *oo_load_second_file(oo_ctx *ctx, const char *path)
+{
+    const char *first = ctx->file;
+    oo_model *model = load_file(ctx, path, OO_FILE_OTHER);
+    model->file = ctx->file;
+    ctx->file = first;
+    return model;
 }
 
 oo_model *oo_load_memory(oo_ctx *ctx, const void *data, size_t size, const char *name,

@@ -190,6 +190,8 @@ oo_file_pool *oo_file_pool_new(oo_ctx *ctx, oo_pool_kind kind, const char *folde
     if (owner)
         pool->owner =
             oo_find_input(ctx, owner, kind == OO_POOL_OF_DATA ? OO_FILE_MODEL : OO_FILE_WEIGHTS);
+    if (owner && !pool->owner) /* its data is as safe as a file that no output may replace */
+        pool->owner = oo_find_input(ctx, owner, OO_FILE_OTHER);
     pool->roots = oo_find_data_roots(ctx->arena, folder, owner);
     oo_on_close(ctx, &pool->closer, close_pool, pool);
     return pool;

@@ -149,6 +149,16 @@ static oo_graph *clone_graph(oo_cloner *cloner, const oo_graph *graph, oo_node *
     return copy;
 }
 
+oo_value *oo_clone_input(const oo_value *input, oo_graph *into)
+{
+    oo_value *twin = oo_add_input(into, input->name, input->input->type);
+    *twin->input = *input->input;
+    if (input->info)
+        twin->info = copy_info(into, input->info);
+    clone_initializer(input, twin);
+    return twin;
+}
+
 static void copy_graph(const oo_graph *graph, oo_graph *copy)
 {
     oo_arena *scratch = oo_arena_open(oo_graph_ctx(copy));
@@ -157,15 +167,8 @@ static void copy_graph(const oo_graph *graph, oo_graph *copy)
     copy->notes = graph->notes;
     for (int i = 0; i < graph->inputs.count; i++) {
         const oo_value *input = graph->inputs.items[i];
-        oo_value *twin = oo_add_input(copy, input->name, input->input->type);
-        *twin->input = *input->input;
+        oo_value *twin = oo_clone_input(input, copy);
         twin->pinned = input->pinned;
-        if (input->info)
-            twin->info = copy_info(copy, input->info);
-        if (input->initializer)
-            oo_set_initializer(twin, input->initializer);
-        if (input->sparse_initializer)
-            oo_set_sparse_initializer(twin, input->sparse_initializer);
         oo_clone_bind(&cloner, input, twin);
     }
     oo_clone_body(&cloner, graph, copy, NULL);
@@ -182,6 +185,16 @@ static void copy_opsets(oo_ctx *ctx, oo_opsets opsets, oo_opsets *copy)
         oo_set_opset(ctx, copy, opsets.items[i].domain, opsets.items[i].version);
 }
 
+void oo_clone_function(const oo_function *function, oo_model *into)
+{
+    oo_function *twin = oo_add_function(into, function->domain, function->name, function->overload);
+    twin->attr_names = function->attr_names;
+    twin->attr_defaults = function->attr_defaults;
+    twin->notes = function->notes;
+    copy_opsets(into->ctx, function->opsets, &twin->opsets);
+    copy_graph(function->body, twin->body);
+}
+
 oo_model *oo_clone_model(const oo_model *model)
 {
     oo_model *copy = oo_model_new(model->ctx);
@@ -195,16 +208,8 @@ oo_model *oo_clone_model(const oo_model *model)
     copy->file = model->file;
     copy->notes = model->notes;
     copy_opsets(model->ctx, model->opsets, &copy->opsets);
-    for (int i = 0; i < model->functions.count; i++) {
-        const oo_function *function = model->functions.items[i];
-        oo_function *twin =
-            oo_add_function(copy, function->domain, function->name, function->overload);
-        twin->attr_names = function->attr_names;
-        twin->attr_defaults = function->attr_defaults;
-        twin->notes = function->notes;
-        copy_opsets(model->ctx, function->opsets, &twin->opsets);
-        copy_graph(function->body, twin->body);
-    }
+    for (int i = 0; i < model->functions.count; i++)
+        oo_clone_function(model->functions.items[i], copy);
     copy_graph(model->graph, copy->graph);
     return copy;
 }

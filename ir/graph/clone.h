@@ -23,5 +23,8 @@ oo_node *oo_clone_node(oo_cloner *cloner, const oo_node *node, oo_graph *into, o
 /* Copies the initializers and nodes of `body`, whose inputs the caller has bound. Look up its
  * outputs afterwards. */
 void oo_clone_body(oo_cloner *cloner, const oo_graph *body, oo_graph *into, oo_node *before);
+/* With its declaration, its role and its default. */
+oo_value *oo_clone_input(const oo_value *input, oo_graph *into);
+void oo_clone_function(const oo_function *function, oo_model *into);
 /* The same model, sharing the tensors. */
 oo_model *oo_clone_model(const oo_model *model);

@@ -3,6 +3,8 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/signature.h"
 
+#define PREFERRED_KEY "onnxopt.appended"
+
 void oo_expose_input(oo_value *value, oo_role role)
 {
     if (!value->input) {
@@ -34,6 +36,35 @@ oo_output *oo_add_named_output(oo_builder *b, oo_map *taken, const char *name, o
     output->use.value->name = oo_claim_name(taken, name, output->use.value);
     output->info.type = type;
     return output;
+}
+
+bool oo_is_preferred_output(const oo_output *output)
+{
+    return oo_notes_get(output->info.notes, PREFERRED_KEY);
+}
+
+oo_outputs oo_outputs_by_preference(oo_arena *arena, const oo_graph *graph)
+{
+    oo_outputs outputs = {0};
+    for (int preferred = 1; preferred >= 0; preferred--)
+        for (int i = 0; i < graph->outputs.count; i++)
+            if (oo_is_preferred_output(graph->outputs.items[i]) == preferred &&
+                !oo_is_mutation_output(graph->outputs.items[i]))
+                OO_PUSH(arena, &outputs, graph->outputs.items[i]);
+    return outputs;
+}
+
+void oo_prefer_outputs(oo_graph *graph, int first)
+{
+    bool settled = false; /* they come from a model that has its own preference */
+    for (int i = first; i < graph->outputs.count; i++)
+        settled |= oo_is_preferred_output(graph->outputs.items[i]);
+    for (int i = 0; i < (settled ? first : graph->outputs.count); i++) {
+        oo_output *output = graph->outputs.items[i];
+        if (oo_is_preferred_output(output) != (i >= first))
+            output->info.notes = oo_notes_with(oo_graph_ctx(graph), output->info.notes,
+                                               PREFERRED_KEY, i >= first ? "true" : NULL);
+    }
 }
 
 enum {

@@ -2,7 +2,6 @@
 
 #include "base/strings.h"
 #include "ir/graph/edit.h"
-#include "ir/graph/signature.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
 #include "passes/autodiff/gradient_flow.h"
@@ -68,10 +67,12 @@ oo_output *oo_choose_loss(oo_run *run)
     const oo_argument *given = oo_argument_at(run, "loss", 0);
     const bool *chosen = select_outputs(run, "loss");
     oo_output *loss = NULL;
+    oo_outputs defaults = oo_outputs_by_preference(run->scratch, graph);
+    for (int i = 0; !given && i < defaults.count; i++)
+        if (oo_carries_gradient(defaults.items[i]->use.value))
+            return defaults.items[i];
     for (int i = 0; i < graph->outputs.count; i++) {
         oo_output *output = graph->outputs.items[i];
-        if (!given && !oo_is_mutation_output(output) && oo_carries_gradient(output->use.value))
-            return output;
         if (given && chosen[i] && loss)
             refuse(run,
                    oo_format(run->scratch, "joint: loss=%s matches several outputs", given->text),

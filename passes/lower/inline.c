@@ -23,15 +23,20 @@ typedef struct {
     const oo_node *conflict;
 } import_check;
 
+bool oo_may_differ_in(const oo_node *node, int64_t own, int64_t other)
+{
+    if (!own || !other || own == other || oo_callee(node))
+        return false;
+    return !node->schema || node->schema != oo_schema_at(node->schema->op, other);
+}
+
 static void find_conflict(oo_graph *graph, void *argument)
 {
     import_check *check = argument;
     OO_FOR_EACH_NODE (node, graph) {
         int64_t theirs = oo_opset_version(check->source, node->domain);
         int64_t ours = oo_opset_version(check->target, node->domain);
-        if (!ours || !theirs || ours == theirs || oo_callee(node))
-            continue;
-        if (!node->schema || node->schema != oo_schema_at(node->schema->op, ours))
+        if (oo_may_differ_in(node, theirs, ours))
             check->conflict = node;
     }
 }

@@ -4,6 +4,8 @@
 #include "passes/analysis/used_functions.h"
 #include "passes/manager/pass.h"
 
+/* Its operator may not be the same in these two versions of its domain. Zero is no import. */
+bool oo_may_differ_in(const oo_node *node, int64_t own, int64_t other);
 /* Why the call's function cannot stand in its place, or NULL if it can. */
 const char *oo_inline_obstacle(oo_arena *arena, const oo_node *call);
 /* Inlines one call, of any function, unless it has an obstacle: then it fails. Calls in the body

@@ -7,7 +7,8 @@
 const oo_argument *oo_argument_at(const oo_run *run, const char *key, int index)
 {
     for (int i = 0; i < run->argument_count; i++)
-        if (strcmp(run->arguments[i].key, key) == 0 && index-- == 0)
+        if (!run->arguments[i].key_is_free && strcmp(run->arguments[i].key, key) == 0 &&
+            index-- == 0)
             return &run->arguments[i];
     return NULL;
 }

@@ -134,17 +134,19 @@ static void read_value(parser *p, oo_argument *argument)
 }
 
 static const oo_option *find_option(const parser *p, const char *where, const oo_pass *pass,
-                                    const char *key)
+                                    const char *key, bool quoted)
 {
-    const oo_option *any = NULL;
+    const oo_option *any = NULL, *named = NULL;
     OO_VEC(const char *) names = {0};
     for (const oo_option *option = pass->options; option && option->name; option++) {
         if (strcmp(option->name, key) == 0)
-            return option;
+            named = option;
         if (strcmp(option->name, "*") == 0)
             any = option;
         OO_PUSH(p->arena, &names, option->name);
     }
+    if (named && !(any && quoted))
+        return named;
     if (any)
         return any;
     const char *nearest = oo_nearest(p->arena, key, names.items, names.count);
@@ -195,7 +197,7 @@ static const char *interpret(const oo_option *option, oo_argument *argument)
 static bool has_argument(const oo_step *step, const char *key)
 {
     for (int i = 0; i < step->arguments.count; i++)
-        if (strcmp(step->arguments.items[i].key, key) == 0)
+        if (!step->arguments.items[i].key_is_free && strcmp(step->arguments.items[i].key, key) == 0)
             return true;
     return false;
 }
@@ -210,7 +212,8 @@ static void read_argument(parser *p, oo_step *step)
     if (!accept(p, '='))
         fail(p, p->at, oo_format(p->arena, "options are KEY=VALUE; see --help %s", pass->name),
              "expected \"=\" after %s", key);
-    const oo_option *option = find_option(p, key_at, pass, argument.key);
+    const oo_option *option = find_option(p, key_at, pass, argument.key, argument.key_quoted);
+    argument.key_is_free = strcmp(option->name, "*") == 0;
     if (!option->repeats && has_argument(step, argument.key))
         fail(p, key_at, NULL, "%s takes %s only once", pass->name, key);
 

@@ -24,8 +24,9 @@ typedef struct {
 typedef struct {
     const char *key, *text;
     bool key_quoted, quoted;
-    bool is_integer; /* bare digits */
-    int64_t integer; /* also a bool */
+    bool key_is_free; /* it falls under "*", as any quoted key of such a pass does */
+    bool is_integer;  /* bare digits */
+    int64_t integer;  /* also a bool */
     double number;
     const char *const *items; /* of [a,b] */
     int item_count;           /* -1 unless it is a list */
@@ -63,7 +64,7 @@ struct oo_pass {
     oo_weight_effect weights;
 };
 
-/* The `index`-th argument with that key, or NULL. */
+/* The `index`-th argument of that option, or NULL. */
 const oo_argument *oo_argument_at(const oo_run *run, const char *key, int index);
 bool oo_option_bool(const oo_run *run, const char *key, bool otherwise);
 int64_t oo_option_int(const oo_run *run, const char *key, int64_t otherwise);

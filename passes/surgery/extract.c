@@ -1,30 +1,13 @@
 /* Cut out the part of the main graph that lies between named values. */
 #include "base/strings.h"
 #include "ir/graph/edit.h"
+#include "passes/analysis/named_values.h"
 #include "passes/manager/pass.h"
-
-/* Every value of the main graph, after `first`, which are those that an index counts. */
-static oo_values list_candidates(const oo_run *run, oo_values first)
-{
-    oo_graph *graph = run->model->graph;
-    oo_values all = {0};
-    for (int i = 0; i < first.count; i++)
-        OO_PUSH(run->scratch, &all, first.items[i]);
-    for (int i = 0; i < graph->inputs.count; i++)
-        OO_PUSH(run->scratch, &all, graph->inputs.items[i]);
-    OO_FOR_EACH_INITIALIZER (value, graph)
-        OO_PUSH(run->scratch, &all, value);
-    OO_FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i])
-                OO_PUSH(run->scratch, &all, node->outputs[i]);
-    return all;
-}
 
 /* In the order that the user named them. */
 static oo_values select_ends(const oo_run *run, const char *key, oo_values indexed)
 {
-    oo_values all = list_candidates(run, indexed);
+    oo_values all = oo_nameable_values(run->scratch, run->model->graph, indexed);
     const char **names = OO_NEW_ARRAY(run->scratch, const char *, all.count);
     for (int i = 0; i < all.count; i++)
         names[i] = all.items[i]->name;

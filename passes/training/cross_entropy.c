@@ -57,10 +57,7 @@ static void describe_labels(const oo_loss_site *site, oo_info *target, int axis,
     oo_ctx *ctx = site->b->ctx;
     target->notes = oo_notes_with(ctx, target->notes, OO_LABELS_KEY, kind);
     int64_t classes = 0;
-    const oo_type *declared = site->declared;
-    if (oo_dim_is_constant(site->type->dims[axis], &classes) ||
-        (declared && declared->rank == site->type->rank &&
-         oo_dim_is_constant(declared->dims[axis], &classes) && classes > 0))
+    if (oo_dim_is_constant(site->described->dims[axis], &classes))
         target->notes = oo_notes_with(ctx, target->notes, OO_CLASSES_KEY,
                                       oo_format(ctx->arena, "%" PRId64, classes));
     target->notes = oo_notes_with(ctx, target->notes, OO_IGNORE_INDEX_KEY,
@@ -163,7 +160,7 @@ oo_value *oo_build_cross_entropy(oo_loss_site *site)
 static void require_every_position(const oo_loss_site *site, int axis)
 {
     oo_run *run = site->run;
-    const oo_type *type = site->type;
+    const oo_type *type = site->described;
     int sequence = type->rank - (axis == type->rank - 1 ? 2 : 1);
     if (type->rank >= 3 &&
         !oo_dim_at_most(run->ctx, type->dims[sequence], oo_dim_constant(run->ctx, 1)))

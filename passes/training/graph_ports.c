@@ -2,7 +2,7 @@
 
 #include "base/strings.h"
 #include "ir/graph/signature.h"
-#include "passes/analysis/interface.h"
+#include "passes/analysis/named_values.h"
 
 void oo_refuse_training(const oo_run *run, const char *message, const char *hint)
 {
@@ -25,6 +25,19 @@ oo_values oo_output_values(oo_arena *arena, const oo_graph *graph)
     for (int i = 0; i < graph->outputs.count; i++)
         OO_PUSH(arena, &values, graph->outputs.items[i]->use.value);
     return values;
+}
+
+oo_outputs oo_require_float_outputs(const oo_run *run)
+{
+    oo_outputs all = oo_outputs_by_preference(run->scratch, run->model->graph), floats = {0};
+    for (int i = 0; i < all.count; i++) {
+        const oo_type *type = oo_described_type(all.items[i]->use.value);
+        if (type && type->kind == OO_TYPE_TENSOR && oo_dtype_is_differentiable(type->dtype))
+            OO_PUSH(run->scratch, &floats, all.items[i]);
+    }
+    if (!floats.count)
+        oo_refuse_training(run, "the model has no float output", NULL);
+    return floats;
 }
 
 oo_map oo_mutated_names(oo_arena *arena, const oo_graph *graph)
@@ -59,6 +72,16 @@ int oo_select_one(const oo_run *run, const oo_argument *argument, const char *wh
                                "name one");
     }
     return found;
+}
+
+oo_value *oo_select_value(const oo_run *run, const oo_argument *argument)
+{
+    const oo_graph *graph = run->model->graph;
+    oo_values values = oo_output_values(run->scratch, graph);
+    if (!argument->is_integer)
+        values = oo_nameable_values(run->scratch, graph, values);
+    return values
+        .items[oo_select_one(run, argument, argument->is_integer ? "output" : "value", values)];
 }
 
 void oo_add_update(oo_builder *b, oo_map *taken, const oo_value *target, oo_value *value,

@@ -8,26 +8,21 @@
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
+#include "passes/analysis/named_values.h"
 #include "passes/lower/decompose/decompose.h"
 #include "passes/training/cross_entropy.h"
 #include "passes/training/graph_ports.h"
 #include "passes/training/logits.h"
 
-static bool is_float_result(const oo_output *output)
-{
-    const oo_type *declared = output->info.type;
-    oo_dtype dtype = oo_dtype_of(output->use.value);
-    if (!dtype && declared && declared->kind == OO_TYPE_TENSOR)
-        dtype = declared->dtype;
-    return !oo_is_mutation_output(output) && oo_dtype_is_differentiable(dtype);
-}
-
 /* A decoder also returns its caches and hidden states, in any order. */
-static int likeness_to_logits(const oo_value *value)
+static int likeness_to_logits(const oo_output *output)
 {
-    return oo_same_text(value->name, "logits")        ? 3
-           : oo_glob_matches("*logits*", value->name) ? 2
-                                                      : oo_rank(value) == 3;
+    const oo_value *value = output->use.value;
+    if (oo_is_preferred_output(output) && oo_rank(value) == 3)
+        return 4;
+    if (oo_same_text(value->name, "logits"))
+        return 3;
+    return oo_glob_matches("*logits*", value->name) ? 2 : oo_rank(value) == 3;
 }
 
 static const oo_output *choose_prediction(const oo_run *run, bool of_decoder)
@@ -37,16 +32,11 @@ static const oo_output *choose_prediction(const oo_run *run, bool of_decoder)
     if (given)
         return graph->outputs
             .items[oo_select_one(run, given, "output", oo_output_values(run->scratch, graph))];
-    const oo_output *best = NULL;
-    for (int i = 0; i < graph->outputs.count; i++) {
-        const oo_output *output = graph->outputs.items[i];
-        if (is_float_result(output) &&
-            (!best || (of_decoder && likeness_to_logits(output->use.value) >
-                                         likeness_to_logits(best->use.value))))
-            best = output;
-    }
-    if (!best)
-        oo_refuse_training(run, "the model has no float output", NULL);
+    oo_outputs outputs = oo_require_float_outputs(run);
+    const oo_output *best = outputs.items[0];
+    for (int i = 1; of_decoder && i < outputs.count; i++)
+        if (likeness_to_logits(outputs.items[i]) > likeness_to_logits(best))
+            best = outputs.items[i];
     return best;
 }
 
@@ -167,7 +157,7 @@ static void loss(oo_run *run)
                          .taken = oo_collect_names(run->scratch, graph),
                          .name = prediction->name,
                          .type = prediction_type(run, output),
-                         .declared = output->info.type,
+                         .described = oo_described_type(prediction),
                          .takes_probabilities = from && oo_same_text(from, "probabilities")};
     if (wants_logits && !from)
         prediction = oo_build_logits(
@@ -179,6 +169,7 @@ static void loss(oo_run *run)
                         oo_static_type(run->ctx, dtype, (oo_ints){0}));
     oo_builder_commit(&b);
     move_last_output_first(graph);
+    oo_prefer_outputs(graph, graph->outputs.count);
 }
 
 const oo_pass oo_pass_loss = {
@@ -199,7 +190,8 @@ const oo_pass oo_pass_loss = {
              .summary = "the loss"},
             {.name = "output",
              .kind = OO_OPTION_NAME,
-             .summary = "the prediction (default: the first float output)"},
+             .summary =
+                 "the prediction (default: the first float output; for next-token the logits)"},
             {.name = "from",
              .kind = OO_OPTION_TEXT,
              .choices = "logits|probabilities",

@@ -8,10 +8,10 @@ typedef struct {
     oo_run *run;
     oo_builder *b;
     oo_map taken;
-    const char *name;        /* of the prediction */
-    const oo_type *type;     /* its type, with the declared rank where none was inferred */
-    const oo_type *declared; /* or NULL */
-    oo_value *wide;          /* the prediction, or its logits, in the type of the computation */
+    const char *name;         /* of the prediction */
+    const oo_type *type;      /* its type, with the declared rank where none was inferred */
+    const oo_type *described; /* the same with the sizes that are only declared */
+    oo_value *wide;           /* the prediction, or its logits, in the type of the computation */
     bool takes_probabilities;
 } oo_loss_site;
 

@@ -16,6 +16,7 @@ oo_effect oo_effect_of(const oo_step *step)
         {"mode", OO_CHANGES_RESULTS},         {"mutate", OO_CHANGES_INTERFACE},
         {"optimizer", OO_CHANGES_INTERFACE},  {"partition", OO_CHANGES_INTERFACE},
         {"set-shapes", OO_CHANGES_INTERFACE}, {"strip-weights", OO_CHANGES_INTERFACE},
+        {"append", OO_ADDS_TO_INTERFACE},     {"head", OO_ADDS_TO_INTERFACE},
     };
     for (int i = 0; step->pass && i < OO_COUNT(effects); i++)
         if (strcmp(step->pass->name, effects[i].pass) == 0)

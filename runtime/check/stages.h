@@ -39,6 +39,7 @@ void oo_check_gradients(oo_bench *bench, int stage);
 
 typedef enum {
     OO_KEEPS_ALL,
+    OO_ADDS_TO_INTERFACE, /* under names that inner values may have had */
     OO_CHANGES_INTERFACE,
     OO_CHANGES_RESULTS
 } oo_effect;

@@ -119,6 +119,44 @@ oo_call oo_call_of(oo_arena *arena, const oo_node *node)
     return call;
 }
 
+static void forget_fold(oo_value *value)
+{
+    if (value && value->info && oo_is_folded(value))
+        oo_set_value_note(value, FOLDED_KEY, NULL);
+}
+
+/* The call stays, since it also holds an embedding's settings, but its names match no others. */
+static void respell_call(oo_node *node)
+{
+    const char *call = oo_notes_get(node->notes, OO_CALL_KEY);
+    if (!call)
+        return;
+    oo_ctx *ctx = oo_node_ctx(node);
+    oo_buffer text = {.arena = ctx->arena};
+    for (const char *mark; (mark = strchr(call, '%')); call = mark + 1) {
+        oo_append(&text, call, (size_t)(mark - call));
+        oo_append_text(&text, "%other_");
+    }
+    oo_append_text(&text, call);
+    node->notes = oo_notes_with(ctx, node->notes, OO_CALL_KEY, oo_buffer_text(&text));
+}
+
+static void forget_module(oo_graph *graph, void *unused)
+{
+    (void)unused;
+    OO_FOR_EACH_INITIALIZER (value, graph)
+        forget_fold(value);
+    OO_FOR_EACH_NODE (node, graph) {
+        forget_fold(oo_result(node, 0));
+        respell_call(node);
+    }
+}
+
+void oo_forget_exported_module(oo_model *model)
+{
+    oo_visit_model(model, forget_module, NULL);
+}
+
 oo_module_tensors oo_called_with(const oo_module *module, const oo_node *node)
 {
     oo_module_tensors arguments = {0};

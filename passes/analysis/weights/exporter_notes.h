@@ -29,6 +29,9 @@ oo_module_tensors oo_folded_from(const oo_module *module, const oo_value *value)
 oo_names oo_folded_steps(const oo_module *module, const oo_value *value);
 void oo_set_folded_from(oo_value *value, const char *name);
 void oo_copy_folded_from(oo_value *value, const oo_value *folded);
+/* Unties the values and nodes from the module's tensors, before they go into another model, whose
+ * module may have tensors of the same names. */
+void oo_forget_exported_module(oo_model *model);
 
 /* The call that a node came from: the names of its result, or NULL, and of its tensor arguments. */
 typedef struct {

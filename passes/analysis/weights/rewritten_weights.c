@@ -5,6 +5,7 @@
 #include "ir/graph/traits.h"
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
+#include "passes/analysis/interface.h"
 #include "passes/analysis/weights/module_names.h"
 
 #include <string.h>
@@ -57,11 +58,8 @@ int64_t oo_times_rewritten(const oo_rewritten *record, const char *name)
     return entry ? entry->times : 0;
 }
 
-static void add_to_record(oo_arena *arena, oo_model *model, oo_names names)
+static void write_record(oo_model *model, oo_rewritten record)
 {
-    oo_rewritten record = oo_rewritten_in(arena, model);
-    for (int i = 0; i < names.count; i++)
-        entry_for(&record, oo_json_spelling(arena, names.items[i]))->times++;
     oo_json json;
     oo_json_value *root = oo_json_open(&json, model->ctx);
     for (int i = 0; i < record.list.count; i++)
@@ -69,6 +67,23 @@ static void add_to_record(oo_arena *arena, oo_model *model, oo_names names)
     model->notes = oo_notes_with(model->ctx, model->notes, OO_REWRITTEN_KEY,
                                  oo_json_text(model->ctx->arena, root));
     oo_json_close(&json);
+}
+
+static void add_to_record(oo_arena *arena, oo_model *model, oo_names names)
+{
+    oo_rewritten record = oo_rewritten_in(arena, model);
+    for (int i = 0; i < names.count; i++)
+        entry_for(&record, oo_json_spelling(arena, names.items[i]))->times++;
+    write_record(model, record);
+}
+
+void oo_adopt_rewritten(oo_arena *arena, oo_model *model, const oo_rewritten *other)
+{
+    oo_rewritten record = oo_rewritten_in(arena, model);
+    for (int i = 0; i < other->list.count; i++)
+        entry_for(&record, other->list.items[i]->name)->times = other->list.items[i]->times;
+    if (other->list.count)
+        write_record(model, record);
 }
 
 /* Before and after. */
@@ -192,6 +207,16 @@ static bool keep_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before
     if (differs)
         oo_mark_weight(value, mark_for(before));
     return differs;
+}
+
+void oo_restore_weight_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before)
+{
+    /* A training graph's signature lists all of its parameters, whatever their marks say. */
+    if (now == OO_WEIGHT_FROZEN && before == OO_WEIGHT_PARAMETER && value->initializer &&
+        !value->graph->owner)
+        oo_expose_input(value, OO_ROLE_PARAMETER);
+    else
+        keep_kind(value, now, before);
 }
 
 static bool keep_marks(const oo_weight_watch *watch, const oo_weight_survey *survey, bool may_add)
