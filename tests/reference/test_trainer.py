@@ -39,13 +39,16 @@ def trained(steps, **options):
     return trainer
 
 
-@pytest.mark.parametrize(
+ON_EACH_PROVIDER = pytest.mark.parametrize(
     "provider",
     [
         "CPUExecutionProvider",
         pytest.param(CUDA, marks=pytest.mark.skipif(NO_CUDA, reason="no GPU")),
     ],
 )
+
+
+@ON_EACH_PROVIDER
 @pytest.mark.parametrize("prebuilt", [False, True])
 def test_steps_feed_every_target_back(provider, prebuilt):
     step = onnx.load_from_string(onnxopt.run(MODEL, PIPELINE))
@@ -70,9 +73,10 @@ def test_evaluation_uses_the_running_statistics_and_changes_nothing():
     testing.assert_outputs_close(trainer.state_dict(), before, rtol=0, atol=0)
 
 
+@ON_EACH_PROVIDER
 @pytest.mark.parametrize("steps", [0, 3])
-def test_resuming_continues_exactly(steps, tmp_path):
-    first, second = trained(steps), trained(1)
+def test_resuming_continues_exactly(steps, provider, tmp_path):
+    first, second = (trained(count, providers=[provider]) for count in (steps, 1))
     first.save(tmp_path / "state.safetensors")
     second.load(tmp_path / "state.safetensors")
     for trainer in (first, second):
@@ -82,8 +86,9 @@ def test_resuming_continues_exactly(steps, tmp_path):
     assert first.optimizer_state()["w"]["step"] == steps + 1
 
 
-def test_the_export_is_the_trained_inference_model(tmp_path):
-    trainer = trained(150)
+@ON_EACH_PROVIDER
+def test_the_export_is_the_trained_inference_model(provider, tmp_path):
+    trainer = trained(150, providers=[(provider, {"device_id": 0})])
     model = onnx.load(trainer.export(tmp_path / "trained.onnx"))
     onnx.checker.check_model(model, full_check=True)
     assert [[v.name for v in side] for side in (model.graph.input, model.graph.output)] == [
@@ -94,6 +99,21 @@ def test_the_export_is_the_trained_inference_model(tmp_path):
     result = trainer.evaluate(inputs)
     testing.assert_outputs_close(support.runner(model)({"x": inputs["x"]})["y"], result["y"])
     assert result["loss"] < 0.1 * trained(0).evaluate(inputs)["loss"]
+
+
+@ON_EACH_PROVIDER
+def test_the_packages_own_sessions_work_beside_a_trainer(provider):
+    """The package holds one copy of the runtime, and the trainer loads another."""
+    model, inputs = onnxopt.run(MODEL, "none"), {"x": batch(0)["x"]}
+    expected = support.run(onnx.load_from_string(model), inputs)["y"]
+    held = []
+    for _ in range(2):
+        session = onnxruntime.InferenceSession(model, providers=[provider])
+        assert session.get_providers()[0] == provider
+        held.append((session, trained(1, providers=[provider])))
+        for session, trainer in held:
+            testing.assert_outputs_close(session.run(None, inputs)[0], expected, rtol=1e-2)
+            assert np.isfinite(trainer.step(batch(0))["loss"])
 
 
 def test_the_learning_rate_is_an_input():
