@@ -121,7 +121,9 @@ const oo_tensor *oo_stored_constant(const oo_value *value)
         return NULL;
     if (value->producer)
         return oo_constant_node_tensor(value->producer);
-    return value->input && value->graph->model->ir_version >= 4 ? NULL : value->initializer;
+    if (value->input && value->graph->model->ir_version >= 4)
+        return NULL;
+    return oo_value_note(value, OO_VARIABLE_KEY) ? NULL : value->initializer;
 }
 
 const oo_tensor *oo_constant(const oo_value *value)

@@ -32,7 +32,10 @@ bool oo_same_shape(const oo_value *a, const oo_value *b);
 const oo_tensor *oo_tensor_of_attr(oo_arena *arena, const oo_attr *attr);
 /* The tensor of a Constant node, in any of its dense forms; NULL for other nodes. */
 const oo_tensor *oo_constant_node_tensor(const oo_node *node);
-/* What the model stores for it: a Constant node, or an initializer that no caller can override. */
+/* An initializer with this note is yet to change, so no rewrite may rely on its elements. */
+#define OO_VARIABLE_KEY "onnxopt.variable"
+/* What the model stores for it: a Constant node, or an initializer that no caller can override and
+ * that is not variable. */
 const oo_tensor *oo_stored_constant(const oo_value *value);
 /* That, or what inference has computed. It may be large and still on disk. */
 const oo_tensor *oo_constant(const oo_value *value);

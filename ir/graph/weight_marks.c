@@ -10,7 +10,7 @@
 static const char *const spellings[] = {
     [OO_MARK_PARAMETER] = "parameter", [OO_MARK_BUFFER] = "buffer",
     [OO_MARK_CONSTANT] = "constant",   [OO_MARK_SETTING] = "setting",
-    [OO_MARK_COMPUTED] = "computed",
+    [OO_MARK_COMPUTED] = "computed",   [OO_MARK_FROZEN] = "frozen",
 };
 
 void oo_set_value_note(oo_value *value, const char *key, const char *text)
@@ -19,6 +19,18 @@ void oo_set_value_note(oo_value *value, const char *key, const char *text)
     if (!value->info)
         oo_ensure_info(value)->type = oo_declarable_type(ctx, value->type);
     value->info->notes = oo_notes_with(ctx, value->info->notes, key, text);
+}
+
+void oo_remove_value_note(oo_value *value, const char *key)
+{
+    oo_info *holders[] = {value->info, value->input};
+    for (int i = 0; i < OO_COUNT(holders); i++)
+        if (holders[i] && oo_notes_get(holders[i]->notes, key))
+            holders[i]->notes =
+                oo_notes_with(oo_graph_ctx(value->graph), holders[i]->notes, key, NULL);
+    const oo_notes *left = value->info ? value->info->notes : NULL;
+    if (left && !value->info->order && !left->property_count && !left->doc)
+        value->info = NULL; /* it was made for the notes */
 }
 
 oo_weight_mark oo_mark_of_weight(const oo_value *value)
@@ -32,7 +44,10 @@ oo_weight_mark oo_mark_of_weight(const oo_value *value)
 
 void oo_mark_weight(oo_value *value, oo_weight_mark mark)
 {
-    oo_set_value_note(value, KIND_KEY, spellings[mark]);
+    if (mark)
+        oo_set_value_note(value, KIND_KEY, spellings[mark]);
+    else
+        oo_remove_value_note(value, KIND_KEY);
 }
 
 /* Where an exporter has decomposed BatchNormalization, the name is all that is left to go by. */

@@ -10,12 +10,18 @@ typedef enum {
     OO_MARK_CONSTANT,
     OO_MARK_SETTING,  /* it steered an operator that has since been lowered */
     OO_MARK_COMPUTED, /* a pass made it, under a name that no parameter had */
+    OO_MARK_FROZEN,   /* a parameter, but not while the model has adapters */
 } oo_weight_mark;
+
+/* Each matrix of a low-rank adapter has this note, which names its layer. */
+#define OO_ADAPTER_KEY "onnxopt.adapter"
 
 /* Sets what oo_value_note reads, in its value_info. Keeps both strings. */
 void oo_set_value_note(oo_value *value, const char *key, const char *text);
+void oo_remove_value_note(oo_value *value, const char *key);
 
 oo_weight_mark oo_mark_of_weight(const oo_value *value);
+/* OO_MARK_NONE takes the mark away. */
 void oo_mark_weight(oo_value *value, oo_weight_mark mark);
 bool oo_is_statistic_name(const char *name);
 /* By its name or its mark. */

@@ -122,6 +122,23 @@ typedef enum {
     OO_ALONG_ALL_BUT_BATCH,
 } oo_along;
 
+/* What a linear layer does with the product of its first operand and its weight, after any bias. */
+typedef enum {
+    OO_NO_PRODUCT,
+    OO_RETURNS_PRODUCT, /* as real numbers, or quantised if it is given a scale for that */
+    OO_RETURNS_SUMS,    /* of the products of levels, to which no scale has been applied */
+    OO_ACTIVATES_PRODUCT,
+    OO_ATTENDS_TO_PRODUCT, /* which holds the queries, the keys and the values */
+} oo_product_use;
+
+/* The numbers are those of operands, and zero for what the operator lacks. */
+typedef struct {
+    oo_product_use use;
+    uint8_t weight, bias;
+    uint8_t input_scale, input_zero, weight_scale, weight_zero, output_scale, output_zero;
+    bool is_packed; /* the weight's shape is not its matrix's */
+} oo_linear_layer;
+
 /* An input that was an attribute before version `since`. */
 typedef struct {
     int index;
@@ -184,6 +201,7 @@ typedef struct oo_operator {
     uint8_t roles[OO_MOST_ROLES]; /* an oo_operand_role for each operand */
     oo_operand_role every_role;   /* instead, where all have the same */
     unsigned zero_points;         /* a bit for each operand that is one */
+    oo_linear_layer linear;
 
     void (*infer)(struct oo_site *site);  /* see ir/infer/shape_rule.h */
     bool (*kernel)(struct oo_eval *eval); /* see ir/eval/kernel.h */

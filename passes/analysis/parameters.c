@@ -63,11 +63,11 @@ static oo_weight_kind marked_kind(const oo_value *value)
     static const oo_weight_kind kinds[] = {
         [OO_MARK_PARAMETER] = OO_WEIGHT_PARAMETER, [OO_MARK_BUFFER] = OO_WEIGHT_BUFFER,
         [OO_MARK_CONSTANT] = OO_WEIGHT_CONSTANT,   [OO_MARK_SETTING] = OO_WEIGHT_SETTING,
-        [OO_MARK_COMPUTED] = OO_WEIGHT_COMPUTED,
+        [OO_MARK_COMPUTED] = OO_WEIGHT_COMPUTED,   [OO_MARK_FROZEN] = OO_WEIGHT_PARAMETER,
     };
-    if (signed_role(value))
-        return kind_of_role(signed_role(value));
     oo_weight_mark mark = oo_mark_of_weight(value);
+    if (signed_role(value) && mark != OO_MARK_FROZEN)
+        return kind_of_role(signed_role(value));
     if (mark)
         return kinds[mark];
     return exported_role(value) ? kind_of_role(exported_role(value)) : OO_WEIGHT_NONE;
@@ -318,6 +318,24 @@ static void keep_frozen(oo_weight_survey *survey)
                 survey->kinds[all[k].items[i]->id] = OO_WEIGHT_FROZEN;
 }
 
+/* Beside adapters, a weight is a parameter only if a pass has said so. */
+static void freeze_base(oo_weight_survey *survey)
+{
+    oo_values all[] = {survey->stored, survey->model->graph->inputs};
+    bool has_adapters = false;
+    for (int k = 0; k < OO_COUNT(all); k++)
+        for (int i = 0; i < all[k].count && !has_adapters; i++)
+            has_adapters = oo_value_note(all[k].items[i], OO_ADAPTER_KEY) != NULL;
+    for (int k = 0; has_adapters && k < OO_COUNT(all); k++)
+        for (int i = 0; i < all[k].count; i++) {
+            const oo_value *value = all[k].items[i];
+            if (survey->kinds[value->id] == OO_WEIGHT_PARAMETER &&
+                signed_role(value) != OO_ROLE_PARAMETER &&
+                oo_mark_of_weight(value) != OO_MARK_PARAMETER)
+                survey->kinds[value->id] = OO_WEIGHT_BASE;
+        }
+}
+
 oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model)
 {
     collection found = {.arena = arena};
@@ -335,8 +353,14 @@ oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model)
     /* Constant nodes hold literals, unless the model keeps all its weights in them. */
     if (has_parameters || has_gradients(model->graph) || !has_matrix_in_constant_node(&survey))
         demote_constant_nodes(&survey);
+    freeze_base(&survey);
     keep_frozen(&survey);
     return survey;
+}
+
+bool oo_is_learnt(oo_weight_kind kind)
+{
+    return kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BASE;
 }
 
 oo_role oo_role_of_weight(const oo_weight_survey *survey, const oo_value *value)

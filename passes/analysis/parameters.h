@@ -11,6 +11,7 @@ typedef enum {
     OO_WEIGHT_PARAMETER,
     OO_WEIGHT_BUFFER,
     OO_WEIGHT_FROZEN, /* a training graph's signature leaves it out */
+    OO_WEIGHT_BASE,   /* it would be a parameter, if the model had no adapters */
     OO_WEIGHT_SCALAR,
     OO_WEIGHT_SETTING,
     OO_WEIGHT_INDICES,
@@ -37,6 +38,8 @@ const oo_tensor *oo_stored_tensor(const oo_value *value);
 bool oo_is_training_graph(const oo_graph *graph);
 
 oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model);
+/* A parameter, or one that adapters have frozen. */
+bool oo_is_learnt(oo_weight_kind kind);
 /* The TorchScript exporter keeps a module's own names for its parameters and buffers alone. */
 bool oo_is_module_attribute(const oo_weight_survey *survey, const oo_value *value);
 /* The role that a value has in the signature, or would get there; OO_ROLE_NONE for a plain constant

@@ -44,6 +44,11 @@ static void add_candidate(choice *c, oo_value *value, const oo_hidden_weight *hi
     OO_PUSH(c->run->scratch, &c->candidates, entry);
 }
 
+static bool is_learnt(const choice *c, const candidate *item)
+{
+    return item->role == OO_ROLE_PARAMETER || c->survey.kinds[item->value->id] == OO_WEIGHT_BASE;
+}
+
 static choice list_candidates(oo_run *run)
 {
     choice c = {.run = run, .survey = oo_survey_weights(run->scratch, run->model)};
@@ -56,7 +61,7 @@ static choice list_candidates(oo_run *run)
         add_candidate(&c, hidden.items[i]->stored, hidden.items[i]);
     bool names_any = oo_argument_at(run, "wrt", 0) || oo_argument_at(run, "freeze", 0);
     for (int i = 0; names_any && i < c.candidates.count; i++) {
-        if (c.candidates.items[i].role != OO_ROLE_PARAMETER)
+        if (!is_learnt(&c, &c.candidates.items[i]))
             continue;
         oo_names others = oo_module_names_of(&c.survey.module, c.candidates.items[i].value);
         for (int k = 0; k < others.count; k++)
@@ -78,7 +83,7 @@ static void select_named(const choice *c, const oo_argument *argument, bool *cho
     oo_select(run, argument, "initializer or input", c->names.items, count, named);
     /* bn1.* means the layer's weights, not its running statistics or its literals. */
     bool is_glob = !argument->quoted && strpbrk(argument->text, "*?");
-    bool has_parameter = false, has_source = false;
+    bool has_parameter = false, has_learnt = false, has_source = false;
     const oo_value *unfit = NULL;
     for (int i = 0; i < count; i++) {
         const candidate *item = &c->candidates.items[c->owners.items[i]];
@@ -87,13 +92,15 @@ static void select_named(const choice *c, const oo_argument *argument, bool *cho
             named[i] = false;
         }
         has_parameter |= named[i] && item->role == OO_ROLE_PARAMETER;
+        has_learnt |= named[i] && is_learnt(c, item);
         has_source |= named[i] && !item->hidden;
     }
     bool any = false;
     for (int i = 0; i < count; i++) {
         const candidate *item = &c->candidates.items[c->owners.items[i]];
         bool is_meant = item->role == OO_ROLE_PARAMETER || item->role == OO_ROLE_USER_INPUT ||
-                        !is_glob || (!has_parameter && (!item->hidden || !has_source));
+                        !is_glob || (!has_parameter && is_learnt(c, item)) ||
+                        (!has_learnt && (!item->hidden || !has_source));
         if (named[i] && is_meant)
             any = chosen[item->value->id] = true;
     }
@@ -158,7 +165,7 @@ static oo_ties find_ties(const choice *c)
 {
     oo_values parameters = {0};
     for (int i = 0; oo_option_bool(c->run, "tie", true) && i < c->source_count; i++)
-        if (c->candidates.items[i].role == OO_ROLE_PARAMETER)
+        if (is_learnt(c, &c->candidates.items[i]))
             OO_PUSH(c->run->scratch, &parameters, c->candidates.items[i].value);
     return oo_find_ties(c->run->scratch, &c->survey.module, parameters);
 }

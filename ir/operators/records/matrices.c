@@ -221,6 +221,7 @@ const oo_operator oo_operator_GRU = {
 
 const oo_operator oo_operator_Gemm = {
     OO_STANDARD(Gemm),
+    .linear = {OO_RETURNS_PRODUCT, .weight = 1, .bias = 2},
     .traits = OO_MULTIPLIES_MATRICES | OO_MAY_UNDERFLOW | OO_COMPOSITE,
     .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT, [2] = OO_OPERAND_BIAS},
     .infer = gemm,
@@ -243,6 +244,7 @@ const oo_operator oo_operator_LSTM = {
 
 const oo_operator oo_operator_MatMul = {
     OO_STANDARD(MatMul),
+    .linear = {OO_RETURNS_PRODUCT, .weight = 1},
     .traits = OO_MULTIPLIES_MATRICES | OO_MAY_UNDERFLOW,
     .roles = {[0] = OO_OPERAND_WEIGHT, [1] = OO_OPERAND_WEIGHT},
     .infer = oo_infer_matmul,
@@ -251,12 +253,15 @@ const oo_operator oo_operator_MatMul = {
 
 const oo_operator oo_operator_MatMulInteger = {
     OO_STANDARD(MatMulInteger),
+    .linear = {OO_RETURNS_SUMS, .weight = 1},
     .zero_points = 1U << 2 | 1U << 3,
     .infer = oo_infer_matmul,
 };
 
 const oo_operator oo_operator_QLinearMatMul = {
     OO_STANDARD(QLinearMatMul),
+    .linear = {OO_RETURNS_PRODUCT, .weight = 3, .input_scale = 1, .input_zero = 2,
+               .weight_scale = 4, .weight_zero = 5, .output_scale = 6, .output_zero = 7},
     .every_role = OO_OPERAND_SETTING,
     .zero_points = 1U << 2 | 1U << 5 | 1U << 7,
     .infer = oo_infer_matmul,

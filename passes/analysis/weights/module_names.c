@@ -26,6 +26,12 @@ static const char *name_beside_bias(oo_arena *arena, const oo_node *layer)
 oo_names oo_module_names_of(const oo_module *module, const oo_value *value)
 {
     oo_names names = {0};
+    const char *adapted = oo_value_note(value, OO_ADAPTER_KEY);
+    const char *matrix = adapted && value->name ? strrchr(value->name, '.') : NULL;
+    if (matrix) {
+        OO_PUSH(module->arena, &names, oo_format(module->arena, "%s%s.weight", adapted, matrix));
+        return names;
+    }
     oo_module_tensors sources = oo_folded_from(module, value);
     for (int i = 0; i < sources.count; i++)
         if (sources.items[i]->is_parameter)
@@ -59,4 +65,9 @@ oo_names oo_module_names_of(const oo_module *module, const oo_value *value)
 void oo_keep_module_name(oo_value *value, const char *name)
 {
     oo_set_value_note(value, NAME_KEY, oo_strdup(oo_graph_ctx(value->graph)->arena, name));
+}
+
+const char *oo_kept_module_name(const oo_value *value)
+{
+    return oo_value_note(value, NAME_KEY);
 }

@@ -7,3 +7,5 @@
 oo_names oo_module_names_of(const oo_module *module, const oo_value *value);
 /* For when a rewrite has replaced the node that told it. */
 void oo_keep_module_name(oo_value *value, const char *name);
+/* What was kept so, or NULL. */
+const char *oo_kept_module_name(const oo_value *value);

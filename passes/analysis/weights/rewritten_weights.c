@@ -131,13 +131,13 @@ static bool may_be_in_checkpoint(const oo_weight_survey *survey, const oo_value 
                         oo_dtype_bits(tensor->dtype) <= 8;
     bool is_overridable = value->input && survey->model->ir_version >= 4;
     return value->name && !is_overridable &&
-           (kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BUFFER || kind == OO_WEIGHT_FROZEN ||
+           (oo_is_learnt(kind) || kind == OO_WEIGHT_BUFFER || kind == OO_WEIGHT_FROZEN ||
             is_quantized);
 }
 
 static const char *module_name_of(const oo_weight_survey *survey, const oo_value *value)
 {
-    if (survey->kinds[value->id] != OO_WEIGHT_PARAMETER || oo_is_folded(value))
+    if (!oo_is_learnt(survey->kinds[value->id]) || oo_is_folded(value))
         return NULL;
     oo_names names = oo_module_names_of(&survey->module, value);
     return names.count ? names.items[0] : NULL;
@@ -184,6 +184,8 @@ static oo_weight_mark mark_for(oo_weight_kind kind)
     switch (kind) {
     case OO_WEIGHT_PARAMETER:
         return OO_MARK_PARAMETER;
+    case OO_WEIGHT_BASE:
+        return OO_MARK_FROZEN;
     case OO_WEIGHT_BUFFER:
         return OO_MARK_BUFFER;
     case OO_WEIGHT_SETTING:
@@ -197,7 +199,7 @@ static oo_weight_mark mark_for(oo_weight_kind kind)
 
 static bool is_trained_or_updated(oo_weight_kind kind)
 {
-    return kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BUFFER;
+    return oo_is_learnt(kind) || kind == OO_WEIGHT_BUFFER;
 }
 
 static bool keep_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before)

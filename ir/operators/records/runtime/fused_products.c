@@ -55,12 +55,17 @@ static void nhwc_fused_conv(oo_site *site)
 
 const oo_operator oo_operators_fused_products[] = {
     {OO_MICROSOFT(FusedConv), .roles = {FILTERS}, .infer = fused_conv},
-    {OO_MICROSOFT(FusedGemm), .roles = {FACTORS, [2] = OO_OPERAND_BIAS}, .infer = fused_matmul},
-    {OO_MICROSOFT(FusedMatMul), .roles = {FACTORS}, .infer = fused_matmul},
-    {OO_MICROSOFT(FusedMatMulActivation), .roles = {FACTORS}, .infer = fused_matmul},
-    {OO_MICROSOFT(GemmFastGelu), .roles = {FACTORS, [2] = OO_OPERAND_BIAS}, .infer = fused_matmul},
+    {OO_MICROSOFT(FusedGemm), .linear = {OO_ACTIVATES_PRODUCT, .weight = 1, .bias = 2},
+     .roles = {FACTORS, [2] = OO_OPERAND_BIAS}, .infer = fused_matmul},
+    {OO_MICROSOFT(FusedMatMul), .linear = {OO_RETURNS_PRODUCT, .weight = 1}, .roles = {FACTORS},
+     .infer = fused_matmul},
+    {OO_MICROSOFT(FusedMatMulActivation), .linear = {OO_ACTIVATES_PRODUCT, .weight = 1},
+     .roles = {FACTORS}, .infer = fused_matmul},
+    {OO_MICROSOFT(GemmFastGelu), .linear = {OO_ACTIVATES_PRODUCT, .weight = 1, .bias = 2},
+     .roles = {FACTORS, [2] = OO_OPERAND_BIAS}, .infer = fused_matmul},
     {OO_MICROSOFT(NhwcConv), .roles = {FILTERS}, .infer = nhwc_conv},
     {OO_MICROSOFT(NhwcFusedConv), .roles = {FILTERS}, .infer = nhwc_fused_conv},
-    {OO_MICROSOFT(TransposeMatMul), .roles = {FACTORS}, .infer = fused_matmul},
+    {OO_MICROSOFT(TransposeMatMul), .linear = {OO_RETURNS_PRODUCT, .weight = 1}, .roles = {FACTORS},
+     .infer = fused_matmul},
     {0},
 };

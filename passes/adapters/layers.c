@@ -1,0 +1,101 @@
+#include "passes/adapters/layers.h"
+
+#include "passes/adapters/layer_names.h"
+#include "passes/adapters/output_heads.h"
+#include "passes/adapters/packed_layers.h"
+#include "passes/analysis/weights/masks_and_tables.h"
+#include "passes/analysis/weights/tied_weights.h"
+
+static bool is_quantized(const oo_value *weight)
+{
+    return !oo_dtype_is_differentiable(oo_dtype_of(weight));
+}
+
+/* Each reader of a quantised weight may unpack it for itself. A piece of one is a layer apart. */
+static const oo_value *identity_of(const oo_projection *p)
+{
+    bool is_whole = !p->obstacle && oo_static_count(p->weight) / 2 / p->in < p->out;
+    return is_quantized(p->weight) && is_whole ? p->weight : p->matrix;
+}
+
+static oo_layers group(oo_arena *arena, oo_projections projections)
+{
+    oo_layers layers = {0};
+    oo_map by_matrix = {.arena = arena};
+    for (int i = 0; i < projections.count; i++) {
+        const oo_projection *p = &projections.items[i];
+        const int64_t key[] = {identity_of(p)->id, p->outputs_are_rows ? p->out : p->in,
+                               p->outputs_are_rows ? p->in : p->out};
+        void **slot = oo_map_slot(&by_matrix, key, sizeof key);
+        if (!*slot) {
+            *slot = oo_memdup(arena, &(oo_layer){.weight = p->weight}, sizeof(oo_layer));
+            OO_PUSH(arena, &layers, *slot);
+        }
+        oo_layer *layer = *slot;
+        OO_PUSH(arena, &layer->readers, *p);
+        if (!layer->obstacle)
+            layer->obstacle = p->obstacle;
+    }
+    return layers;
+}
+
+static bool is_table(const oo_weight_survey *survey, const oo_value *weight)
+{
+    const oo_tensor *tensor = oo_stored_tensor(weight);
+    return !is_quantized(weight) && (!oo_is_learnt(survey->kinds[weight->id]) ||
+                                     (tensor && oo_holds_rotations(survey->model->ctx, tensor)));
+}
+
+/* How many nodes and outputs read its elements, through the copies that a projection looks past. */
+static int count_readers(oo_arena *arena, oo_value *weight)
+{
+    int count = 0;
+    oo_values copies = {0};
+    OO_PUSH(arena, &copies, weight);
+    for (int i = 0; i < copies.count; i++)
+        OO_FOR_EACH_USE (use, copies.items[i]) {
+            const oo_node *node = use->node;
+            if (node && oo_role_of_use(use) == OO_OPERAND_UNREAD)
+                continue;
+            if (node && (node->op == OO_OP_Transpose || node->op == OO_OP_Identity ||
+                         oo_has_trait(node, OO_CONVERTS)))
+                OO_PUSH(arena, &copies, oo_result(node, 0));
+            else
+                count++;
+        }
+    return count;
+}
+
+/* Weights that are stored twice, and have to stay equal. */
+static oo_map tied_weights(oo_arena *arena, const oo_weight_survey *survey)
+{
+    oo_values sources = oo_graph_sources(arena, survey->model->graph), learnt = {0};
+    for (int i = 0; i < sources.count; i++)
+        if (oo_is_learnt(survey->kinds[sources.items[i]->id]))
+            OO_PUSH(arena, &learnt, sources.items[i]);
+    oo_ties ties = oo_find_ties(arena, &survey->module, learnt);
+    oo_map tied = {.arena = arena};
+    for (int i = 0; i < ties.count; i++) {
+        *oo_map_pointer_slot(&tied, ties.items[i].original) = arena;
+        *oo_map_pointer_slot(&tied, ties.items[i].copy) = arena;
+    }
+    return tied;
+}
+
+oo_layers oo_find_layers(oo_arena *arena, const oo_weight_survey *survey)
+{
+    oo_layers layers = group(arena, oo_find_projections(arena, survey->model));
+    oo_map tied = tied_weights(arena, survey);
+    for (int i = 0; i < layers.count; i++) {
+        oo_layer *layer = layers.items[i];
+        oo_value *weight = layer->weight;
+        layer->is_table = is_table(survey, weight);
+        layer->can_merge = !is_quantized(weight) && layer->readers.items[0].matrix == weight &&
+                           !weight->pinned && !oo_map_get_pointer(&tied, weight) &&
+                           count_readers(arena, weight) == layer->readers.count;
+    }
+    oo_name_layers(survey, &layers);
+    oo_find_parts(arena, layers);
+    oo_find_heads(arena, survey->model, layers);
+    return layers;
+}
