@@ -1,8 +1,8 @@
 #include "runtime/fit/data_file.h"
 
-#include "base/json.h"
 #include "base/strings.h"
 #include "io/files/input_files.h"
+#include "ir/graph/signature.h"
 #include "ir/graph/value_queries.h"
 #include "runtime/fit/fingerprint.h"
 
@@ -81,11 +81,12 @@ static _Noreturn void refuse_missing(oo_arena *arena, const oo_data_file *file,
                                      oo_named_tensors arrays, const oo_value *input,
                                      const char *name)
 {
-    const char *message = oo_format(arena, "the array %s is missing, which the input %s (%s) needs",
-                                    oo_quoted(arena, name), oo_quoted(arena, input->name),
-                                    oo_type_text(arena, input->type));
+    const char *message = oo_format(arena, "the array %s is missing, and the model needs it as %s",
+                                    oo_quoted(arena, name), oo_type_text(arena, input->type));
+    bool takes_tokens = oo_same_text(oo_value_note(input, OO_LABELS_KEY), "next-token");
     const char *hint =
-        oo_format(arena, "feed it from one of them with --input %s=ARRAY", input->name);
+        oo_format(arena, "use one of them with --input %s=ARRAY%s", input->name,
+                  takes_tokens ? "; the token ids will do, unless some are not to be learnt" : "");
     refuse(file, (oo_diagnostic){.message = message,
                                  .why = list_contents(arena, arrays),
                                  .hint = arrays.count ? hint : NULL});

@@ -181,11 +181,10 @@ static void read_note(void *argument)
                                         request->checkpoint->settings->checkpoint, NOTE_KEY);
 }
 
-/* NULL unless the file is a checkpoint. Any other must not be one that the run has read. */
-static const char *find_note(const oo_fit_checkpoint *checkpoint, const struct stat *file)
+/* NULL unless the file is a checkpoint. */
+static const char *find_note(const oo_fit_checkpoint *checkpoint)
 {
     oo_ctx *ctx = checkpoint->ctx;
-    const char *path = checkpoint->settings->checkpoint;
     const oo_input_file *inputs = ctx->inputs;
     const struct oo_source_file *sources = ctx->source_files;
     note_request request = {checkpoint, NULL};
@@ -193,8 +192,6 @@ static const char *find_note(const oo_fit_checkpoint *checkpoint, const struct s
         oo_raise(ctx, ctx->error);
     oo_close_sources(ctx, sources);
     ctx->inputs = inputs; /* a look at it does not make it one */
-    if (!request.text)
-        oo_protect_inputs(ctx, path, file, OO_FILE_OTHER, NULL);
     return request.text;
 }
 
@@ -211,15 +208,10 @@ static void require_same_run(oo_arena *arena, const oo_fit_checkpoint *checkpoin
                changes);
 }
 
-bool oo_continue_fit(const oo_fit_checkpoint *checkpoint, oo_fit_progress *progress)
+static bool resume_from_file(const oo_fit_checkpoint *checkpoint, oo_fit_progress *progress)
 {
     const oo_fit_settings *settings = checkpoint->settings;
-    struct stat file;
-    if (stat(settings->checkpoint, &file) != 0)
-        return false;
-    const char *text = find_note(checkpoint, &file);
-    if (settings->resume == ONNXOPT_RESUME_NEVER)
-        return false;
+    const char *text = find_note(checkpoint);
     oo_json json;
     const oo_json_value *note =
         text ? oo_json_parse(&json, checkpoint->ctx, text, strlen(text)) : NULL;
@@ -236,4 +228,17 @@ bool oo_continue_fit(const oo_fit_checkpoint *checkpoint, oo_fit_progress *progr
     }
     oo_json_close(&json);
     return continues;
+}
+
+bool oo_continue_fit(const oo_fit_checkpoint *checkpoint, oo_fit_progress *progress)
+{
+    const oo_fit_settings *settings = checkpoint->settings;
+    struct stat file;
+    if (stat(settings->checkpoint, &file) != 0)
+        return false;
+    if (settings->resume != ONNXOPT_RESUME_NEVER && resume_from_file(checkpoint, progress))
+        return true;
+    /* If the pipeline has bound weights from it, the next attempt will need it too. */
+    oo_protect_inputs(checkpoint->ctx, settings->checkpoint, &file, OO_FILE_OTHER, NULL);
+    return false;
 }

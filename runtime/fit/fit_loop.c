@@ -193,6 +193,26 @@ static void take_step(run *r)
     announce(r, ONNXOPT_FIT_STEP);
 }
 
+static void judge_skipped_steps(const run *r)
+{
+    const onnxopt_fit_status *status = &r->progress.status;
+    const char *skipped = oo_format(
+        r->batch_arena, "%" PRId64 " of %" PRId64 " steps had a gradient that is not finite",
+        status->skipped_steps, status->step);
+    if (has_learnt(&r->progress) && status->step - status->skipped_steps >= r->plan.accumulation) {
+        if (status->skipped_steps)
+            oo_warn(r->ctx, "%s, and changed nothing", skipped);
+        return;
+    }
+    oo_raise(r->ctx,
+             (oo_diagnostic){.status = OO_ERROR_PASS,
+                             .message = "nothing was learnt",
+                             .why = oo_format(r->batch_arena,
+                                              "%s, and %" PRId64 " had no label that counts",
+                                              skipped, r->progress.unlabelled_steps),
+                             .hint = "check the data for NaN, infinities and ignored labels"});
+}
+
 static void train(run *r)
 {
     const onnxopt_fit_status *status = &r->progress.status;
@@ -209,16 +229,7 @@ static void train(run *r)
         save_checkpoint(r);
         return;
     }
-    if (!has_learnt(&r->progress) || status->step - status->skipped_steps < r->plan.accumulation)
-        oo_raise(r->ctx, (oo_diagnostic){
-                             .status = OO_ERROR_PASS,
-                             .message = oo_format(
-                                 r->ctx->arena,
-                                 "nothing was learnt: of %" PRId64 " steps, %" PRId64
-                                 " were skipped and %" PRId64 " had no label that counts",
-                                 status->step, status->skipped_steps, r->progress.unlabelled_steps),
-                             .why = "a step is skipped if its gradient is not finite",
-                             .hint = "check the data for NaN, infinities and ignored labels"});
+    judge_skipped_steps(r);
     if (!r->checkpoint)
         require_finite_weights(r);
     r->progress.has_finished = !r->settings->output;

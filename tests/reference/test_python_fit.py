@@ -19,7 +19,9 @@ OPTIONS = {"batch": 4, "epochs": 3, "validation": 9, "seed": 5, "warmup": 2, "sc
 def job(tmp_path, monkeypatch):
     job = Job(tmp_path / "job", linear(), labelled(22), PIPELINE)
     monkeypatch.chdir(job.folder)
-    return job
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield job
+    signal.signal(signal.SIGINT, handler)
 
 
 def trainer():

@@ -261,7 +261,10 @@ def test_skipped_steps(job):
     data = labelled(22)
     data["x"][9] = np.nan
     job.write(data)
-    assert re.search(r"skipped steps +2\n", job.run("--no-shuffle --epochs 2").stderr)
+    messages = job.run("--no-shuffle --epochs 2 --warmup 4").stderr
+    assert re.search(r"skipped steps +2\n", messages)
+    assert "warning: 2 of 6 steps had a gradient that is not finite" in messages
+    assert job.column("rate") == pytest.approx([0.0125 * i for i in (0, 1, 1, 2, 3, 3)])
     assert job.column("skipped") == [0, 1, 1, 1, 2, 2]
 
 

@@ -33,11 +33,21 @@ def job(tmp_path):
     return make_job(tmp_path / "job")
 
 
+def launch(job, options, stderr):
+    """The tests' own shell may be ignoring SIGINT."""
+    return subprocess.Popen(
+        [PROGRAM, *job.arguments(options)],
+        cwd=job.folder,
+        stderr=stderr,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
 def start(job, options, step):
     """A run that has passed the step. Its messages fill a small pipe, so it cannot get far."""
     reader, writer = os.pipe()
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
-    process = subprocess.Popen([PROGRAM, *job.arguments(options)], cwd=job.folder, stderr=writer)
+    process = launch(job, options, writer)
     os.close(writer)
     process.stderr = os.fdopen(reader, "rb", buffering=0)
     assert any(f" step {step}/".encode() in line for line in process.stderr)
@@ -81,8 +91,7 @@ def test_a_broken_run_ends_as_an_unbroken_one(tmp_path, job, number, resume):
 
 def test_a_second_signal_ends_the_process_at_once(job):
     os.mkfifo(job.folder / "log")  # which nobody reads, so the run cannot come to a stop
-    command = [PROGRAM, *job.arguments("--log log")]
-    with subprocess.Popen(command, cwd=job.folder, stderr=subprocess.PIPE) as process:
+    with launch(job, "--log log", subprocess.PIPE) as process:
         process.stderr.readline()
         for _ in range(100):
             process.send_signal(signal.SIGINT)
@@ -111,6 +120,8 @@ def test_an_unfinished_run_is_not_overwritten(job):
     assert "why: the data has changed\n" in job.refusal(f"{OPTIONS} --data other.safetensors")
     job.pipeline = PIPELINE.replace("0.01", "0.02")
     assert f"why: the pipeline was {PIPELINE}, and is now {job.pipeline}\n" in job.refusal(OPTIONS)
+    job.pipeline = PIPELINE.replace(",", ", ")
+    assert "why: the seed was 0, and is now 1\n" in job.refusal(f"{OPTIONS} --seed 1")
     job.pipeline = PIPELINE
     model = onnx.load(job.folder / "model.onnx")
     model.graph.initializer[-1].raw_data = model.graph.initializer[-1].raw_data[:-4] + bytes(4)
@@ -130,6 +141,13 @@ def test_a_finished_run_trains_again_or_further(job):
     job.output.unlink()
     assert continued_after(job.run("--epochs 6 --resume").stderr) == 42
     assert (job.output.read_bytes(), job.log()) == (expected, rows)
+
+
+def test_a_checkpoint_that_the_pipeline_reads_is_not_replaced(job):
+    job.run()
+    job.pipeline += f",bind-weights(file={job.checkpoint.name})"
+    assert "would overwrite" in job.refusal()
+    job.run("--checkpoint second")
 
 
 def test_a_failed_export_loses_no_training(tmp_path, job):
