@@ -269,7 +269,7 @@ static void prepare(oo_arena *arena, run *r)
         oo_check_data_ranges(&r->plan.validation);
 
     r->log = oo_open_fit_log(arena, settings->log);
-    if (r->checkpoint && !continues && unlink(settings->checkpoint) != 0 && errno != ENOENT)
+    if (settings->checkpoint && !continues && unlink(settings->checkpoint) != 0 && errno != ENOENT)
         oo_fail_errno(r->ctx, settings->checkpoint, "replace");
     int64_t step = r->progress.status.step;
     oo_cut_fit_log(r->log, continues && !r->progress.awaits_validation ? step + 1 : step);

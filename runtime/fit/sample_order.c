@@ -20,8 +20,8 @@ int64_t oo_held_sample(const oo_split *split, int64_t index)
 {
     int64_t start = stretch_start(split, index);
     uint64_t size = (uint64_t)(stretch_start(split, index + 1) - start);
-    return start +
-           (int64_t)(oo_random_bits(oo_random_bits(split->seed, 0), (uint64_t)index) % size);
+    uint64_t bits = oo_random_bits(oo_random_bits(split->seed, 0), (uint64_t)index);
+    return size > 1 ? start + (int64_t)(bits % size) : start;
 }
 
 int64_t oo_kept_sample(const oo_split *split, int64_t index)
