@@ -74,7 +74,7 @@ ONNXOPT_API onnxopt_status onnxopt_trainer_resume(onnxopt_trainer *trainer, cons
                                                   bool rewritten);
 
 /* Writes the inference model: the model as it was before `loss` or `joint`, with the trained
- * weights, after `pipeline`. With NULL that is "merge-lora" if the model has adapters. Without
+ * weights, after `pipeline`. With NULL that is "merge-lora". Without
  * `outputs`, it has the model's own. */
 ONNXOPT_API onnxopt_status onnxopt_trainer_export(onnxopt_trainer *trainer, const char *path,
                                                   const char *pipeline, const char *const *outputs,

@@ -88,7 +88,7 @@ void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeli
     oo_transaction *own = ctx->transaction ? NULL : oo_transaction_begin(ctx);
     oo_model *model = inference_model(trainer, outputs);
     if (!pipeline)
-        pipeline = "none";
+        pipeline = "merge-lora";
     oo_run_pipeline(trainer->session,
                     oo_parse_pipeline(trainer->session, oo_strdup(ctx->arena, pipeline)), model);
     oo_write_model(ctx->transaction, model, path);

@@ -40,7 +40,8 @@ DRAWS = {
 def trainer_of(nodes, **options):
     model = f"""<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
     g (float[2,M] x) => (float[2,M] y, float[2,M] r)
-    <float[1] w = {{1}}, float ratio = {{0.75}}, bool on = {{1}}, float[2,3] odds = {{1, 1, 2, 1, 1, 2}}>
+    <float[1] w = {{1}}, float ratio = {{0.75}}, bool on = {{1}},
+     float[2,3] odds = {{1, 1, 2, 1, 1, 2}}>
     {{ {nodes} y = Mul (r, w) }}
     <domain: "local", opset_import: ["" : 18]> Noise (a) => (n) {{ n = RandomUniformLike (a) }}"""
     return onnxopt.Trainer(model.encode(), STEP, **options)
