@@ -50,6 +50,7 @@ enum {
     F(9, OrtStatus *, Run, OrtSession *, const OrtRunOptions *, const char *const *, \
       const OrtValue *const *, size_t, const char *const *, size_t, OrtValue **) \
     F(10, OrtStatus *, CreateSessionOptions, OrtSessionOptions **) \
+    F(17, OrtStatus *, DisableMemPattern, OrtSessionOptions *) \
     F(19, OrtStatus *, DisableCpuMemArena, OrtSessionOptions *) \
     F(22, OrtStatus *, SetSessionLogSeverityLevel, OrtSessionOptions *, int) \
     F(23, OrtStatus *, SetSessionGraphOptimizationLevel, OrtSessionOptions *, oo_ort_enum) \

@@ -11,6 +11,8 @@ static const oo_property default_options[] = {
     {"session.force_spinning_stop", "1"},
     /* Its kernels for quantized weights round the activations, which the backward pass does not. */
     {"session.disable_quant_qdq", "1"},
+    /* With that entry alone, it would hold every quantized weight in float from the start. */
+    {"session.disable_qdq_constant_folding", "1"},
 };
 
 static const char faulty_optimizers[] =
@@ -97,6 +99,9 @@ OrtSession *oo_engine_load(const oo_engine *engine, oo_model *model, bool seldom
     start_holding(&held, rt);
     OO_ORT(rt, CreateSessionOptions, &held.options);
     OO_ORT(rt, SetIntraOpNumThreads, held.options, engine->settings->threads);
+    /* The second run of each shape would take one block for all values, on top of what the arena
+     * has kept from the first. That nearly doubles the peak, and saves no time. */
+    OO_ORT(rt, DisableMemPattern, held.options);
     if (seldom)
         OO_ORT(rt, DisableCpuMemArena, held.options);
     configure(engine, held.options);
