@@ -25,7 +25,8 @@
     X(resize_copies_if_shape_stays)                                                                \
     X(resize_needs_images)                                                                         \
     X(scatter_elements_lacks_16_bit_reductions)                                                    \
-    X(scatter_nd_races_on_repeated_indices)
+    X(scatter_nd_races_on_repeated_indices)                                                        \
+    X(shape_runs_late)
 
 /* Thresholds between forms that compute the same, each with the value that gives the plain form. */
 #define OO_TUNINGS(X)                                                                              \

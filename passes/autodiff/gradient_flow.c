@@ -8,6 +8,11 @@ bool oo_is_detach_mark(const oo_node *node)
     return node->op == OO_OP_Identity && oo_notes_get(node->notes, OO_DETACH_KEY);
 }
 
+bool oo_is_backward_node(const oo_node *node)
+{
+    return oo_notes_get(node->notes, OO_FORWARD_KEY);
+}
+
 static oo_passage gradient_enters(const oo_node *node, int index, const oo_value *operand)
 {
     if (oo_ignores_elements(node, index) || oo_is_detach_mark(node) ||

@@ -5,6 +5,7 @@
 #include "ir/infer/infer.h"
 #include "ir/target/target.h"
 #include "passes/analysis/interface.h"
+#include "passes/autodiff/borrowed_shapes.h"
 #include "passes/autodiff/cotangent.h"
 #include "passes/autodiff/embedding_settings.h"
 #include "passes/autodiff/joint_options.h"
@@ -230,6 +231,7 @@ static void joint(oo_run *run)
     oo_remove_embedding_settings(run);
     oo_unmark_detached(run);
     oo_expand_weights_late(model);
+    oo_borrow_shapes(model->graph);
     oo_order_interface(model);
     note_half_defaults(run);
 }

@@ -11,8 +11,8 @@
 #include "ir/infer/infer.h"
 #include "ir/target/target.h"
 #include "passes/analysis/id_table.h"
+#include "passes/autodiff/gradient_flow.h"
 #include "passes/simplify/constant_pool.h"
-#include "patterns/rule.h"
 
 enum {
     LONGEST_EXPANSION = 32, /* nodes in a row, which bounds the recursion */
@@ -125,11 +125,6 @@ static bool differ(const oo_node *node, oo_value *const *inputs)
     return false;
 }
 
-static bool is_backward(const oo_node *node)
-{
-    return oo_notes_get(node->notes, OO_FORWARD_KEY);
-}
-
 static oo_value *build_copy(expansion *e, const oo_value *value, oo_value *const *inputs)
 {
     const oo_node *node = value->producer;
@@ -139,7 +134,7 @@ static oo_value *build_copy(expansion *e, const oo_value *value, oo_value *const
     for (int i = 0; i < node->input_count; i++)
         oo_set_input(copy, i, inputs[i]);
     copy->notes = e->b.notes;
-    if (is_backward(e->b.before)) { /* the names stay with the forward pass */
+    if (oo_is_backward_node(e->b.before)) { /* the names stay with the forward pass */
         copy->name = NULL;
         for (int i = 0; i < copy->output_count; i++)
             if (copy->outputs[i])
@@ -181,7 +176,8 @@ static oo_value *build_late(expansion *e, oo_value *value)
 /* Runtimes compute such a layer in integers, and should do so as in the deployed model. */
 static bool is_quantized_layer(const oo_node *product)
 {
-    return !is_backward(product) && oo_produced_by(oo_input(product, 0), OO_OP_DequantizeLinear) &&
+    return !oo_is_backward_node(product) &&
+           oo_produced_by(oo_input(product, 0), OO_OP_DequantizeLinear) &&
            oo_produced_by(oo_input(product, 1), OO_OP_DequantizeLinear);
 }
 

@@ -137,6 +137,9 @@ oo_hazard oo_hazard_of_value(const oo_value *value)
     OO_FOR_EACH_USE (use, value)
         if (use->node && (use->node->op == OO_OP_IsNaN || use->node->op == OO_OP_IsInf))
             return OO_HAZARD_POSSIBLE;
+    OO_FOR_EACH_USE (use, value)
+        if (use->node && oo_role_of_use(use) == OO_OPERAND_ROTARY)
+            return OO_HAZARD_NONE; /* cosines and sines */
     const oo_tensor *elements = elements_of(value);
     bool is_sound = !value->input || value->graph->owner;
     if (elements && elements->count > LARGEST_READ_CONSTANT)

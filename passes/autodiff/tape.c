@@ -8,6 +8,7 @@
 #include "passes/autodiff/cotangent.h"
 #include "passes/autodiff/float_twin.h"
 #include "passes/autodiff/quantized_levels.h"
+#include "passes/autodiff/spelled_out_swish.h"
 #include "passes/autodiff/tape_records.h"
 #include "passes/lower/decompose/decompose_node.h"
 #include "passes/manager/explain.h"
@@ -211,6 +212,13 @@ static bool differentiate_guarded_product(oo_backward *step)
     return oo_substitute_end(step, substitute, &product);
 }
 
+/* And none of the user's, which would go before it. */
+static bool has_built_in_rule(const oo_tape *tape, oo_op op)
+{
+    const oo_rule_list *rules = oo_rules_for(tape->rules, op);
+    return rules->count && !rules->items[0]->from_user;
+}
+
 static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
 {
     static const oo_rule in_float = {.name = "levels", .differentiate = differentiate_float_twin};
@@ -219,8 +227,12 @@ static bool apply_rule(oo_tape *tape, oo_backward *step, const oo_value *sink)
         return try_rule(tape, &in_float, step, sink);
     static const oo_rule cleared = {.name = "masked product",
                                     .differentiate = differentiate_guarded_product};
-    if (step->guard && rules->count && !rules->items[0]->from_user &&
+    if (step->guard && has_built_in_rule(tape, step->node->op) &&
         try_rule(tape, &cleared, step, sink))
+        return true;
+    static const oo_rule swish = {.name = "swish", .differentiate = oo_differentiate_swish};
+    if (step->node->op == OO_OP_Mul && has_built_in_rule(tape, OO_OP_Mul) &&
+        has_built_in_rule(tape, OO_OP_Sigmoid) && try_rule(tape, &swish, step, sink))
         return true;
     const char *obstacle = oo_conversion_obstacle(step->node);
     for (int r = 0; r < rules->count; r++) {
