@@ -3,6 +3,9 @@
 
 #include "ir/graph/value_queries.h"
 
+/* NAME.part_1 was cut from the weight NAME, and is of its kind. */
+#define OO_PART_INFIX ".part_"
+
 typedef enum {
     OO_MARK_NONE,
     OO_MARK_PARAMETER,

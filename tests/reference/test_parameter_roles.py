@@ -19,6 +19,7 @@ from support import (
     shared_files,
     signature,
 )
+from support.published import weights_of
 from support.training import train
 
 EXPORTER_KIND = "pkg.torch.export.graph_signature.InputSpec.kind"
@@ -218,13 +219,59 @@ def test_weights_inside_subgraphs_are_trained_and_bound_back(tmp_path):
         assert run(bound, batch)["y"].tolist() != run(BRANCHES, batch)["y"].tolist()
 
 
-def test_pieces_that_simplify_cuts_from_a_weight_are_named_and_warned_of(tmp_path):
-    body = """p, q = Split <num_outputs = 2> (w) a = MatMul (x, p) b = Tanh (a) y = MatMul (b, q)"""
-    model = model_of(body, w=normal(8, 4))
-    assert_trains(model, ["w"])
-    text = summary(model, "simplify,joint", tmp_path)
-    assert 'as made by an earlier pass: "q"' in text
-    assert "warning: an earlier pass cut or joined some weights" in text
+CUTS = {
+    "split": "p, q = Split <num_outputs = 2> (w)",
+    "slices": "p = Slice (w, zero, four) q = Slice (w, four, eight)",
+    "gathers": "r = Reshape (w, pair) p = Gather (r, first) q = Gather (r, second)",
+    "cut twice": """p, r = Split <num_outputs = 2> (w) s, t = Split <num_outputs = 2, axis = 1> (r)
+        u = MatMul (x, s) v = Transpose (t) q = MatMul (u, v)""",
+}
+
+
+@pytest.mark.parametrize("first", ["fold", "simplify", "decompose,simplify"])
+@pytest.mark.parametrize("cut", CUTS)
+def test_every_part_that_is_cut_from_a_weight_is_trained(cut, first):
+    body = f"{CUTS[cut]} a = MatMul (x, p) b = Tanh (a) y = MatMul (b, q)"
+    numbers = {"zero": [0], "four": [4], "eight": [8], "pair": [2, 4, 4], "first": 0, "second": 1}
+    model = model_of(body, w=normal(8, 4), **numbers)
+    assert_all_of_it_is_trained(model, first, "w")
+
+
+def test_every_third_of_a_packed_bias_is_trained():
+    model = as_model("""<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
+        g (float[N,3,4] q, float[N,3,4] k, float[N,3,4] v) => (float[N,3,4] y) {
+            y = com.microsoft.MultiHeadAttention <num_heads = 2> (q, k, v, bias) }""")
+    model.graph.initializer.append(numpy_helper.from_array(normal(12), "bias"))
+    assert_all_of_it_is_trained(model, "decompose,simplify", "bias")
+
+
+def test_the_parts_of_a_constant_stay_constants():
+    body = (
+        "p, q = Split <num_outputs = 2> (w) a = MatMul (x, p) b = MatMul (a, q) y = Add (b, bias)"
+    )
+    model = model_of(body, w=normal(8, 4), bias=normal(4))
+    entry = model.graph.value_info.add(name="w")
+    entry.metadata_props.add(key="onnxopt.kind", value="constant")
+    assert trained(optimize(model, "simplify,joint")) == {"bias"}
+
+
+def assert_all_of_it_is_trained(model, first, name):
+    """Each element has the gradient that it has without the first passes, under whatever name."""
+
+    def gradients_by_value(joint):
+        results, weights = run(joint, feeds), weights_of(joint)
+        assert all(part == name or part.startswith(f"{name}.part_") for part in trained(joint))
+        pairs = [np.stack([weights[p], results[f"{p}.grad"]], -1) for p in trained(joint)]
+        pairs = np.concatenate([pair.reshape(-1, 2) for pair in pairs])
+        return pairs[pairs[:, 0].argsort()]
+
+    feeds = make_inputs(model)
+    np.testing.assert_allclose(
+        gradients_by_value(optimize(optimize(model, first), "loss(kind=sum),joint")),
+        gradients_by_value(optimize(model, "loss(kind=sum),joint")),
+        rtol=1e-4,
+        atol=1e-5,
+    )
 
 
 def layered(names):

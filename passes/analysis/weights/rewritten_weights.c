@@ -179,6 +179,17 @@ static sighting *earlier_self(const oo_weight_watch *watch, const oo_value *valu
     return value->name ? oo_map_get_name(&watch->by_name, value->name) : NULL;
 }
 
+/* The weight that the pass has cut the value from, perhaps in several steps. */
+static sighting *earlier_whole(const oo_weight_watch *watch, const oo_value *value)
+{
+    sighting *whole = NULL;
+    for (const char *at = value->name; at && (at = strstr(at, OO_PART_INFIX)); at++) {
+        sighting *seen = oo_map_get(&watch->by_name, value->name, (size_t)(at - value->name));
+        whole = seen ? seen : whole;
+    }
+    return whole;
+}
+
 static oo_weight_mark mark_for(oo_weight_kind kind)
 {
     switch (kind) {
@@ -227,6 +238,8 @@ static bool keep_marks(const oo_weight_watch *watch, const oo_weight_survey *sur
     for (int i = 0; i < survey->stored.count; i++) {
         oo_value *value = survey->stored.items[i];
         const sighting *seen = earlier_self(watch, value);
+        if (!seen && !may_add && !oo_mark_of_weight(value))
+            seen = earlier_whole(watch, value);
         if (seen || (!may_add && !oo_mark_of_weight(value)))
             marked |=
                 keep_kind(value, survey->kinds[value->id], seen ? seen->kind : OO_WEIGHT_COMPUTED);

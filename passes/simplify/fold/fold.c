@@ -61,7 +61,9 @@ static void sweep_graph(oo_folder *folder, oo_graph *graph)
 static void fold(oo_run *run)
 {
     oo_model *model = run->model;
-    oo_folder folder = {.run = run, .pool = {.values = {.arena = run->scratch}}};
+    oo_folder folder = {.run = run,
+                        .pool = {.values = {.arena = run->scratch}},
+                        .part_counts = {.arena = run->scratch}};
     for (int i = 0; i < OO_FOLD_RULE_COUNT; i++)
         folder.skipped[i] = oo_is_skipped(run, oo_fold_rule_names[i]);
     uint64_t edits;

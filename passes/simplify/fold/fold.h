@@ -25,6 +25,7 @@ typedef struct {
     oo_run *run;
     bool skipped[OO_FOLD_RULE_COUNT];
     oo_constant_pool pool;
+    oo_map part_counts; /* by the name of the weight that they were cut from */
 
     /* These last for one sweep over the model. */
     oo_arena *arena;
@@ -40,6 +41,7 @@ struct oo_candidate {
     oo_fold_rule rule;
     oo_value *origin; /* the stored tensor that the results are most like */
     bool from_weight;
+    bool is_part; /* the results were cut from the origin */
     struct oo_group *group;
 };
 

@@ -89,6 +89,12 @@ static int64_t claim_to_name(const oo_value *source)
     return floats_first + 2 * oo_static_count(source) + !oo_is_known_statistic(source);
 }
 
+static bool cuts(const oo_node *node)
+{
+    return node->op == OO_OP_Slice || node->op == OO_OP_Split ||
+           (node->op == OO_OP_Gather && oo_rank(oo_input(node, 1)) == 0);
+}
+
 static void trace_sources(const oo_folder *folder, oo_candidate *candidate)
 {
     for (int i = 0; i < candidate->node->input_count; i++) {
@@ -100,15 +106,31 @@ static void trace_sources(const oo_folder *folder, oo_candidate *candidate)
         else if (!stored || (oo_is_plain_constant(stored) && stored->count <= OO_SMALL_TENSOR))
             continue;
         candidate->from_weight |= before ? before->from_weight : oo_is_matrix_weight(stored);
-        if (claim_to_name(source) > claim_to_name(candidate->origin))
+        if (claim_to_name(source) > claim_to_name(candidate->origin)) {
             candidate->origin = source;
+            candidate->is_part = cuts(candidate->node) || (before && before->is_part);
+        }
     }
 }
 
 typedef struct {
     oo_value *old, *origin, *fresh;
     const oo_tensor *tensor;
+    const char *whole; /* the origin's name, if the tensor is a part of it */
 } replacement;
+
+/* Only one part inherits the name. The others need one that shows the same descent. */
+static void name_part(oo_folder *folder, const replacement *item)
+{
+    if (!item->whole || item->fresh->name == item->whole || oo_is_graph_output(item->fresh) ||
+        !oo_dtype_is_differentiable(item->tensor->dtype))
+        return;
+    void **slot = oo_map_name_slot(&folder->part_counts, item->whole);
+    if (!*slot)
+        *slot = OO_NEW(folder->part_counts.arena, int);
+    item->fresh->name =
+        oo_format(folder->run->ctx->arena, "%s" OO_PART_INFIX "%d", item->whole, ++*(int *)*slot);
+}
 
 void oo_fold_candidates(oo_folder *folder, oo_candidate *const *candidates, int count)
 {
@@ -117,11 +139,13 @@ void oo_fold_candidates(oo_folder *folder, oo_candidate *const *candidates, int 
     for (int i = 0; i < count; i++)
         for (int k = 0; k < candidates[i]->node->output_count; k++) {
             oo_value *old = candidates[i]->node->outputs[k];
+            const char *whole = candidates[i]->is_part ? candidates[i]->origin->name : NULL;
             if (old && oo_is_needed(folder, old))
                 OO_PUSH(scratch, &list,
                         (replacement){.old = old,
                                       .origin = candidates[i]->origin,
-                                      .tensor = candidates[i]->results[k]});
+                                      .tensor = candidates[i]->results[k],
+                                      .whole = whole});
         }
     for (int i = 0; i < list.count; i++) {
         replacement *item = &list.items[i];
@@ -136,8 +160,10 @@ void oo_fold_candidates(oo_folder *folder, oo_candidate *const *candidates, int 
         const replacement *item = &list.items[i];
         bool is_shape =
             oo_is_plain_constant(item->tensor) && item->tensor->count <= OO_SMALL_TENSOR;
-        if (item->fresh->initializer == item->tensor && !is_shape)
-            oo_inherit_weight_name(item->fresh, item->origin);
+        if (item->fresh->initializer != item->tensor || is_shape)
+            continue;
+        oo_inherit_weight_name(item->fresh, item->origin);
+        name_part(folder, item);
     }
     oo_arena_close(scratch);
 }
