@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from support import onnxopt, optimize, refusal, run
+from support import check_gradients, onnxopt, optimize, refusal, run
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((4, 3)).astype(np.float32)
@@ -326,3 +326,84 @@ def test_an_activation_inside_the_logits_stays(body):
     results = run(optimize(text, "loss(kind=bce)"), {"x": X, "target": target})
     y = results["y"].astype(np.float64)
     assert results["loss"] == pytest.approx(np.mean(np.logaddexp(0, y) - y * target), rel=1e-5)
+
+
+def decoder(outputs, body):
+    return f"""<ir_version: 8, opset_import: ["" : 18]>
+        g (float[B,S,3] x) => ({outputs})
+        <float[3,3] w = {{1, 0, 2, 0, 1, 1, 3, 1, 0}}, int64[1] one = {{1}}, int64 last = {{-1}}>
+        {{ z = MatMul (x, w) {body} }}"""
+
+
+TOKENS = np.array([[1, 2, -100], [0, 0, 1]])
+STATES = RANDOM.standard_normal((2, 3, 3)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "body"),
+    [
+        ("float[B,1,S,3] present, float[B,S,3] y", "present = Unsqueeze (x, one) y = Neg (z)"),
+        ("float[B,S,3] state, float[B,S,3] logits", "state = Neg (x) logits = Neg (z)"),
+    ],
+)
+@pytest.mark.parametrize("after", AFTER)
+def test_next_token_finds_the_logits_and_checks_its_labels(outputs, body, after):
+    text = decoder(outputs, body)
+    logs = log_softmax(list(run(text, {"x": STATES}).values())[1])
+    for session in sessions(text, f"loss(kind=next-token){after}"):
+        (loss,) = session.run(["loss"], {"x": STATES, "target": TOKENS})
+        assert loss == pytest.approx(-logs[[0, 1, 1], [0, 0, 1], [2, 0, 1]].mean(), rel=1e-5)
+        assert_fails(session, STATES, np.abs(TOKENS), "each label must be a class")
+        assert_fails(session, STATES, TOKENS[:, 1:], "must have the shape")
+        assert_fails(session, STATES, TOKENS[:1], "must have the shape")
+    (target,) = (
+        i for i in optimize(text, f"loss(kind=next-token){after}").graph.input if i.name == "target"
+    )
+    assert {entry.key: entry.value for entry in target.metadata_props} == {
+        "onnxopt.labels": "next-token",
+        "onnxopt.classes": "3",
+        "onnxopt.ignore_index": "-100",
+    }
+
+
+@pytest.mark.parametrize(
+    ("outputs", "body"),
+    [
+        ("float[B,3] logits", "logits = Gather <axis = 1> (z, last)"),
+        ("float[B,1,3] logits", "g = Gather <axis = 1> (z, last) logits = Unsqueeze (g, one)"),
+    ],
+)
+def test_next_token_refuses_the_last_position_alone(outputs, body):
+    assert "prune_lm_head" in refusal(decoder(outputs, body), "loss(kind=next-token)")
+
+
+@pytest.mark.parametrize(
+    "options", ["next-token, smoothing=1.5", "next-token, soft=true", "mse, smoothing=0.1"]
+)
+def test_options_of_cross_entropy_that_do_not_fit(options):
+    text = decoder("float[B,S,3] y", "y = Neg (z)")
+    assert options.split(", ")[1].split("=")[0] in refusal(text, f"loss(kind={options})", status=2)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_the_backward_pass_makes_no_tensor_of_zeros_like_the_logits(smoothing):
+    text = decoder("float[B,S,3] y", "y = Neg (z)")
+    joint = optimize(
+        text, f"loss(kind=next-token, smoothing={smoothing}),joint(wrt=x),infer-shapes"
+    )
+    last_size = {
+        info.name: info.type.tensor_type.shape.dim[-1].dim_value
+        for info in joint.graph.value_info
+        if len(info.type.tensor_type.shape.dim) == 3
+    }
+    large = [node.op_type for node in joint.graph.node if last_size.get(node.output[0]) == 3]
+    backward = large[large.index("LogSoftmax") + 1 : large.index("ScatterElements")]
+    assert backward == ["Exp", "Mul", "Sub"][: 3 if smoothing else 2]
+
+
+def test_picking_from_fewer_rows_than_log_softmax_has():
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+        g (float[N,3] x, int64[1,K] rows) => (float[1,K] y) {
+            logs = LogSoftmax <axis = 0> (x) y = GatherElements <axis = 0> (logs, rows) }"""
+    feeds = {"x": X, "rows": np.array([[3, -2]]), "y.grad": np.float32([[2, -3]])}
+    check_gradients(optimize(text, "joint(wrt=x)"), feeds)
