@@ -330,14 +330,25 @@ bool oo_json_is_array(const oo_json_value *item)
     return item && item->kind == ARRAY;
 }
 
+bool oo_json_is_number(const oo_json_value *item, double *value)
+{
+    return item && item->kind == LITERAL && oo_parse_double(item->text, NULL, value);
+}
+
 bool oo_json_is_int(const oo_json_value *item, int64_t *value)
 {
     double number = 0;
-    if (!item || item->kind != LITERAL || !oo_parse_double(item->text, NULL, &number) ||
-        !(fabs(number) < 0x1p53) || number != floor(number))
+    if (!oo_json_is_number(item, &number) || !(fabs(number) < 0x1p53) || number != floor(number))
         return false;
     *value = (int64_t)number;
     return true;
+}
+
+bool oo_json_is_set(const oo_json_value *item)
+{
+    if (item && item->kind == LITERAL)
+        return strcmp(item->text, "null") != 0 && strcmp(item->text, "false") != 0;
+    return item && (item->kind == STRING ? *item->text != 0 : item->members.count > 0);
 }
 
 const char *oo_json_string(const oo_json_value *item)

@@ -36,6 +36,9 @@ bool oo_json_is_object(const oo_json_value *item);
 bool oo_json_is_array(const oo_json_value *item);
 /* A whole number below 2^53 in size, which every reader of JSON holds exactly. */
 bool oo_json_is_int(const oo_json_value *item, int64_t *value);
+bool oo_json_is_number(const oo_json_value *item, double *value);
+/* It is there, and is neither null, false nor empty. */
+bool oo_json_is_set(const oo_json_value *item);
 const char *oo_json_string(const oo_json_value *item);
 int oo_json_count(const oo_json_value *array);
 const oo_json_value *oo_json_item(const oo_json_value *array, int index);

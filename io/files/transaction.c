@@ -25,6 +25,7 @@ struct oo_transaction {
     oo_arena *arena;
     oo_transaction *outer;
     OO_VEC(output *) outputs;
+    OO_VEC(const char *) folders; /* that it has made, outer ones first */
     bool is_replay;
     oo_cleanup cleanup;
 };
@@ -37,6 +38,8 @@ static void release(void *argument)
         oo_output_file_release(out->file);
         oo_output_file_release(out->stand_in);
     }
+    for (int i = transaction->folders.count - 1; i >= 0; i--)
+        rmdir(transaction->folders.items[i]);
     transaction->ctx->transaction = transaction->outer;
 }
 
@@ -133,6 +136,19 @@ static oo_output_file *start(oo_transaction *transaction, output *out)
 oo_output_file *oo_transaction_add(oo_transaction *transaction, const char *path, oo_file_role role)
 {
     return start(transaction, plan(transaction, path, role, NULL));
+}
+
+void oo_transaction_add_folder(oo_transaction *transaction, const char *path)
+{
+    for (size_t end = 0; path[end];) {
+        end += 1 + strcspn(path + end + 1, "/");
+        const char *folder = oo_memdup(transaction->arena, path, end);
+        if (exists(folder))
+            continue;
+        OO_PUSH(transaction->arena, &transaction->folders, folder);
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            oo_fail_errno(transaction->ctx, folder, "make the folder");
+    }
 }
 
 oo_output_pair oo_transaction_add_pair(oo_transaction *transaction, const char *path,

@@ -21,6 +21,9 @@ void oo_transaction_discard(oo_transaction *transaction);
 oo_output_file *oo_transaction_add(oo_transaction *transaction, const char *path,
                                    oo_file_role role);
 
+/* Makes a folder for outputs, unless it exists. If none is put there, it goes again. */
+void oo_transaction_add_folder(oo_transaction *transaction, const char *path);
+
 /* No rename swaps two files at once. So where both exist, the model first becomes `bridge`: the new
  * model, reading `spare`, a copy of the new data. Otherwise those two are NULL. */
 typedef struct {

@@ -114,21 +114,12 @@ oo_adapters oo_recorded_adapters(oo_arena *arena, oo_model *model)
     return adapters;
 }
 
-/* With the stripped ones. */
-static oo_values all_weights(oo_arena *arena, oo_model *model)
-{
-    oo_values weights = oo_survey_weights(arena, model).stored;
-    for (int i = 0; i < model->graph->inputs.count; i++)
-        if (!model->graph->inputs.items[i]->initializer)
-            OO_PUSH(arena, &weights, model->graph->inputs.items[i]);
-    return weights;
-}
-
 /* Most weights need no mark: that there are adapters freezes them. */
 void oo_freeze_weights(oo_model *model)
 {
     oo_arena *scratch = oo_arena_open(model->ctx);
-    oo_values weights = all_weights(scratch, model);
+    oo_weight_survey survey = oo_survey_weights(scratch, model);
+    oo_values weights = oo_all_weights(scratch, &survey);
     for (int i = 0; i < weights.count; i++) {
         oo_value *value = weights.items[i];
         bool is_signed = value->input && value->input->role == OO_ROLE_PARAMETER;
@@ -158,7 +149,8 @@ void oo_forget_adapters(oo_model *model, oo_adapters adapters)
         make_constant(adapters.items[i].b);
     }
     oo_arena *scratch = oo_arena_open(model->ctx);
-    oo_values weights = all_weights(scratch, model);
+    oo_weight_survey survey = oo_survey_weights(scratch, model);
+    oo_values weights = oo_all_weights(scratch, &survey);
     for (int i = 0; i < weights.count; i++) {
         oo_value *value = weights.items[i];
         if (oo_mark_of_weight(value) == OO_MARK_FROZEN) {
@@ -190,4 +182,15 @@ void oo_require_forward_graph(const oo_run *run)
                          .hint = "run lora before joint; after training, bind-weights puts the "
                                  "adapters into the model that lora made"});
     }
+}
+
+const oo_tensor *oo_require_data(const oo_run *run, const oo_value *value)
+{
+    if (value->initializer && oo_tensor_available(run->ctx, value->initializer))
+        return value->initializer;
+    oo_raise(run->ctx, (oo_diagnostic){.status = OO_ERROR_PASS,
+                                       .message = oo_format(run->scratch, "%s: %s has no data",
+                                                            run->pass->name,
+                                                            oo_quoted(run->scratch, value->name)),
+                                       .hint = "run bind-weights first"});
 }

@@ -29,3 +29,5 @@ void oo_forget_adapters(oo_model *model, oo_adapters adapters);
 
 /* Fails if the model has its backward pass, which adapters would not be part of. */
 void oo_require_forward_graph(const oo_run *run);
+/* Its initializer; fails if that was stripped, or its file is missing. */
+const oo_tensor *oo_require_data(const oo_run *run, const oo_value *value);

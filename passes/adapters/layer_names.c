@@ -30,6 +30,11 @@ bool oo_is_from_builder(const oo_layer *layer)
            (producer && oo_glob_matches("*-genai", producer));
 }
 
+bool oo_is_module_name(const char *name)
+{
+    return !strpbrk(name, ":/") && !oo_glob_matches("val_*", name) && !strstr(name, "qkv_weight");
+}
+
 /* One layer. */
 
 /* The module of a tensor such as "dense.weight_quantized" or "dense.MatMul.qweight"; or NULL. */

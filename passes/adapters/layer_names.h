@@ -9,6 +9,9 @@ const char *oo_name_of_part(oo_arena *arena, const oo_layer *layer, int part);
 /* The model builder of onnxruntime's own generation loop has named the layer. */
 bool oo_is_from_builder(const oo_layer *layer);
 
+/* It is no stand-in, such as the name that an exporter made up for the weight. */
+bool oo_is_module_name(const char *name);
+
 /* Names are words that dots join. */
 const char *oo_last_word(const char *name);
 /* `ending` is the name, or its last words. */

@@ -4,8 +4,10 @@
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
 #include "passes/adapters/layers.h"
+#include "passes/adapters/loaded_adapters.h"
 #include "passes/adapters/low_rank_branch.h"
 #include "passes/adapters/new_adapters.h"
+#include "passes/adapters/saved_weights.h"
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/lower/decompose/decompose.h"
 #include "passes/lower/inline.h"
@@ -130,6 +132,15 @@ static void add_adapters(oo_run *run, oo_adapter_plan plan)
               plan.count == 1 ? "" : "s", numbers);
 }
 
+static void warn_of_new_head(const oo_run *run, oo_layers layers)
+{
+    for (int i = 0; i < layers.count; i++)
+        if (layers.items[i]->is_head &&
+            oo_mark_of_weight(layers.items[i]->weight) == OO_MARK_PARAMETER)
+            oo_warn(run->ctx, "lora freezes %s; to train a new head, add it after lora",
+                    oo_quoted(run->scratch, layers.items[i]->name));
+}
+
 static void lora(oo_run *run)
 {
     oo_model *model = run->model;
@@ -143,11 +154,20 @@ static void lora(oo_run *run)
     oo_adapters earlier = oo_recorded_adapters(run->scratch, model);
     oo_weight_survey survey = oo_survey_weights(run->scratch, model);
     oo_layers layers = oo_find_layers(run->scratch, &survey);
-    oo_adapter_plan plan = oo_plan_new_adapters(run, &survey, layers);
+    oo_peft_adapter file = {0};
+    if (oo_argument_at(run, "file", 0))
+        file = oo_read_adapter_file(run);
+    oo_adapter_plan plan = file.path ? oo_plan_loaded_adapters(run, &file, layers)
+                                     : oo_plan_new_adapters(run, &survey, layers);
+    oo_named_tensors others = oo_place_saved_weights(run, &file, &survey, layers);
     check_plan(run, plan, earlier);
-    if (!earlier.count)
+    if (!earlier.count) {
+        if (!others.count)
+            warn_of_new_head(run, layers);
         oo_freeze_weights(model);
+    }
     add_adapters(run, plan);
+    oo_bind_saved_weights(run, &file, others);
 }
 
 static const oo_option options[] = {
@@ -156,6 +176,7 @@ static const oo_option options[] = {
     {"on", OO_OPTION_NAME, "a layer, or the end of its name (default: all but the output head)",
      .repeats = true},
     {"seed", OO_OPTION_INT, .summary = "for the random start of A (default: 0)"},
+    {"file", OO_OPTION_TEXT, .summary = "take the adapters from this PEFT folder or file"},
     {"split", OO_OPTION_BOOL,
      .summary =
          "adapt packed queries, keys and values apart (default: if the exporter packed them)"},

@@ -1,29 +1,17 @@
 /* Folds adapters into the weights that can hold them, and makes constants of the others. */
-#include "base/strings.h"
 #include "ir/graph/edit.h"
 #include "passes/adapters/branch_removal.h"
 #include "passes/adapters/merged_matrix.h"
 #include "passes/analysis/interface.h"
 
-static void require_data(const oo_run *run, const oo_value *value)
-{
-    if (value->initializer && oo_tensor_available(run->ctx, value->initializer))
-        return;
-    oo_raise(run->ctx,
-             (oo_diagnostic){.status = OO_ERROR_PASS,
-                             .message = oo_format(run->scratch, "merge-lora: %s has no data",
-                                                  oo_quoted(run->scratch, value->name)),
-                             .hint = "run bind-weights first"});
-}
-
 /* False if the graph cannot do without them. */
 static bool merge(oo_run *run, oo_adapters adapters)
 {
     oo_value *weight = adapters.items[0].weight;
-    require_data(run, weight);
+    oo_require_data(run, weight);
     for (int i = 0; i < adapters.count; i++) {
-        require_data(run, adapters.items[i].a);
-        require_data(run, adapters.items[i].b);
+        oo_require_data(run, adapters.items[i].a);
+        oo_require_data(run, adapters.items[i].b);
     }
     const oo_tensor *merged = oo_merged_matrix(run->ctx, adapters);
     if (!oo_remove_branches(run->scratch, adapters))

@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/adapters/layer_names.h"
+#include "passes/training/linear_start.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,32 +15,13 @@ enum {
     LARGEST_RANK = 4096,
 };
 
-/* The start. */
-
-/* SplitMix64's step. */
-static uint64_t next_bits(uint64_t *state)
-{
-    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
-    bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
-    return bits ^ (bits >> 31);
-}
-
 /* The layer's name picks the numbers, so every form of a model starts alike. */
-static void start(oo_ctx *ctx, oo_planned_adapter *planned, int64_t rank, uint64_t state)
+static void start(oo_ctx *ctx, oo_planned_adapter *planned, int64_t rank, int64_t seed)
 {
-    for (const char *c = planned->name; *c; c++)
-        state = next_bits(&state) ^ (unsigned char)*c;
     int64_t in = planned->layer->readers.items[0].in;
     oo_dtype dtype = oo_adapter_dtype(planned->layer);
-    void *payload = NULL;
-    planned->a = oo_tensor_new(ctx->arena, dtype, OO_INTS(rank, in), &payload);
-    double bound = 1 / sqrt((double)in);
-    for (int64_t i = 0; i < planned->a->count; i++)
-        oo_store_double(dtype, payload, i,
-                        ((double)(next_bits(&state) >> 40) - 0x1p23) * 0x1p-23 * bound);
-    planned->b =
-        oo_tensor_new(ctx->arena, dtype, OO_INTS(oo_planned_outputs(planned), rank), &payload);
+    planned->a = oo_linear_start(ctx->arena, dtype, OO_INTS(rank, in), in, seed, planned->name);
+    planned->b = oo_tensor_filled(ctx->arena, dtype, OO_INTS(oo_planned_outputs(planned), rank), 0);
 }
 
 /* The choice. */
@@ -222,7 +204,7 @@ oo_adapter_plan oo_plan_new_adapters(oo_run *run, const oo_weight_survey *survey
             continue;
         all.items[i].alpha = alpha;
         if (!all.items[i].layer->obstacle)
-            start(run->ctx, &all.items[i], rank, (uint64_t)oo_option_int(run, "seed", 0));
+            start(run->ctx, &all.items[i], rank, oo_option_int(run, "seed", 0));
         OO_PUSH(run->scratch, &plan, all.items[i]);
     }
     return plan;

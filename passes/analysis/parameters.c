@@ -358,6 +358,17 @@ oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model)
     return survey;
 }
 
+oo_values oo_all_weights(oo_arena *arena, const oo_weight_survey *survey)
+{
+    oo_values weights = {0}, inputs = survey->model->graph->inputs;
+    for (int i = 0; i < survey->stored.count; i++)
+        OO_PUSH(arena, &weights, survey->stored.items[i]);
+    for (int i = 0; i < inputs.count; i++)
+        if (!inputs.items[i]->initializer && survey->kinds[inputs.items[i]->id])
+            OO_PUSH(arena, &weights, inputs.items[i]);
+    return weights;
+}
+
 bool oo_is_learnt(oo_weight_kind kind)
 {
     return kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BASE;

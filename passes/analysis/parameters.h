@@ -38,6 +38,8 @@ const oo_tensor *oo_stored_tensor(const oo_value *value);
 bool oo_is_training_graph(const oo_graph *graph);
 
 oo_weight_survey oo_survey_weights(oo_arena *arena, oo_model *model);
+/* The stored tensors, and the inputs without a default that may be stripped ones. */
+oo_values oo_all_weights(oo_arena *arena, const oo_weight_survey *survey);
 /* A parameter, or one that adapters have frozen. */
 bool oo_is_learnt(oo_weight_kind kind);
 /* The TorchScript exporter keeps a module's own names for its parameters and buffers alone. */

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/strings.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/weight_marks.h"
 #include "passes/analysis/interface.h"
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/analysis/weights/tied_weights.h"
@@ -311,6 +312,25 @@ static void fill(oo_ctx *ctx, oo_value *value, const oo_tensor *bound)
     oo_set_initializer(value, tensor);
 }
 
+/* A frozen weight that changes along with the adapters was trained with them, and belongs in an
+ * adapter's file. */
+static void thaw_trained(const oo_binder *binder)
+{
+    bool has_adapter = false;
+    for (int i = 0; i < binder->slots.count; i++) {
+        const oo_slot *slot = binder->slots.items[i];
+        has_adapter |= slot->bound && slot->value && oo_value_note(slot->value, OO_ADAPTER_KEY);
+    }
+    for (int i = 0; has_adapter && i < binder->slots.count; i++) {
+        const oo_slot *slot = binder->slots.items[i];
+        const oo_value *stored = slot->hidden ? slot->hidden->stored : slot->value;
+        if (slot->bound && slot->present &&
+            (!stored || binder->survey.kinds[stored->id] == OO_WEIGHT_BASE) &&
+            !oo_tensor_equal(binder->run->ctx, slot->bound, slot->present))
+            oo_mark_weight(slot->value, OO_MARK_PARAMETER);
+    }
+}
+
 static void fill_slots(const oo_binder *binder)
 {
     oo_model *model = binder->run->model;
@@ -324,6 +344,7 @@ static void fill_slots(const oo_binder *binder)
              ((slot->hidden->how & (OO_HIDDEN_ALIAS | OO_HIDDEN_MERGED)) && !slot->stays_hidden)))
             slot->value = oo_reveal_weight(model, slot->hidden);
     }
+    thaw_trained(binder);
     for (int i = 0; i < binder->slots.count; i++) {
         oo_slot *slot = binder->slots.items[i];
         if (!slot->bound && slot->is_empty)

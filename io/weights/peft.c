@@ -1,0 +1,299 @@
+#include "io/weights/peft.h"
+
+#include "base/buffer.h"
+#include "base/json.h"
+#include "base/map.h"
+#include "base/strings.h"
+#include "io/files/file_source.h"
+#include "io/files/path.h"
+#include "io/files/transaction.h"
+#include "io/weights/name_pattern.h"
+
+#include <math.h>
+#include <string.h>
+
+#define WRAPPER "base_model.model."
+#define TENSORS_FILE "adapter_model.safetensors"
+
+enum {
+    DEFAULT_ALPHA = 8,
+    LARGEST_CONFIG = 1 << 20,
+};
+
+static const char *config_beside(oo_arena *arena, const char *tensors)
+{
+    return oo_format(arena, "%s/adapter_config.json", oo_path_folder(arena, tensors));
+}
+
+/* Reading. */
+
+static _Noreturn void refuse(oo_arena *arena, const char *file, const char *why, const char *hint)
+{
+    oo_raise(oo_arena_ctx(arena), (oo_diagnostic){.status = OO_ERROR_MODEL,
+                                                  .file = file,
+                                                  .message = "cannot use this adapter",
+                                                  .why = why,
+                                                  .hint = hint});
+}
+
+static void require_plain_lora(oo_arena *arena, const char *path, const oo_json_value *config)
+{
+    static const char *const variants[] = {"use_dora",          "use_qalora",
+                                           "use_bdlora",        "lora_bias",
+                                           "arrow_config",      "kasa_config",
+                                           "layer_replication", "alora_invocation_tokens",
+                                           "target_parameters", "trainable_token_indices"};
+    static const char *const starts_that_rewrite[] = {"pissa*", "olora",   "corda",
+                                                      "loftq",  "lora_ga", "astra"};
+    const char *type = oo_json_get_string(config, "peft_type");
+    if (type && strcmp(type, "LORA") != 0)
+        refuse(arena, path,
+               oo_format(arena, "its peft_type is %s, not LORA", oo_quoted(arena, type)), NULL);
+    for (int i = 0; i < OO_COUNT(variants); i++)
+        if (oo_json_is_set(oo_json_get(config, variants[i])))
+            refuse(arena, path,
+                   oo_format(arena, "it sets %s, and only plain LoRA is supported", variants[i]),
+                   NULL);
+    const char *start = oo_json_get_string(config, "init_lora_weights");
+    for (int i = 0; start && i < OO_COUNT(starts_that_rewrite); i++)
+        if (oo_glob_matches(starts_that_rewrite[i], start))
+            refuse(arena, path,
+                   oo_format(arena, "init_lora_weights is %s, which changes the base weights too",
+                             oo_quoted(arena, start)),
+                   "have PEFT convert it to plain LoRA while saving");
+}
+
+/* NULL if there is none, and none is needed. */
+static const oo_json_value *read_config(oo_arena *arena, oo_json *json, const char *path,
+                                        bool is_needed)
+{
+    oo_ctx *ctx = oo_arena_ctx(arena);
+    if (stat(path, &(struct stat){0}) != 0) {
+        if (is_needed)
+            refuse(arena, path, "this file is missing, so the scale is not known",
+                   "give it with alpha=");
+        return NULL;
+    }
+    uint64_t size = 0;
+    const oo_source *source = oo_open_input(ctx, path, OO_FILE_WEIGHTS, &size);
+    if (size > LARGEST_CONFIG)
+        refuse(arena, path, "it passes the limit of 1 MiB", NULL);
+    char *text = oo_alloc_raw(arena, size);
+    source->read(ctx, source, 0, size, text);
+    const oo_json_value *config = oo_json_parse(json, ctx, text, size);
+    if (!oo_json_is_object(config))
+        refuse(arena, path, "it is no JSON object", NULL);
+    require_plain_lora(arena, path, config);
+    return config;
+}
+
+static double alpha_of(oo_arena *arena, const char *path, const oo_json_value *config,
+                       const char *layer)
+{
+    const oo_json_value *given = oo_json_get(config, "lora_alpha");
+    oo_json_members patterns = oo_json_members_of(oo_json_get(config, "alpha_pattern"));
+    for (int i = 0; i < patterns.count; i++) {
+        const char *pattern = patterns.items[i].name;
+        if (!oo_is_plain_pattern(pattern))
+            refuse(arena, path,
+                   oo_format(arena, "the key %s of alpha_pattern is too intricate",
+                             oo_quoted(arena, pattern)),
+                   "list the layers there one by one");
+        if (oo_pattern_ends_name(arena, pattern, layer)) {
+            given = patterns.items[i].value;
+            break;
+        }
+    }
+    double alpha = DEFAULT_ALPHA;
+    if (given && (!oo_json_is_number(given, &alpha) || !isfinite((float)alpha)))
+        refuse(arena, path,
+               oo_format(arena, "the alpha of %s is no finite number", oo_quoted(arena, layer)),
+               NULL);
+    return alpha;
+}
+
+static const char *without(oo_arena *arena, const char *name, const char *part)
+{
+    const char *at = strstr(name, part);
+    return at ? oo_format(arena, "%.*s%s", (int)(at - name), name, at + strlen(part)) : name;
+}
+
+static void take_tensor(oo_arena *arena, oo_peft_adapter *adapter, oo_map *places,
+                        oo_named_tensor entry)
+{
+    const char *name = without(arena, entry.name, WRAPPER), *mark = strstr(name, ".lora_");
+    if (!oo_dtype_is_differentiable(entry.tensor->dtype))
+        refuse(arena, adapter->path,
+               oo_format(arena, "%s is no float tensor", oo_quoted(arena, entry.name)), NULL);
+    if (!mark) {
+        OO_PUSH(arena, &adapter->others,
+                (oo_named_tensor){without(arena, name, ".base_layer"), entry.tensor});
+        return;
+    }
+    bool is_a = oo_glob_matches(".lora_A.*weight", mark);
+    if ((!is_a && !oo_glob_matches(".lora_B.*weight", mark)) || entry.tensor->rank != 2)
+        refuse(arena, adapter->path,
+               oo_format(arena, "%s is no lora_A or lora_B of a linear layer",
+                         oo_quoted(arena, entry.name)),
+               NULL);
+    const char *layer = oo_memdup(arena, name, (size_t)(mark - name));
+    void **slot = oo_map_name_slot(places, layer);
+    if (!*slot) {
+        *slot = oo_memdup(arena, &adapter->layers.count, sizeof(int));
+        OO_PUSH(arena, &adapter->layers, (oo_peft_layer){.layer = layer});
+    }
+    oo_peft_layer *pair = &adapter->layers.items[*(int *)*slot];
+    const oo_tensor **matrix = is_a ? &pair->a : &pair->b;
+    if (*matrix)
+        refuse(arena, adapter->path,
+               oo_format(arena, "it has several adapters for %s", oo_quoted(arena, layer)), NULL);
+    *matrix = entry.tensor;
+}
+
+static const char *tensors_in(oo_arena *arena, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return path;
+    const char *file = oo_format(arena, "%s/" TENSORS_FILE, path);
+    if (stat(file, &status) != 0)
+        refuse(arena, path, "the folder has no " TENSORS_FILE,
+               "save it with safe_serialization=True");
+    return file;
+}
+
+oo_peft_adapter oo_read_peft(oo_arena *arena, const char *path, double alpha)
+{
+    oo_peft_adapter adapter = {.path = tensors_in(arena, path)};
+    oo_named_tensors tensors = oo_read_safetensors(oo_arena_ctx(arena), adapter.path);
+    const char *config_path = config_beside(arena, adapter.path);
+    oo_json json;
+    const oo_json_value *config = read_config(arena, &json, config_path, alpha == 0);
+    oo_map places = {.arena = arena};
+    for (int i = 0; i < tensors.count; i++)
+        take_tensor(arena, &adapter, &places, tensors.items[i]);
+    if (!adapter.layers.count)
+        refuse(arena, adapter.path, "it has no tensor called LAYER.lora_A.weight", NULL);
+    for (int i = 0; i < adapter.layers.count; i++) {
+        oo_peft_layer *pair = &adapter.layers.items[i];
+        if (!pair->a || !pair->b || pair->a->dims[0] < 1 || pair->a->dims[0] != pair->b->dims[1])
+            refuse(arena, adapter.path,
+                   oo_format(arena, "%s lacks a lora_A and a lora_B of one rank",
+                             oo_quoted(arena, pair->layer)),
+                   NULL);
+        pair->alpha = alpha != 0 ? alpha : alpha_of(arena, config_path, config, pair->layer);
+        if (oo_json_is_set(oo_json_get(config, "use_rslora")))
+            pair->alpha *= sqrt((double)pair->a->dims[0]);
+    }
+    if (config)
+        oo_json_close(&json);
+    return adapter;
+}
+
+/* Writing. */
+
+static const char *exact_pattern(oo_arena *arena, const char *layer)
+{
+    oo_buffer pattern = {.arena = arena};
+    oo_append_text(&pattern, "^");
+    for (; *layer; layer++)
+        oo_appendf(&pattern, "%s%c", strchr("\\.^$*+?()[]{}|", *layer) ? "\\" : "", *layer);
+    return oo_buffer_text(&pattern);
+}
+
+static void add_alpha(oo_json *json, oo_json_value *object, const char *key, double alpha)
+{
+    if (alpha == floor(alpha) && fabs(alpha) < INT32_MAX)
+        oo_json_add_int(json, object, key, (int64_t)alpha);
+    else
+        oo_json_add_number(json, object, key, alpha);
+}
+
+static void describe_layers(oo_json *json, oo_json_value *root, const oo_peft_adapter *adapter)
+{
+    const oo_peft_layer *first = adapter->layers.items;
+    oo_json_add_int(json, root, "r", first->a->dims[0]);
+    add_alpha(json, root, "lora_alpha", first->alpha);
+    oo_json_value *targets = oo_json_add_array(json, root, "target_modules");
+    oo_json_value *ranks = oo_json_add_object(json, root, "rank_pattern");
+    oo_json_value *alphas = oo_json_add_object(json, root, "alpha_pattern");
+    bool is_conv1d = false;
+    for (const oo_peft_layer *pair = first; pair < first + adapter->layers.count; pair++) {
+        oo_json_add_string(json, targets, NULL, pair->layer);
+        if (pair->a->dims[0] != first->a->dims[0])
+            oo_json_add_int(json, ranks, exact_pattern(json->arena, pair->layer), pair->a->dims[0]);
+        if (pair->alpha != first->alpha)
+            add_alpha(json, alphas, exact_pattern(json->arena, pair->layer), pair->alpha);
+        is_conv1d |= oo_glob_matches("*.c_attn", pair->layer);
+    }
+    oo_json_add_bool(json, root, "fan_in_fan_out", is_conv1d);
+}
+
+static const char *module_of(oo_arena *arena, const char *tensor)
+{
+    const char *dot = strrchr(tensor, '.');
+    return oo_memdup(arena, tensor, dot ? (size_t)(dot - tensor) : 0);
+}
+
+/* A module whose weight is there is saved whole. A bias alone stays in the layer that PEFT wraps.
+ */
+static void add_others(oo_json *json, oo_json_value *root, const oo_peft_adapter *adapter,
+                       oo_named_tensors *tensors)
+{
+    oo_arena *arena = json->arena;
+    oo_map whole = {.arena = arena}, adapted = {.arena = arena};
+    oo_json_value *modules = NULL;
+    for (int i = 0; i < adapter->layers.count; i++)
+        *oo_map_name_slot(&adapted, adapter->layers.items[i].layer) = arena;
+    for (int i = 0; i < adapter->others.count; i++) {
+        const char *name = adapter->others.items[i].name, *module = module_of(arena, name);
+        if (!oo_glob_matches("*.weight", name) || oo_map_get_name(&adapted, module))
+            continue;
+        modules = modules ? modules : oo_json_add_array(json, root, "modules_to_save");
+        oo_json_add_string(json, modules, NULL, module);
+        *oo_map_name_slot(&whole, module) = arena;
+    }
+    bool has_bias = false;
+    for (int i = 0; i < adapter->others.count; i++) {
+        oo_named_tensor entry = adapter->others.items[i];
+        const char *module = module_of(arena, entry.name), *own = entry.name + strlen(module);
+        has_bias |= !oo_map_get_name(&whole, module);
+        entry.name = oo_format(arena, WRAPPER "%s%s%s", module,
+                               oo_map_get_name(&adapted, module) ? ".base_layer" : "", own);
+        OO_PUSH(arena, tensors, entry);
+    }
+    oo_json_add_string(json, root, "bias", has_bias ? "all" : "none");
+}
+
+void oo_write_peft(oo_arena *arena, const oo_peft_adapter *adapter)
+{
+    oo_ctx *ctx = oo_arena_ctx(arena);
+    const char *path = oo_path_ends_with(adapter->path, ".safetensors")
+                           ? adapter->path
+                           : oo_format(arena, "%s/" TENSORS_FILE, adapter->path);
+    oo_named_tensors tensors = {0};
+    for (int i = 0; i < adapter->layers.count; i++) {
+        const oo_peft_layer *pair = &adapter->layers.items[i];
+        OO_PUSH(
+            arena, &tensors,
+            (oo_named_tensor){oo_format(arena, WRAPPER "%s.lora_A.weight", pair->layer), pair->a});
+        OO_PUSH(
+            arena, &tensors,
+            (oo_named_tensor){oo_format(arena, WRAPPER "%s.lora_B.weight", pair->layer), pair->b});
+    }
+    oo_json json;
+    oo_json_value *root = oo_json_open(&json, ctx);
+    oo_json_add_string(&json, root, "peft_type", "LORA");
+    oo_json_add_bool(&json, root, "inference_mode", true);
+    describe_layers(&json, root, adapter);
+    add_others(&json, root, adapter, &tensors);
+
+    oo_transaction_add_folder(ctx->transaction, oo_path_folder(arena, path));
+    oo_write_safetensors(ctx, path, tensors, &(oo_property){"format", "pt"}, 1);
+    const char *text = oo_format(arena, "%s\n", oo_json_text(arena, root));
+    oo_output_file *file =
+        oo_transaction_add(ctx->transaction, config_beside(arena, path), OO_FILE_WEIGHTS);
+    oo_output_file_write(file, text, strlen(text));
+    oo_output_file_finish(file);
+    oo_json_close(&json);
+}
