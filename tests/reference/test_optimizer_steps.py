@@ -100,7 +100,7 @@ def test_a_huge_gradient_is_finite(options, after):
     assert "clip" in options or last["w"][0] < -2e8
 
 
-@pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
+@pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_EXTENDED"])
 @pytest.mark.parametrize(("half", "skipped"), [(32752, 0), (32768, 1), (-32768, 1)])
 def test_overflow_in_float16(half, skipped, level):
     """onnxruntime sums in float, and need not round the sum before it is widened again."""
