@@ -188,7 +188,7 @@ def test_inputs_named_like_options_with_defaults_or_returned_as_they_are(append)
         => (float[N,3] z, float[N,3] file) <float[3] fed = {1, 1, 1}, float[3] kept = {1, 2, 3}> {
         z = Sum (file, prefix, fed, kept) }"""
     first = FIRST.replace("<float[3,3]", "<float[3] v = {5, 5, 5}, float[3,3]")
-    joined = optimize(first, append(second, '"file"=y, "prefix"=x, fed=v'))
+    joined = optimize(first, append(second, '"file"=y, prefix=x, fed=v'))
     assert names(joined.graph.input) == ["x", "kept"]
     results = run(joined, {"x": X})
     np.testing.assert_array_equal(results["file"], results["y"])
@@ -261,6 +261,27 @@ def test_weights_are_parameters_beside_a_signature(append, tmp_path):
     onnx.save(optimize(header() + BODY, "strip-weights"), tmp_path / "bare.onnx")
     joint = optimize(FIRST, f"append(file={tmp_path}/bare.onnx, x=y, prefix=new.),joint")
     assert parameters(joint) == {"w", "new.w"}
+
+
+def test_weights_are_parameters_after_lora_and_frozen_before_it(append):
+    adapters = {"w.lora_A", "w.lora_B"}
+    joined = optimize(FIRST, f"lora(rank=2,on=w),{append(LOSS)}")
+    assert names(joined.graph.input) == ["x", "wanted"]
+    assert parameters(optimize(joined, "joint")) == adapters | {"w_1"}
+    assert parameters(optimize(FIRST, f"{append(LOSS)},lora(rank=2,on=w),joint")) == adapters
+
+
+@pytest.mark.parametrize("prefix", ["", ", prefix=new."])
+def test_the_second_models_adapters_can_still_be_merged(prefix, tmp_path):
+    second = optimize(header() + BODY.replace("y", "z"), "lora(rank=2,on=w)")
+    (b,) = (tensor for tensor in second.graph.initializer if tensor.name == "w.lora_B")
+    b.CopyFrom(onnx.numpy_helper.from_array(X[:3, :2], b.name))
+    onnx.save(second, tmp_path / "second.onnx")
+    merged = optimize(FIRST, f"append(file={tmp_path}/second.onnx, x=y{prefix}),merge-lora")
+    assert len(merged.graph.initializer) == 2
+    y, z = run(merged, {"x": X}).values()
+    np.testing.assert_array_equal(y, run(FIRST, {"x": X})["y"])
+    np.testing.assert_allclose(z, run(second, {"x": y})["z"], atol=1e-5)
 
 
 def test_buffers_and_the_record_of_rewritten_weights_follow_their_new_names(tmp_path):

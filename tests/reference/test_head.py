@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from support import check_gradients, optimize, refusal, run, signature
+from support.program import warnings_of
 from support.training import train
 
 RANDOM = np.random.default_rng(0)
@@ -122,6 +123,21 @@ def test_its_weights_are_parameters_beside_a_signature():
     joint = optimize(model("N,6", ""), "joint,head(classes=1),joint")
     kinds = {entry["name"]: entry["kind"] for entry in signature(joint)["inputs"]}
     assert kinds["classifier.weight"] == kinds["classifier.bias"] == "parameter"
+
+
+def test_it_is_trained_after_lora_and_frozen_with_a_warning_before_it():
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+        g (float[N,2] x) => (float[N,2] y) <float[2,2] w = {1, 2, 3, 4}> { y = MatMul (x, w) }"""
+
+    def trained(pipeline):
+        entries = signature(optimize(text, pipeline))["inputs"]
+        return {entry["name"] for entry in entries if entry["kind"] == "parameter"}
+
+    everything = {"w.lora_A", "w.lora_B", "classifier.weight", "classifier.bias"}
+    assert trained("lora(on=w),head(classes=3),joint") == everything
+    late = "head(classes=3),lora(on=w)"
+    assert 'freezes "classifier"' in warnings_of(text, late)
+    assert trained(f"{late},joint(wrt=@parameters, wrt=classifier.*)") == everything
 
 
 def test_names():

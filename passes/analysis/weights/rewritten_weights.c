@@ -224,12 +224,11 @@ static bool keep_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before
 
 void oo_restore_weight_kind(oo_value *value, oo_weight_kind now, oo_weight_kind before)
 {
+    keep_kind(value, now, before);
     /* A training graph's signature lists all of its parameters, whatever their marks say. */
     if (now == OO_WEIGHT_FROZEN && before == OO_WEIGHT_PARAMETER && value->initializer &&
-        !value->graph->owner)
+        !value->graph->owner && oo_is_training_graph(value->graph))
         oo_expose_input(value, OO_ROLE_PARAMETER);
-    else
-        keep_kind(value, now, before);
 }
 
 static bool keep_marks(const oo_weight_watch *watch, const oo_weight_survey *survey, bool may_add)

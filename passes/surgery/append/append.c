@@ -5,6 +5,7 @@
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/signature.h"
+#include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/named_values.h"
 #include "passes/analysis/weights/hidden_weights.h"
@@ -82,8 +83,11 @@ static void connect_inputs(oo_appending *a)
     oo_run *run = a->run;
     for (int i = 0; i < run->argument_count; i++) {
         const oo_argument *argument = &run->arguments[i];
-        if (argument->key_is_free)
+        if (argument->key_is_free ||
+            (oo_same_text(argument->key, "prefix") && input_named(a, "prefix")))
             connect_input(a, argument);
+        else if (oo_same_text(argument->key, "prefix"))
+            a->prefix = argument->text;
     }
     const oo_values inputs = a->second->graph->inputs;
     for (int i = 0; i < inputs.count; i++)
@@ -163,9 +167,12 @@ static oo_weight_survey survey_second(const oo_appending *a)
     oo_weight_survey survey = oo_survey_weights(a->run->scratch, second);
     for (int i = 0; i < survey.stored.count; i++) {
         oo_value *weight = survey.stored.items[i];
-        oo_names names =
-            oo_is_folded(weight) ? oo_module_names_of(&survey.module, weight) : (oo_names){0};
-        if (names.count && survey.kinds[weight->id] == OO_WEIGHT_PARAMETER)
+        if (survey.kinds[weight->id] != OO_WEIGHT_PARAMETER)
+            continue;
+        if (weight->initializer) /* so that a pass which freezes it knows that it is new */
+            oo_mark_weight(weight, OO_MARK_PARAMETER);
+        oo_names names = oo_module_names_of(&survey.module, weight);
+        if (names.count && oo_is_folded(weight))
             oo_keep_module_name(weight,
                                 oo_format(a->run->scratch, "%s%s", a->prefix, names.items[0]));
     }
@@ -188,7 +195,7 @@ static void append(oo_run *run)
     oo_model *model = run->model;
     oo_appending a = {.run = run,
                       .second = oo_load_second_file(run->ctx, oo_option_text(run, "file", NULL)),
-                      .prefix = oo_option_text(run, "prefix", ""),
+                      .prefix = "",
                       .feeds = {.arena = run->scratch}};
     refuse_backward_pass(&a);
     oo_align_versions(&a);
@@ -227,7 +234,7 @@ const oo_pass oo_pass_append = {
         "INPUT=VALUE feeds an input of the second model from any value of the first. Its other\n"
         "inputs, its outputs and its weights are added under their own names, and loss and joint\n"
         "then default to its first float output. The older of the two opsets is converted.\n"
-        "Quote an input that has the name of an option: \"file\"=logits.",
+        "Quote an input that is called file: \"file\"=logits.",
     .options =
         (const oo_option[]){
             {.name = "file",

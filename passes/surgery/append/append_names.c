@@ -4,6 +4,7 @@
 #include "ir/graph/edit.h"
 #include "ir/infer/infer.h"
 #include "ir/infer/inference.h"
+#include "passes/adapters/adapter_record.h"
 #include "passes/analysis/named_values.h"
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/surgery/append/appending.h"
@@ -72,11 +73,22 @@ static void carry_rewritten(const oo_appending *a, const oo_map *old_names)
     oo_adopt_rewritten(arena, a->run->model, &kept);
 }
 
+/* Their records name their matrices. */
+static void carry_adapters(const oo_appending *a, oo_adapters adapters)
+{
+    for (int i = 0; i < adapters.count; i++) {
+        oo_adapter *adapter = &adapters.items[i];
+        adapter->layer = oo_format(a->run->scratch, "%s%s", a->prefix, adapter->layer);
+        oo_record_adapter(adapter);
+    }
+}
+
 void oo_separate_names(const oo_appending *a)
 {
     oo_arena *arena = a->run->scratch;
     oo_graph *first = a->run->model->graph, *second = a->second->graph;
     oo_map old_names = oo_collect_names(arena, second);
+    oo_adapters adapters = oo_recorded_adapters(arena, a->second);
     collection theirs = {.arena = arena};
     oo_visit_graphs(second, collect_values, &theirs);
     oo_map ours = oo_collect_names(arena, first), taken = oo_collect_names(arena, first);
@@ -113,6 +125,7 @@ void oo_separate_names(const oo_appending *a)
     for (int i = 0; i < second->outputs.count; i++)
         retarget(a, &old_names, &second->outputs.items[i]->info);
     carry_rewritten(a, &old_names);
+    carry_adapters(a, adapters);
 }
 
 /* Sizes. Runtimes take two of one name for equal when they plan their buffers. */
