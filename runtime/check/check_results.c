@@ -110,7 +110,16 @@ static void open_reference(void *argument)
     a->program = oo_program_open(a->s->bench->check->runtime, a->s->reference.model);
 }
 
-static void run_reference(segment *s, const oo_model *result)
+/* What was added may ask more of the inputs than the model before it did. */
+static void choose_trials_for_result(void *argument)
+{
+    const attempt *a = argument;
+    oo_program *program = oo_program_open(a->s->bench->check->runtime, a->model);
+    oo_choose_trials(a->s->bench, a->s->to, program, a->model);
+    oo_program_close(program);
+}
+
+static void run_reference(segment *s, oo_model *result)
 {
     oo_bench *bench = s->bench;
     oo_model *model = s->reference.model = oo_load_stage(bench, s->from);
@@ -121,6 +130,8 @@ static void run_reference(segment *s, const oo_model *result)
     if (refusal)
         oo_fail_unrunnable(bench, s->from, refusal);
 
+    if (s->effect == OO_ADDS_TO_INTERFACE) /* if that fails, judging the result will say why */
+        oo_refusal(bench->ctx, choose_trials_for_result, &(attempt){.s = s, .model = result});
     bool fit = bench->trials.count;
     for (int i = 0; fit && s->effect != OO_KEEPS_ALL && i < bench->trials.count; i++)
         fit = oo_trial_fits(bench->trials.items[i], result);

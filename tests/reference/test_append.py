@@ -81,6 +81,19 @@ def test_an_appended_loss_trains(append, joint):
     assert losses[-1] < 0.8 * losses[0]
 
 
+def test_check_chooses_inputs_that_suit_the_second_model(append):
+    """The first model broadcasts its inputs, and onnxruntime would take too few labels."""
+    first = FIRST.replace("[N,3] x", "[N,3] x, float[N,3] shift").replace(
+        "Tanh (h", "Add (h, shift"
+    )
+    second = """g (float[B,C] pred, int64[B] labels) => (float error) {
+        error = SoftmaxCrossEntropyLoss (pred, labels) }"""
+    assert parameters(optimize(first, f"{append(second)},joint", "--check")) == {"w"}
+    pairs = """g (float[B,3] pred) => (float[K,6] pairs) <int64[2] shape = {-1, 6}> {
+        pairs = Reshape (pred, shape) }"""
+    assert run(optimize(FIRST, append(pairs), "--check"), {"x": X})["pairs"].shape == (2, 6)
+
+
 def test_loss_takes_the_appended_output_and_joint_takes_the_loss(append):
     head = "g (float[B,3] pred) => (int64[B,1] best, float[B,3] z) { z = Neg (pred) best = ArgMax <axis = 1> (z) }"  # noqa: E501
     joint = optimize(FIRST, f"{append(head)},loss(kind=sum),joint")
