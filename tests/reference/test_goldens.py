@@ -23,7 +23,7 @@ FOLDER = support.ROOT / "tests" / "golden"
 # The passes whose job is to change inputs or outputs, and those whose job is to change results.
 NEW_INTERFACE = {
     *("joint", "loss", "partition", "optimizer", "mode", "mutate", "extract"),
-    *("strip-weights", "bind-weights", "set-shapes", "lift-constants"),
+    *("strip-weights", "bind-weights", "set-shapes", "lift-constants", "append", "head"),
 }
 NEW_RESULTS = {"mode", "bind-weights"}
 
