@@ -125,6 +125,9 @@ static void take_tensor(oo_arena *arena, oo_peft_adapter *adapter, oo_map *place
     if (!oo_dtype_is_differentiable(entry.tensor->dtype))
         refuse(arena, adapter->path,
                oo_format(arena, "%s is no float tensor", oo_quoted(arena, entry.name)), NULL);
+    /* With bias="all", the biases of a module that is saved whole are there under these too. */
+    if (strstr(name, ".modules_to_save.") || strstr(name, ".original_module."))
+        return;
     if (!mark) {
         OO_PUSH(arena, &adapter->others,
                 (oo_named_tensor){without(arena, name, ".base_layer"), entry.tensor});

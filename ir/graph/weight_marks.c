@@ -23,13 +23,14 @@ void oo_set_value_note(oo_value *value, const char *key, const char *text)
 
 void oo_remove_value_note(oo_value *value, const char *key)
 {
+    bool had_it = value->info && oo_notes_get(value->info->notes, key);
     oo_info *holders[] = {value->info, value->input};
     for (int i = 0; i < OO_COUNT(holders); i++)
         if (holders[i] && oo_notes_get(holders[i]->notes, key))
             holders[i]->notes =
                 oo_notes_with(oo_graph_ctx(value->graph), holders[i]->notes, key, NULL);
     const oo_notes *left = value->info ? value->info->notes : NULL;
-    if (left && !value->info->order && !left->property_count && !left->doc)
+    if (had_it && !value->info->order && (!left || (!left->property_count && !left->doc)))
         value->info = NULL; /* it was made for the notes */
 }
 

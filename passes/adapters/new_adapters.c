@@ -140,8 +140,9 @@ static const oo_node *other_layer_of(const oo_weight_survey *survey, const oo_va
         return NULL;
     bool is_quantized = !node->op && tensor->count > OO_SMALL_TENSOR &&
                         (tensor->dtype == OO_UINT8 || tensor->dtype == OO_INT8);
-    return is_quantized || (oo_is_learnt(survey->kinds[value->id]) &&
-                            (survey->reads[value->id] & OO_READ_AS(WEIGHT)))
+    return is_quantized ||
+                   (oo_is_learnt(survey->kinds[value->id]) &&
+                    (node->has_subgraphs || (survey->reads[value->id] & OO_READ_AS(WEIGHT))))
                ? node
                : NULL;
 }

@@ -54,7 +54,8 @@ static bool find_weight(oo_projection *p, int operand)
     tracing t = {0};
     p->operand = operand;
     p->matrix = oo_input(p->node, operand);
-    if (!p->matrix || !trace(&t, p->matrix) || t.has_adapter || oo_rank(p->matrix) == 1)
+    if (!p->matrix || !trace(&t, p->matrix) || t.has_adapter ||
+        (oo_rank(p->matrix) == 1 && !oo_operator_of(p->node)->linear.is_packed))
         return false;
     p->weight = t.largest;
     return p->weight != NULL;

@@ -2,8 +2,20 @@
 
 #include <string.h>
 
+#include "io/files/path.h"
 #include "io/io.h"
 #include "ir/infer/infer.h"
+
+/* Trained adapters come from a file, or leave the model for one. */
+static bool moves_adapters(const oo_step *step)
+{
+    const oo_run run = {.arguments = step->arguments.items,
+                        .argument_count = step->arguments.count};
+    const char *file = oo_option_text(&run, "file", NULL);
+    return file && (strcmp(step->pass->name, "lora") == 0 ||
+                    (strcmp(step->pass->name, "save-adapter") == 0 &&
+                     oo_path_ends_with(file, ".onnx_adapter")));
+}
 
 oo_effect oo_effect_of(const oo_step *step)
 {
@@ -18,6 +30,8 @@ oo_effect oo_effect_of(const oo_step *step)
         {"set-shapes", OO_CHANGES_INTERFACE}, {"strip-weights", OO_CHANGES_INTERFACE},
         {"append", OO_ADDS_TO_INTERFACE},     {"head", OO_ADDS_TO_INTERFACE},
     };
+    if (step->pass && moves_adapters(step))
+        return OO_CHANGES_RESULTS;
     for (int i = 0; step->pass && i < OO_COUNT(effects); i++)
         if (strcmp(step->pass->name, effects[i].pass) == 0)
             return effects[i].effect;
