@@ -43,7 +43,7 @@ def lent(arrays: Mapping[str, NDArray[Any]]) -> "ctypes.Array[CArray]":
     for item, (name, given) in zip(items, arrays.items(), strict=True):
         if given.dtype.name not in _NUMBERS:
             raise Error(f'the array "{name}" is {given.dtype}, which is no numeric type of ONNX')
-        held.append(np.require(given, given.dtype.newbyteorder("="), "CA"))
+        held.append(np.require(given, given.dtype.newbyteorder("="), ["C", "A"]))
         item.name = _c_string(name)
         item.element_type = _NUMBERS[given.dtype.name]
         item.dims = (ctypes.c_int64 * given.ndim)(*given.shape)
