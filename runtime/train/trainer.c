@@ -218,6 +218,19 @@ static oo_name_list loss_alone(const oo_trainer *trainer)
     return names;
 }
 
+/* The runtime starts with what the last node needs. A loss that came late would keep its operands,
+ * which may be as large as the logits, through the whole backward pass. */
+static void put_loss_last(oo_graph *graph)
+{
+    for (int i = 0; i < graph->outputs.count; i++) {
+        const oo_output *output = graph->outputs.items[i];
+        oo_node *node = output->use.value->producer;
+        if (output->info.role == OO_ROLE_LOSS_OUTPUT && node && node->output_count == 1 &&
+            output->use.value->use_count == 1)
+            oo_node_insert(graph, node, NULL);
+    }
+}
+
 void oo_trainer_load_step(oo_trainer *trainer)
 {
     oo_model *model = copy_step(trainer);
@@ -228,6 +241,7 @@ void oo_trainer_load_step(oo_trainer *trainer)
                 OO_PUSH(trainer->latest, &outputs, trainer->states[i].update);
         oo_cut_to(trainer->session, model, outputs, NULL);
     }
+    put_loss_last(model->graph);
     load(trainer, model, &trainer->training);
     OO_ORT_RELEASE(trainer->engine->rt, Session, trainer->evaluation.session);
     trainer->evaluation.session = NULL;
