@@ -11,6 +11,11 @@ const char *oo_last_word(const char *name)
     return dot ? dot + 1 : name;
 }
 
+const char *oo_with_last_word(oo_arena *arena, const char *name, const char *word)
+{
+    return oo_format(arena, "%.*s%s", (int)(oo_last_word(name) - name), name, word);
+}
+
 bool oo_ends_with_words(const char *name, const char *ending)
 {
     size_t size = strlen(name), tail = strlen(ending);
@@ -30,9 +35,14 @@ bool oo_is_from_builder(const oo_layer *layer)
            (producer && oo_glob_matches("*-genai", producer));
 }
 
+bool oo_is_optimizers_qkv(const char *name)
+{
+    return strstr(name, "_qkv_weight") || strstr(name, "QKV_Weight");
+}
+
 bool oo_is_module_name(const char *name)
 {
-    return !strpbrk(name, ":/") && !oo_glob_matches("val_*", name) && !strstr(name, "qkv_weight");
+    return !strpbrk(name, ":/") && !oo_glob_matches("val_*", name) && !oo_is_optimizers_qkv(name);
 }
 
 /* One layer. */
@@ -88,7 +98,7 @@ static evidence gather(const oo_module *module, const oo_layer *layer)
     const oo_projection *p = &layer->readers.items[0];
     evidence found = {path_of(module->arena, p), owner_of_weight(module, layer->weight)};
     /* A tied head has the embedding's weight. */
-    if (found.owner && found.path && !oo_ends_with_words(found.owner, oo_last_word(found.path)) &&
+    if (found.owner && found.path && !strstr(found.owner, oo_last_word(found.path)) &&
         oo_operator_of(p->node)->linear.use != OO_ATTENDS_TO_PRODUCT)
         found.owner = NULL;
     if (!found.owner)
@@ -138,7 +148,7 @@ static const char *wrapper_of(oo_arena *arena, oo_layers layers)
         const char *name = layers.items[i]->full_name;
         if (!oo_ends_with_words(name, "lm_head"))
             continue;
-        const char *start = oo_memdup(arena, name, (size_t)(oo_last_word(name) - name));
+        const char *start = oo_with_last_word(arena, name, "");
         return *start && all_start_with(layers, start) ? start : "";
     }
     static const char *const holders[] = {"0.auto_model.", "auto_model.", "_orig_mod.", "module.",
@@ -186,6 +196,5 @@ void oo_name_layers(const oo_weight_survey *survey, oo_layers *layers)
 
 const char *oo_name_of_part(oo_arena *arena, const oo_layer *layer, int part)
 {
-    int parent = (int)(oo_last_word(layer->name) - layer->name);
-    return oo_format(arena, "%.*s%s", parent, layer->name, layer->parts[part].name);
+    return oo_with_last_word(arena, layer->name, layer->parts[part].name);
 }

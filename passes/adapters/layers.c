@@ -18,12 +18,17 @@ static const oo_value *identity_of(const oo_projection *p)
     return is_quantized(p->weight) && is_whole ? p->weight : p->matrix;
 }
 
-static oo_layers group(oo_arena *arena, oo_projections projections)
+static oo_layers group(oo_arena *arena, oo_projections projections, const oo_map *ties)
 {
     oo_layers layers = {0};
     oo_map by_matrix = {.arena = arena};
     for (int i = 0; i < projections.count; i++) {
-        const oo_projection *p = &projections.items[i];
+        oo_projection *p = &projections.items[i];
+        const oo_tie *tie = oo_map_get_pointer(ties, p->matrix);
+        if (tie && tie->copy == p->matrix) {
+            p->matrix = tie->original;
+            p->outputs_are_rows ^= tie->transposed;
+        }
         const int64_t key[] = {identity_of(p)->id, p->outputs_are_rows ? p->out : p->in,
                                p->outputs_are_rows ? p->in : p->out};
         void **slot = oo_map_slot(&by_matrix, key, sizeof key);
@@ -66,7 +71,7 @@ static int count_readers(oo_arena *arena, oo_value *weight)
     return count;
 }
 
-/* Weights that are stored twice, and have to stay equal. */
+/* The oo_tie of each weight that is stored several times. Such copies have to stay equal. */
 static oo_map tied_weights(oo_arena *arena, const oo_weight_survey *survey)
 {
     oo_values sources = oo_graph_sources(arena, survey->model->graph), learnt = {0};
@@ -76,16 +81,16 @@ static oo_map tied_weights(oo_arena *arena, const oo_weight_survey *survey)
     oo_ties ties = oo_find_ties(arena, &survey->module, learnt);
     oo_map tied = {.arena = arena};
     for (int i = 0; i < ties.count; i++) {
-        *oo_map_pointer_slot(&tied, ties.items[i].original) = arena;
-        *oo_map_pointer_slot(&tied, ties.items[i].copy) = arena;
+        *oo_map_pointer_slot(&tied, ties.items[i].original) = &ties.items[i];
+        *oo_map_pointer_slot(&tied, ties.items[i].copy) = &ties.items[i];
     }
     return tied;
 }
 
 oo_layers oo_find_layers(oo_arena *arena, const oo_weight_survey *survey)
 {
-    oo_layers layers = group(arena, oo_find_projections(arena, survey->model));
     oo_map tied = tied_weights(arena, survey);
+    oo_layers layers = group(arena, oo_find_projections(arena, survey->model), &tied);
     for (int i = 0; i < layers.count; i++) {
         oo_layer *layer = layers.items[i];
         oo_value *weight = layer->weight;

@@ -4,9 +4,9 @@
 #include "io/files/path.h"
 #include "passes/adapters/layer_names.h"
 #include "passes/adapters/name_matching.h"
+#include "passes/adapters/packed_names.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 oo_peft_adapter oo_read_adapter_file(const oo_run *run)
 {
@@ -78,37 +78,37 @@ static const oo_tensor *rows_of(oo_ctx *ctx, const oo_tensor *matrix, int64_t fi
 /* An exporter may have cut a module's packed layer into several. Each gets its rows of B. */
 static bool fill_pieces(matching *m, oo_peft_layer pair)
 {
-    static const char *const cuts[][OO_MOST_PARTS + 2] = {
-        {"qkv_proj", "q_proj", "k_proj", "v_proj"}, {"gate_up_proj", "gate_proj", "up_proj"}};
-    const char *word = oo_last_word(pair.layer);
-    int64_t done = 0;
-    for (int i = 0; i < OO_COUNT(cuts); i++)
-        for (int k = 1; strcmp(word, cuts[i][0]) == 0 && cuts[i][k]; k++) {
-            oo_peft_layer piece = pair;
-            piece.layer =
-                oo_format(m->arena, "%.*s%s", (int)(word - pair.layer), pair.layer, cuts[i][k]);
-            int at = oo_match_saved_name(m->arena, m->file, piece.layer, m->names);
-            int64_t rows = at < 0 ? 0 : oo_planned_outputs(&m->places.items[at]);
-            if (rows < 1 || rows > pair.b->dims[0] - done)
-                return false;
-            piece.b = rows_of(oo_arena_ctx(m->arena), pair.b, done, rows);
-            fill(m, &m->places.items[at], piece);
-            done += rows;
-        }
-    return done && done == pair.b->dims[0];
+    oo_names names = oo_pieces_of_layer(m->arena, pair.layer);
+    oo_planned_adapter *places[OO_MOST_PARTS];
+    int64_t rows = 0;
+    for (int i = 0; i < names.count; i++) {
+        int at = oo_match_saved_name(m->arena, m->file, names.items[i], m->names);
+        if (at < 0 || m->places.items[at].layer->obstacle)
+            return false;
+        places[i] = &m->places.items[at];
+        rows += oo_planned_outputs(places[i]);
+    }
+    if (!names.count || rows != pair.b->dims[0])
+        return false;
+    for (int64_t i = 0, done = 0; i < names.count; done += oo_planned_outputs(places[i++])) {
+        const oo_tensor *b =
+            rows_of(oo_arena_ctx(m->arena), pair.b, done, oo_planned_outputs(places[i]));
+        fill(m, places[i], (oo_peft_layer){names.items[i], pair.a, b, pair.alpha});
+    }
+    return true;
 }
 
-static void match(matching *m, oo_peft_layer pair)
+static void match(const oo_run *run, matching *m, oo_peft_layer pair)
 {
     int at = oo_match_saved_name(m->arena, m->file, pair.layer, m->names);
     if (at >= 0) {
         fill(m, &m->places.items[at], pair);
-    } else if (!fill_pieces(m, pair)) {
+    } else if (!fill_pieces(m, pair) && !oo_may_skip_saved(run, pair.layer)) {
         const char *nearest = oo_nearest(m->arena, pair.layer, m->names.items, m->names.count);
         oo_refuse_saved(m->arena, m->file, pair.layer,
                         oo_format(m->arena, "no linear layer has that name%s%s",
                                   nearest ? "; the nearest are " : "", nearest ? nearest : ""),
-                        NULL);
+                        "say partial=true if that layer was not exported");
     }
 }
 
@@ -123,10 +123,13 @@ oo_adapter_plan oo_plan_loaded_adapters(const oo_run *run, const oo_peft_adapter
             add_place(&m, layer, k, oo_name_of_part(m.arena, layer, k));
     }
     for (int i = 0; i < file->layers.count; i++)
-        match(&m, file->layers.items[i]);
+        match(run, &m, file->layers.items[i]);
     oo_adapter_plan plan = {0};
     for (int i = 0; i < m.places.count; i++)
         if (m.places.items[i].a)
             OO_PUSH(m.arena, &plan, m.places.items[i]);
+    if (!plan.count)
+        oo_refuse_saved(m.arena, file, file->layers.items[0].layer,
+                        "nor does any other layer of the file", NULL);
     return plan;
 }

@@ -177,6 +177,7 @@ static const oo_option options[] = {
      .repeats = true},
     {"seed", OO_OPTION_INT, .summary = "for the random start of A (default: 0)"},
     {"file", OO_OPTION_TEXT, .summary = "take the adapters from this PEFT folder or file"},
+    {"partial", OO_OPTION_BOOL, .summary = "let that file hold layers that the model lacks"},
     {"split", OO_OPTION_BOOL,
      .summary =
          "adapt packed queries, keys and values apart (default: if the exporter packed them)"},

@@ -18,6 +18,14 @@ void oo_refuse_saved(oo_arena *arena, const oo_peft_adapter *file, const char *n
                         .hint = hint});
 }
 
+bool oo_may_skip_saved(const oo_run *run, const char *name)
+{
+    bool partial = oo_option_bool(run, "partial", false);
+    if (partial)
+        oo_warn(run->ctx, "lora: the model has no place for %s", oo_quoted(run->scratch, name));
+    return partial;
+}
+
 /* Where a file has lost a module's name, layers get the usual one, which some families lack. */
 static const char *respelled(oo_arena *arena, const char *name)
 {

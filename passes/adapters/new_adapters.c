@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/strings.h"
+#include "ir/graph/edit.h"
 #include "ir/graph/weight_marks.h"
 #include "passes/adapters/layer_names.h"
 #include "passes/training/linear_start.h"
@@ -16,11 +17,12 @@ enum {
 };
 
 /* The layer's name picks the numbers, so every form of a model starts alike. */
-static void start(oo_ctx *ctx, oo_planned_adapter *planned, int64_t rank, int64_t seed)
+static void start(oo_ctx *ctx, oo_planned_adapter *planned, const char *label, int64_t rank,
+                  int64_t seed)
 {
     int64_t in = planned->layer->readers.items[0].in;
     oo_dtype dtype = oo_adapter_dtype(planned->layer);
-    planned->a = oo_linear_start(ctx->arena, dtype, OO_INTS(rank, in), in, seed, planned->name);
+    planned->a = oo_linear_start(ctx->arena, dtype, OO_INTS(rank, in), in, seed, label);
     planned->b = oo_tensor_filled(ctx->arena, dtype, OO_INTS(oo_planned_outputs(planned), rank), 0);
 }
 
@@ -200,12 +202,14 @@ oo_adapter_plan oo_plan_new_adapters(oo_run *run, const oo_weight_survey *survey
         choose_by_default(all, chosen);
         report_left_out(run, survey, all, chosen);
     }
+    oo_map seen = {.arena = run->scratch};
     for (int i = 0; i < all.count; i++) {
+        const char *label = oo_claim_name(&seen, all.items[i].name, all.items[i].layer->weight);
         if (!chosen[i])
             continue;
         all.items[i].alpha = alpha;
         if (!all.items[i].layer->obstacle)
-            start(run->ctx, &all.items[i], rank, oo_option_int(run, "seed", 0));
+            start(run->ctx, &all.items[i], label, rank, oo_option_int(run, "seed", 0));
         OO_PUSH(run->scratch, &plan, all.items[i]);
     }
     return plan;

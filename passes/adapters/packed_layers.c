@@ -38,7 +38,7 @@ static void split_by_heads(oo_layer *layer, part_names names, const oo_node *att
     }
 }
 
-static void split_like(oo_layer *layer, const oo_node *split)
+static void split_like(oo_layer *layer, part_names names, const oo_node *split)
 {
     static part_names gated = {"gate_proj", "up_proj"};
     int64_t sizes[OO_MOST_PARTS];
@@ -46,21 +46,24 @@ static void split_like(oo_layer *layer, const oo_node *split)
         return;
     for (int i = 0; i < split->output_count; i++)
         sizes[i] = oo_static_dim(oo_result(split, i), -1);
-    set_parts(layer, split->output_count == 2 ? gated : of_llama,
+    set_parts(layer, split->output_count == 2 ? gated : names,
               (oo_ints){sizes, split->output_count});
 }
 
-static void split_by_reader(oo_layer *layer)
+static void split_by_reader(oo_layer *layer, part_names names)
 {
-    const oo_value *value = layer->readers.items[0].result;
+    const oo_projection *p = &layer->readers.items[0];
+    if (oo_operator_of(p->node)->linear.use == OO_ATTENDS_TO_PRODUCT)
+        split_by_heads(layer, names, p->node);
+    const oo_value *value = p->result;
     for (int i = 0; value && i < LONGEST_DETOUR; i++) {
         const oo_node *reader = oo_sole_reader(value);
         if (!reader)
             return;
         if (reader->op == OO_OP_Split)
-            split_like(layer, reader);
+            split_like(layer, names, reader);
         else if (oo_find_attr(reader, "num_heads") && !oo_input(reader, 1))
-            split_by_heads(layer, of_llama, reader);
+            split_by_heads(layer, names, reader);
         /* With [heads, 3, size] as its last axes, the parts do not lie side by side. */
         value = oo_has_trait(reader, OO_ELEMENTWISE) ? oo_result(reader, 0) : NULL;
     }
@@ -68,7 +71,7 @@ static void split_by_reader(oo_layer *layer)
 
 /* The optimiser forgets the layers' names. The family shows in that of the projection after them.
  */
-static void split_attention(oo_arena *arena, oo_layer *layer, const oo_layer *next)
+static void split_unnamed(oo_arena *arena, oo_layer *layer, const oo_layer *next)
 {
     static const struct {
         const char *after, *holder;
@@ -79,20 +82,20 @@ static void split_attention(oo_arena *arena, oo_layer *layer, const oo_layer *ne
         {"out_proj", "", {"q_proj", "k_proj", "v_proj"}},
         {"o_proj", "", {"q_proj", "k_proj", "v_proj"}},
     };
-    const oo_node *node = layer->readers.items[0].node;
-    /* A module's own packed layer, such as GPT-2's c_attn, keeps its weight's name. */
-    layer->was_packed = strstr(layer->weight->name, "qkv_weight") != NULL;
-    for (int i = 0; layer->was_packed && next && i < OO_COUNT(families); i++) {
+    const char *const *names = of_llama;
+    layer->name = oo_format(arena, "%s.qkv", layer->weight->name);
+    for (int i = 0; next && i < OO_COUNT(families); i++) {
         if (!oo_ends_with_words(next->name, families[i].after))
             continue;
         int parent = (int)(strlen(next->name) - strlen(families[i].after));
         layer->name = oo_format(arena, "%.*s%sqkv", parent, next->name, families[i].holder);
-        split_by_heads(layer, families[i].names, node);
-        return;
+        names = families[i].names;
     }
-    if (layer->was_packed)
-        layer->name = oo_format(arena, "%s.qkv", layer->name);
-    split_by_heads(layer, of_llama, node);
+    layer->was_packed = true;
+    split_by_reader(layer, names);
+    const oo_projection *p = &layer->readers.items[0];
+    if (!layer->part_count && p->out / 3 == p->in) /* its Attention has been decomposed */
+        set_parts(layer, names, OO_INTS(p->in, p->in, p->in));
 }
 
 static bool is_read_one_way(const oo_layer *layer)
@@ -109,13 +112,15 @@ void oo_find_parts(oo_arena *arena, oo_layers layers)
         oo_layer *layer = layers.items[i];
         if (layer->obstacle || !is_read_one_way(layer))
             continue;
-        if (oo_operator_of(layer->readers.items[0].node)->linear.use == OO_ATTENDS_TO_PRODUCT) {
+        if (oo_is_optimizers_qkv(layer->weight->name)) {
             int next = i + 1;
             while (next < layers.count && layers.items[next]->is_table)
                 next++;
-            split_attention(arena, layer, next < layers.count ? layers.items[next] : NULL);
-        } else if (strstr(layer->name, "qkv") || strstr(layer->name, "gate_up")) {
-            split_by_reader(layer);
+            split_unnamed(arena, layer, next < layers.count ? layers.items[next] : NULL);
+        } else if (strstr(layer->name, "qkv") || strstr(layer->name, "gate_up") ||
+                   oo_operator_of(layer->readers.items[0].node)->linear.use ==
+                       OO_ATTENDS_TO_PRODUCT) {
+            split_by_reader(layer, of_llama);
             layer->was_packed = oo_is_from_builder(layer);
         }
     }

@@ -7,10 +7,9 @@
 #include "ir/infer/infer.h"
 #include "passes/adapters/adapter_record.h"
 #include "passes/adapters/layer_names.h"
+#include "passes/adapters/packed_names.h"
 #include "passes/adapters/saved_weights.h"
 #include "passes/analysis/interface.h"
-
-#include <string.h>
 
 /* For PEFT. */
 
@@ -58,6 +57,8 @@ static void save_for_peft(oo_run *run, const char *path, oo_adapters adapters)
                                 oo_require_data(run, adapter->a), oo_require_data(run, adapter->b),
                                 adapter->alpha});
     }
+    if (oo_option_bool(run, "pack", false))
+        oo_pack_adapters(run->scratch, &file);
     oo_weight_survey survey = oo_survey_weights(run->scratch, run->model);
     oo_module_weights others = oo_weights_to_save(run, &survey);
     for (int i = 0; i < others.count; i++) {
@@ -70,7 +71,7 @@ static void save_for_peft(oo_run *run, const char *path, oo_adapters adapters)
     if (!oo_transaction_is_replay(run->ctx->transaction))
         oo_write_peft(run->scratch, &file);
     oo_report(run, "save-adapter: %d adapters and %d other weights; the first layer is %s",
-              adapters.count, others.count, oo_quoted(run->scratch, file.layers.items[0].layer));
+              file.layers.count, others.count, oo_quoted(run->scratch, file.layers.items[0].layer));
 }
 
 /* For a runtime that feeds them. */
@@ -133,6 +134,8 @@ static const oo_option options[] = {
     {"prefix", OO_OPTION_TEXT,
      .summary = "put this before the layers' names for PEFT, such as bert"},
     {"strip", OO_OPTION_TEXT, .summary = "first take this from the start of those names"},
+    {"pack", OO_OPTION_BOOL,
+     .summary = "join adapters for a module with qkv_proj and gate_up_proj"},
     {0},
 };
 

@@ -85,6 +85,8 @@ oo_named_tensors oo_place_saved_weights(const oo_run *run, const oo_peft_adapter
     for (int i = 0; i < file->others.count; i++) {
         oo_named_tensor entry = file->others.items[i];
         int at = oo_match_saved_name(arena, file, entry.name, names);
+        if (at < 0 && oo_may_skip_saved(run, entry.name))
+            continue;
         if (at < 0)
             oo_refuse_saved(
                 arena, file, entry.name, "the model has no float weight of that name",
@@ -140,11 +142,6 @@ oo_values oo_other_parameters(oo_arena *arena, const oo_weight_survey *survey)
     return others;
 }
 
-static const char *module_of(oo_arena *arena, const char *name)
-{
-    return oo_memdup(arena, name, (size_t)(oo_last_word(name) - name));
-}
-
 oo_module_weights oo_weights_to_save(const oo_run *run, const oo_weight_survey *survey)
 {
     oo_arena *arena = run->scratch;
@@ -156,10 +153,10 @@ oo_module_weights oo_weights_to_save(const oo_run *run, const oo_weight_survey *
     for (const place *p = all.items; p < all.items + all.count; p++)
         if (p->name && is_other_parameter(survey, p->value) &&
             oo_ends_with_words(p->name, "weight"))
-            *oo_map_name_slot(&whole, module_of(arena, p->name)) = arena;
+            *oo_map_name_slot(&whole, oo_with_last_word(arena, p->name, "")) = arena;
     for (const place *p = all.items; p < all.items + all.count; p++) {
         if (!is_other_parameter(survey, p->value) &&
-            !(p->name && oo_map_get_name(&whole, module_of(arena, p->name))))
+            !(p->name && oo_map_get_name(&whole, oo_with_last_word(arena, p->name, ""))))
             continue;
         const oo_tensor *tensor = oo_stored_tensor(p->value);
         if (!p->name || !tensor || (p->layer && !p->layer->can_merge))

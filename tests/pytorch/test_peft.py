@@ -15,10 +15,9 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.optimizer import optimize_model
 from safetensors.numpy import load_file, save_file
 
-from exporting import export
 import support.lora
+from exporting import export
 from support import run
-
 from support.published import dequantized, weights_of, with_exact_products
 from support.training import train
 from test_model_builder import SIZES, built

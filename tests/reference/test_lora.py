@@ -294,3 +294,15 @@ def test_check_accepts_the_passes(tmp_path):
         ("save-adapter(file=a.onnx_adapter)", "tuned.onnx"),
     ]:
         onnxopt("--check", "-p", pipeline, model, "-o", "out.onnx", cwd=tmp_path)
+
+
+def test_stored_copies_of_a_weight_share_an_adapter(tmp_path):
+    text = """g (float[2,16] x) => (float[2,16] hidden) {
+      p = MatMul (x, val_1) r = Tanh (p) hidden = Gemm <transB = 1> (r, "fc.weight") }"""
+    model = model_of(text, {"val_1": WEIGHTS["w"].T, "fc.weight": WEIGHTS["w"]})
+    tuned = trained(optimize(model, "lora"), tmp_path)
+    a, b = adapters_of(tuned).values()
+    x, weight = RNG.normal(size=(2, 16)).astype("f"), WEIGHTS["w"] + b @ a
+    expected = {"hidden": np.tanh(x @ weight.T) @ weight.T}
+    for result in (tuned, optimize(tuned, "merge-lora")):
+        assert_same_outputs(run(result, {"x": x}), expected)

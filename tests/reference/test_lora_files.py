@@ -200,3 +200,31 @@ def test_onnx_adapter(tmp_path):
     for given, model in [(None, decoder()), (options, tuned)]:
         (logits,) = session.run(["logits"], TOKENS, given)
         np.testing.assert_allclose(logits, run(model, TOKENS)["logits"], atol=1e-5)
+
+
+def test_separate_adapters_can_be_packed(tmp_path):
+    tuned = trained(optimize(decoder(), "lora(rank=2,alpha=3,on=*.self_attn.*)"), tmp_path)
+    _, config = saved(tuned, tmp_path, ",pack=true")
+    assert (config["target_modules"], config["r"]) == ([Q.replace("q_proj", "qkv_proj")], 6)
+    loaded = optimize(decoder(), f'lora(file="{tmp_path}")')
+    assert_same_outputs(run(loaded, TOKENS), run(tuned, TOKENS))
+    pipeline = f'lora(on=q_proj),save-adapter(file="{tmp_path}",pack=true)'
+    assert "needs a matching adapter" in refusal(decoder(), pipeline)
+
+
+def test_layers_that_were_not_exported_can_be_skipped(tmp_path):
+    pipeline = loading(tmp_path, pair(Q) | pair("pooler.dense"))
+    assert "partial=true" in refusal(decoder(), pipeline)
+    assert len(adapters_of(optimize(decoder(), f"{pipeline[:-1]},partial=true)"))) == 2
+
+
+@pytest.mark.parametrize("first", ["dce", "decompose"])
+def test_fused_attention_gets_its_layers_names_back(first, tmp_path):
+    text = """g (float[N,S,8] x) => (float[N,S,8] hidden) {
+      ["Attention_0"] a = com.microsoft.Attention <num_heads = 2> (x, Attention_0_qkv_weight, b)
+      ["/encoder/layer.0/attention/output/dense/MatMul"] hidden = MatMul (a, "onnx::w") }"""
+    shapes = {"Attention_0_qkv_weight": (8, 24), "b": 24, "onnx::w": (8, 8)}
+    model = model_of(text, {n: RNG.normal(size=s).astype("f") for n, s in shapes.items()})
+    _, config = saved(optimize(model, f"{first},lora"), tmp_path)
+    ends = ["self.query", "self.key", "self.value", "output.dense"]
+    assert config["target_modules"] == [f"encoder.layer.0.attention.{end}" for end in ends]

@@ -14,7 +14,7 @@ WEIGHTS = {
     "t": RNG.normal(0, 0.3, (OUT, IN)).astype("f"),
     "h": RNG.normal(0, 0.3, (IN, OUT)).astype(np.float16),
     "d": RNG.normal(0, 0.3, (IN, OUT)),
-    "qkv_weight": RNG.normal(0, 0.3, (IN, OUT)).astype("f"),
+    "a_qkv_weight": RNG.normal(0, 0.3, (IN, OUT)).astype("f"),
     "b": RNG.normal(0, 0.3, OUT).astype("f"),
     "levels": RNG.integers(-60, 60, (IN, OUT), np.int8),
     "rows": RNG.integers(-60, 60, (OUT, IN), np.int8),
@@ -124,13 +124,13 @@ def test_float_layer(form, tmp_path):
 
 @pytest.mark.parametrize("opset", [7, 9, 11, 13])
 def test_old_opsets_stay(opset, tmp_path):
-    model = built(ATTENDS, f"y = {MS}.Attention <num_heads = 2> (x, qkv_weight, b)", opset)
+    model = built(ATTENDS, f"y = {MS}.Attention <num_heads = 2> (x, a_qkv_weight, b)", opset)
     tuned = trained(optimize(model, "lora(rank=2,on=v_proj)"), tmp_path)
     assert tuned.opset_import == model.opset_import
-    weight = WEIGHTS["qkv_weight"].copy()
-    weight[:, 16:] += change_of(adapters_of(tuned), "qkv_weight.v_proj")
+    weight = WEIGHTS["a_qkv_weight"].copy()
+    weight[:, 16:] += change_of(adapters_of(tuned), "a_qkv_weight.v_proj")
     feeds = feeds_of(model)
-    expected = run(with_weights(model, {"qkv_weight": weight}), feeds)["y"]
+    expected = run(with_weights(model, {"a_qkv_weight": weight}), feeds)["y"]
     for result in (tuned, optimize(tuned, "merge-lora")):
         assert_close(run(result, feeds)["y"], expected, atol=2e-5)
 
