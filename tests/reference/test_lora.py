@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 from safetensors.numpy import save_file
 
-from support import assert_same_outputs, onnxopt, op_counts, optimize, refusal, run
+from support import assert_same_outputs, onnxopt, op_counts, optimize, refusal, run, signature
 from support.lora import (
     TOKENS,
     adapted_weights,
@@ -306,3 +306,15 @@ def test_stored_copies_of_a_weight_share_an_adapter(tmp_path):
     expected = {"hidden": np.tanh(x @ weight.T) @ weight.T}
     for result in (tuned, optimize(tuned, "merge-lora")):
         assert_same_outputs(run(result, {"x": x}), expected)
+
+
+def test_an_adapter_is_taken_for_no_masked_or_tied_weight(tmp_path):
+    adapted = optimize(decoder(), "lora(rank=8)")
+    state = {name: np.tril(np.arange(1, 65, dtype="f").reshape(8, 8)) for name in ADAPTERS[2:6]}
+    state["onnx::q.lora_B"] = state["onnx::q.lora_B"].T.copy()
+    save_file(state, tmp_path / "state.safetensors")
+    joint = optimize(adapted, f'bind-weights(file="{tmp_path}/state.safetensors"),joint')
+    assert [entry["name"] for entry in signature(joint)["inputs"] if entry["target"]] == [
+        "logits.grad"
+    ]
+    assert not any("mask" in tensor.name for tensor in joint.graph.initializer)

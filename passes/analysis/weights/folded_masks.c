@@ -98,7 +98,8 @@ static suspects find_suspects(oo_arena *arena, const oo_weight_survey *survey)
     oo_values sources = oo_graph_sources(arena, survey->model->graph), parameters = {0};
     for (int i = 0; i < sources.count; i++) {
         suspect next = {sources.items[i], NULL};
-        if (survey->kinds[next.weight->id] != OO_WEIGHT_PARAMETER || !next.weight->name)
+        if (survey->kinds[next.weight->id] != OO_WEIGHT_PARAMETER || !next.weight->name ||
+            oo_value_note(next.weight, OO_VARIABLE_KEY))
             continue;
         OO_PUSH(arena, &parameters, next.weight);
         if (!is_masked_already(next.weight) && examine(survey, &record, &next))

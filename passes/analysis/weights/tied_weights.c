@@ -1,6 +1,7 @@
 #include "passes/analysis/weights/tied_weights.h"
 
 #include "base/strings.h"
+#include "ir/graph/weight_marks.h"
 #include "passes/analysis/weights/masks_and_tables.h"
 
 enum {
@@ -133,7 +134,7 @@ oo_ties oo_find_ties(oo_arena *arena, const oo_module *module, oo_values weights
         oo_value *value = weights.items[i];
         oo_values *group = is_embedding(value) ? &embeddings : &named;
         group = oo_has_made_up_name(value) ? &made_up : group;
-        if (!find_declared(&s, value))
+        if (!find_declared(&s, value) && !oo_value_note(value, OO_ADAPTER_KEY))
             OO_PUSH(arena, group, value);
     }
     const oo_values groups[] = {embeddings, named, made_up};

@@ -250,8 +250,9 @@ static void list_suspects(const oo_binder *binder, oo_listing *names)
     bool has_nameless = false, has_statistics = false, has_layer = false;
     for (int i = 0; i < binder->slots.count; i++) {
         const oo_slot *slot = binder->slots.items[i];
-        has_nameless |= !slot->bound && slot->role == OO_ROLE_PARAMETER && slot->value &&
-                        oo_has_made_up_name(slot->value);
+        has_nameless |= !slot->bound && slot->value && oo_has_made_up_name(slot->value) &&
+                        (slot->role == OO_ROLE_PARAMETER ||
+                         binder->survey.kinds[slot->value->id] == OO_WEIGHT_BASE);
     }
     for (int i = 0; i < binder->offers.count; i++)
         has_statistics |= is_stray_weight(binder, binder->offers.items[i]) &&
