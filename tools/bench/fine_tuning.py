@@ -25,10 +25,10 @@ LIMIT = 3600
 def write_data(path: Path, rows: int, length: int, classes: int) -> None:
     """By hand, because numpy would raise the peak memory that a child reports."""
     ids = random.Random(0).choices(range(FEWEST_TOKENS), k=rows * length)
-    arrays = {
-        "input_ids": ([rows, length], ids),
-        "target": ([rows], [i % classes for i in ids[:rows]]) if classes else ([rows, length], ids),
-    }
+    arrays = {"input_ids": ([rows, length], ids), "target": ([rows, length], ids)}
+    if classes:
+        arrays["target"] = [rows], [i % classes for i in ids[:rows]]
+        arrays["token_type_ids"] = [rows, length], [0] * len(ids)
     header, payload = {}, b""
     for name, (shape, values) in arrays.items():
         offsets = [len(payload), len(payload) + 8 * len(values)]
@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("sizes", nargs="+", metavar="BATCHxLENGTH")
     parser.add_argument("-p", "--pipeline", default=PIPELINE)
-    parser.add_argument("--classes", type=int, default=0, help="if the target is one for each row")
+    parser.add_argument("--classes", type=int, default=0, help="of a classifier on an encoder")
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
