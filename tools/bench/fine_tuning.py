@@ -44,7 +44,8 @@ def measure(options: argparse.Namespace, size: str, folder: Path) -> str:
     write_data(data, batch * options.steps, length, options.classes)
     command = [PROGRAM, "train", "-q", "-p", options.pipeline, options.model, "--data", data]
     command += ["--batch", str(batch), "--threads", str(options.threads), "--log", log]
-    run = process.run([*command, "--no-checkpoint", "-o", folder / "tuned.onnx"], LIMIT)
+    command += ["--no-checkpoint", "-o", folder / "tuned.onnx"]
+    run = process.run([str(word) for word in command], LIMIT)
     if run.problem:
         sys.exit(f"{size}: {run.problem}")
     with log.open() as file:
