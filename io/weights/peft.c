@@ -142,10 +142,10 @@ static void take_tensor(oo_arena *arena, oo_peft_adapter *adapter, oo_map *place
     const char *layer = oo_memdup(arena, name, (size_t)(mark - name));
     void **slot = oo_map_name_slot(places, layer);
     if (!*slot) {
-        *slot = oo_memdup(arena, &adapter->layers.count, sizeof(int));
-        OO_PUSH(arena, &adapter->layers, (oo_peft_layer){.layer = layer});
+        adapter->layers.items[adapter->layers.count].layer = layer;
+        *slot = &adapter->layers.items[adapter->layers.count++];
     }
-    oo_peft_layer *pair = &adapter->layers.items[*(int *)*slot];
+    oo_peft_layer *pair = *slot;
     const oo_tensor **matrix = is_a ? &pair->a : &pair->b;
     if (*matrix)
         refuse(arena, adapter->path,
@@ -173,6 +173,8 @@ oo_peft_adapter oo_read_peft(oo_arena *arena, const char *path, double alpha)
     oo_json json;
     const oo_json_value *config = read_config(arena, &json, config_path, alpha == 0);
     oo_map places = {.arena = arena};
+    adapter.layers.items = OO_NEW_ARRAY(arena, oo_peft_layer, tensors.count);
+    adapter.layers.capacity = tensors.count;
     for (int i = 0; i < tensors.count; i++)
         take_tensor(arena, &adapter, &places, tensors.items[i]);
     if (!adapter.layers.count)

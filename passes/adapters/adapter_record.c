@@ -4,7 +4,7 @@
 #include "base/strings.h"
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
-#include "passes/analysis/parameters.h"
+#include "passes/adapters/projections.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -13,6 +13,7 @@
 #define A_KEY OO_ADAPTER_KEY ".a"
 #define ALPHA_KEY OO_ADAPTER_KEY ".alpha"
 #define WEIGHT_KEY OO_ADAPTER_KEY ".weight"
+#define READERS_KEY OO_ADAPTER_KEY ".readers"
 #define ROW_KEY OO_ADAPTER_KEY ".row"
 #define COLUMN_KEY OO_ADAPTER_KEY ".column"
 
@@ -51,6 +52,8 @@ void oo_record_adapter(const oo_adapter *adapter)
     oo_set_value_note(adapter->b, WEIGHT_KEY, adapter->weight->name);
     oo_set_value_note(adapter->b, adapter->outputs_are_rows ? ROW_KEY : COLUMN_KEY,
                       oo_format(arena, "%" PRId64, adapter->offset));
+    oo_set_value_note(adapter->b, READERS_KEY,
+                      oo_format(arena, "%d", oo_count_readers(arena, adapter->weight)));
     make_variable(adapter->weight);
 }
 
@@ -78,14 +81,23 @@ static bool read_place(oo_adapter *adapter)
                oo_static_dim(adapter->b, 0);
 }
 
+/* Without its note, a pass may have rewritten the weight. A new reader expects it unchanged. */
+static bool is_still_adapted(oo_arena *arena, const oo_adapter *adapter)
+{
+    const char *note = oo_value_note(adapter->b, READERS_KEY);
+    int64_t readers = 0;
+    return oo_value_note(adapter->weight, OO_VARIABLE_KEY) && note &&
+           oo_parse_int64(note, NULL, &readers) &&
+           oo_count_readers(arena, adapter->weight) <= readers;
+}
+
 static oo_adapter read_adapter(oo_arena *arena, const oo_map *sources, oo_value *b)
 {
     oo_adapter adapter = {.a = named_by(sources, b, A_KEY),
                           .b = b,
                           .layer = oo_value_note(b, OO_ADAPTER_KEY),
                           .weight = named_by(sources, b, WEIGHT_KEY)};
-    /* Without its note, a pass may have rewritten the weight. */
-    if (adapter.weight && !oo_value_note(adapter.weight, OO_VARIABLE_KEY))
+    if (adapter.weight && !is_still_adapted(arena, &adapter))
         adapter.weight = NULL;
     const char *alpha = oo_value_note(b, ALPHA_KEY);
     if (!adapter.layer || !is_float_matrix(adapter.a) || !is_float_matrix(b) ||
@@ -133,8 +145,8 @@ void oo_freeze_weights(oo_model *model)
 
 static void make_constant(oo_value *value)
 {
-    static const char *const keys[] = {OO_ADAPTER_KEY, A_KEY,   ALPHA_KEY,
-                                       WEIGHT_KEY,     ROW_KEY, COLUMN_KEY};
+    static const char *const keys[] = {OO_ADAPTER_KEY, A_KEY,   ALPHA_KEY, WEIGHT_KEY,
+                                       READERS_KEY,    ROW_KEY, COLUMN_KEY};
     oo_mark_weight(value, OO_MARK_CONSTANT);
     for (int i = 0; i < OO_COUNT(keys); i++)
         oo_remove_value_note(value, keys[i]);

@@ -51,26 +51,6 @@ static bool is_table(const oo_weight_survey *survey, const oo_value *weight)
                                      (tensor && oo_holds_rotations(survey->model->ctx, tensor)));
 }
 
-/* How many nodes and outputs read its elements, through the copies that a projection looks past. */
-static int count_readers(oo_arena *arena, oo_value *weight)
-{
-    int count = 0;
-    oo_values copies = {0};
-    OO_PUSH(arena, &copies, weight);
-    for (int i = 0; i < copies.count; i++)
-        OO_FOR_EACH_USE (use, copies.items[i]) {
-            const oo_node *node = use->node;
-            if (node && oo_role_of_use(use) == OO_OPERAND_UNREAD)
-                continue;
-            if (node && (node->op == OO_OP_Transpose || node->op == OO_OP_Identity ||
-                         oo_has_trait(node, OO_CONVERTS)))
-                OO_PUSH(arena, &copies, oo_result(node, 0));
-            else
-                count++;
-        }
-    return count;
-}
-
 /* The oo_tie of each weight that is stored several times. Such copies have to stay equal. */
 static oo_map tied_weights(oo_arena *arena, const oo_weight_survey *survey)
 {
@@ -97,7 +77,7 @@ oo_layers oo_find_layers(oo_arena *arena, const oo_weight_survey *survey)
         layer->is_table = is_table(survey, weight);
         layer->can_merge = !is_quantized(weight) && layer->readers.items[0].matrix == weight &&
                            !weight->pinned && !oo_map_get_pointer(&tied, weight) &&
-                           count_readers(arena, weight) == layer->readers.count;
+                           oo_count_readers(arena, weight) == layer->readers.count;
     }
     oo_name_layers(survey, &layers);
     oo_find_parts(arena, layers);

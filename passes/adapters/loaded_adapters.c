@@ -35,6 +35,12 @@ static void add_place(matching *m, const oo_layer *layer, int part, const char *
     OO_PUSH(m->arena, &m->names, name);
 }
 
+static oo_planned_adapter *place_named(const matching *m, const char *name)
+{
+    int at = oo_match_saved_name(m->arena, m->file, name, m->names);
+    return at >= 0 && at < m->places.count ? &m->places.items[at] : NULL;
+}
+
 static bool overlaps(const oo_planned_adapter *first, const oo_planned_adapter *second)
 {
     return first->layer == second->layer &&
@@ -82,10 +88,9 @@ static bool fill_pieces(matching *m, oo_peft_layer pair)
     oo_planned_adapter *places[OO_MOST_PARTS];
     int64_t rows = 0;
     for (int i = 0; i < names.count; i++) {
-        int at = oo_match_saved_name(m->arena, m->file, names.items[i], m->names);
-        if (at < 0 || m->places.items[at].layer->obstacle)
+        places[i] = place_named(m, names.items[i]);
+        if (!places[i] || places[i]->layer->obstacle)
             return false;
-        places[i] = &m->places.items[at];
         rows += oo_planned_outputs(places[i]);
     }
     if (!names.count || rows != pair.b->dims[0])
@@ -100,9 +105,9 @@ static bool fill_pieces(matching *m, oo_peft_layer pair)
 
 static void match(const oo_run *run, matching *m, oo_peft_layer pair)
 {
-    int at = oo_match_saved_name(m->arena, m->file, pair.layer, m->names);
-    if (at >= 0) {
-        fill(m, &m->places.items[at], pair);
+    oo_planned_adapter *place = place_named(m, pair.layer);
+    if (place) {
+        fill(m, place, pair);
     } else if (!fill_pieces(m, pair) && !oo_may_skip_saved(run, pair.layer)) {
         const char *nearest = oo_nearest(m->arena, pair.layer, m->names.items, m->names.count);
         oo_refuse_saved(m->arena, m->file, pair.layer,

@@ -137,7 +137,7 @@ static bool take_factor(scaling *s, oo_value *factor, int depth)
     if (!oo_is_made_of_weights(factor))
         return false;
     /* Two stored scales may have been folded into one. */
-    s->has_input_scale |= !s->input_scale->producer;
+    s->has_input_scale |= s->input_scale && !s->input_scale->producer;
     return s->has_weight_scale = true;
 }
 
@@ -258,4 +258,23 @@ oo_projections oo_find_projections(oo_arena *arena, oo_model *model)
     oo_projections found = {0};
     collect(arena, model->graph, &found);
     return found;
+}
+
+int oo_count_readers(oo_arena *arena, oo_value *weight)
+{
+    int count = 0;
+    oo_values copies = {0};
+    OO_PUSH(arena, &copies, weight);
+    for (int i = 0; i < copies.count; i++)
+        OO_FOR_EACH_USE (use, copies.items[i]) {
+            const oo_node *node = use->node;
+            if (node && oo_role_of_use(use) == OO_OPERAND_UNREAD)
+                continue;
+            if (node && (node->op == OO_OP_Transpose || node->op == OO_OP_Identity ||
+                         oo_has_trait(node, OO_CONVERTS)))
+                OO_PUSH(arena, &copies, oo_result(node, 0));
+            else
+                count++;
+        }
+    return count;
 }

@@ -28,3 +28,5 @@ bool oo_as_projection(oo_arena *arena, oo_node *node, oo_projection *found);
 bool oo_is_made_of_weights(oo_value *value);
 /* Its only reader, apart from those of its shape; or NULL. */
 oo_node *oo_sole_reader(const oo_value *value);
+/* How many nodes and outputs read its elements, through the copies that a projection looks past. */
+int oo_count_readers(oo_arena *arena, oo_value *weight);

@@ -71,7 +71,8 @@ static void save_for_peft(oo_run *run, const char *path, oo_adapters adapters)
     if (!oo_transaction_is_replay(run->ctx->transaction))
         oo_write_peft(run->scratch, &file);
     oo_report(run, "save-adapter: %d adapters and %d other weights; the first layer is %s",
-              file.layers.count, others.count, oo_quoted(run->scratch, file.layers.items[0].layer));
+              file.layers.count, others.count,
+              oo_quoted(run->scratch, file.layers.count ? file.layers.items[0].layer : ""));
 }
 
 /* For a runtime that feeds them. */

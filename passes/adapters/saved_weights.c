@@ -79,15 +79,15 @@ oo_named_tensors oo_place_saved_weights(const oo_run *run, const oo_peft_adapter
     oo_arena *arena = run->scratch;
     oo_named_tensors placed = {0};
     places all = file->others.count ? list_places(arena, survey, layers) : (places){0};
-    oo_names names = {0};
+    oo_names names = {OO_NEW_ARRAY(arena, const char *, all.count), all.count, all.count};
     for (int i = 0; i < all.count; i++)
-        OO_PUSH(arena, &names, all.items[i].name);
+        names.items[i] = all.items[i].name;
     for (int i = 0; i < file->others.count; i++) {
         oo_named_tensor entry = file->others.items[i];
         int at = oo_match_saved_name(arena, file, entry.name, names);
         if (at < 0 && oo_may_skip_saved(run, entry.name))
             continue;
-        if (at < 0)
+        if (at < 0 || at >= all.count)
             oo_refuse_saved(
                 arena, file, entry.name, "the model has no float weight of that name",
                 "if it is of a head that the model lacks, add one first, with head or append");

@@ -19,7 +19,6 @@ static const char *const reasons[REASON_COUNT] = {
     [OO_WEIGHT_PARAMETER] = "not named by wrt=",
     [OO_WEIGHT_BUFFER] = "running statistics or other buffers",
     [OO_WEIGHT_FROZEN] = "frozen when the signature was made",
-    [OO_WEIGHT_BASE] = "frozen beside adapters",
     [OO_WEIGHT_SCALAR] = "scalars",
     [OO_WEIGHT_SETTING] = "settings of operators, such as quantisation scales",
     [OO_WEIGHT_INDICES] = "index tables",
@@ -61,7 +60,9 @@ static int reason_for(const oo_weight_survey *survey, const oo_value *value, con
     oo_weight_kind kind = survey->kinds[value->id];
     if (kind == OO_WEIGHT_PARAMETER)
         return frozen[value->id] ? BY_FREEZE : OO_WEIGHT_PARAMETER;
-    if (kind == OO_WEIGHT_BUFFER || kind == OO_WEIGHT_FROZEN || kind == OO_WEIGHT_BASE)
+    if (kind == OO_WEIGHT_BASE) /* that is what adapters are for */
+        return 0;
+    if (kind == OO_WEIGHT_BUFFER || kind == OO_WEIGHT_FROZEN)
         return (int)kind;
     const oo_tensor *tensor = oo_stored_tensor(value);
     if (kind == OO_WEIGHT_SCALAR && may_be_learnt(survey, value))

@@ -127,6 +127,7 @@ def result_of(module):
 
 
 def with_peft(module, **options):
+    torch.manual_seed(1)
     config = peft.LoraConfig(**{"r": 4, "target_modules": "all-linear"} | options)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")
@@ -213,10 +214,10 @@ def test_pefts_adapter_gives_its_results(form, forms, tmp_path):
     theirs = with_peft(module, init_lora_weights=False, use_rslora=True, lora_alpha=2, **patterns)
     theirs.save_pretrained(tmp_path)
     expected = result_of(theirs).detach().numpy()
-    effect = np.abs(expected - result_of(module).detach().numpy()).max()
-    # The int8 form rounds its activations too.
-    bound = 0.05 * effect if form == "int8" else 1e-4
-    assert effect > 0.5
+    before = result_of(module).detach().numpy()
+    # The int8 form rounds its activations too, so it is judged by its error without the adapter.
+    bound = 2 * np.abs(first_output(model) - before).max() if form == "int8" else 1e-4
+    assert np.abs(expected - before).max() > max(0.5, 5 * bound)
     for finish in ("", ",merge-lora"):
         ours = first_output(optimize(model, f'lora(file="{tmp_path}"){finish}'))
         np.testing.assert_allclose(ours, expected, atol=bound)

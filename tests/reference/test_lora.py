@@ -318,3 +318,11 @@ def test_an_adapter_is_taken_for_no_masked_or_tied_weight(tmp_path):
         "logits.grad"
     ]
     assert not any("mask" in tensor.name for tensor in joint.graph.initializer)
+
+
+def test_a_reader_that_came_later_keeps_the_weight_unchanged(tmp_path):
+    tuned = trained(optimize(small("y = MatMul (x, w)"), "lora"), tmp_path)
+    tuned.graph.node.append(onnx.helper.make_node("Neg", ["w"], ["z"]))
+    tuned.graph.output.append(onnx.helper.make_tensor_value_info("z", 1, [16, 16]))
+    feeds = {"x": RNG.normal(size=(2, 2, 16)).astype("f")}
+    assert_same_outputs(run(optimize(tuned, "merge-lora"), feeds), run(tuned, feeds))

@@ -130,7 +130,7 @@ static void find_merged_uses(search *s, oo_value *stored, oo_value *value)
                 if (use->node->outputs[i])
                     find_merged_uses(s, stored, use->node->outputs[i]);
         } else if (oo_means_literal(module, use)) {
-            if (kind == OO_WEIGHT_PARAMETER || kind == OO_WEIGHT_BUFFER)
+            if (oo_is_learnt(kind) || kind == OO_WEIGHT_BUFFER)
                 note_merged_use(s, stored, use, NULL);
         } else {
             const oo_module_tensor *origin = oo_tensor_meant(module, stored, use);
@@ -144,7 +144,7 @@ static void find_merged(search *s, oo_value *value)
 {
     oo_weight_kind kind = s->survey->kinds[value->id];
     if (!kind || !value->initializer || value->input || value->pinned || !value->uses ||
-        (value->initializer->rank == 0 && kind != OO_WEIGHT_PARAMETER))
+        (value->initializer->rank == 0 && !oo_is_learnt(kind)))
         return;
     if (value->use_count > 1 || (value->uses->node && leads_to_calls(value->uses, value)))
         find_merged_uses(s, value, value);
