@@ -8,6 +8,7 @@
 
 enum {
     SIZEABLE = 8, /* elements */
+    ROUTINE_NAMES_SHOWN = 8,
     BY_FREEZE = OO_WEIGHT_KIND_COUNT,
     QUANTIZED,
     FOLDED_AWAY,
@@ -36,15 +37,26 @@ static const char *const reasons[REASON_COUNT] = {
 typedef struct {
     oo_arena *arena;
     oo_buffer names[REASON_COUNT];
-    int count;
+    int counts[REASON_COUNT], count;
 } listing;
+
+/* A model may have hundreds of these, and nobody expects them to be trained. */
+static int names_not_shown(const listing *all, int reason)
+{
+    bool is_routine =
+        reason == OO_WEIGHT_BASE || reason == OO_WEIGHT_SETTING || reason == QUANTIZED;
+    int beyond = all->counts[reason] - ROUTINE_NAMES_SHOWN;
+    return is_routine && beyond > 0 ? beyond : 0;
+}
 
 static void list(listing *all, int reason, const char *name)
 {
     oo_buffer *names = &all->names[reason];
     names->arena = all->arena;
-    oo_appendf(names, "%s%s", names->size ? ", " : "", oo_quoted(all->arena, name));
+    all->counts[reason]++;
     all->count++;
+    if (!names_not_shown(all, reason))
+        oo_appendf(names, "%s%s", names->size ? ", " : "", oo_quoted(all->arena, name));
 }
 
 static bool may_be_learnt(const oo_weight_survey *survey, const oo_value *value)
@@ -122,11 +134,14 @@ oo_left_out oo_describe_left_out(oo_arena *arena, const oo_weight_survey *survey
     oo_absent absent = list_absent(&all, survey);
 
     oo_left_out result = {.count = all.count, .merged_layer = absent.merged_layer};
-    for (int reason = 0; reason < REASON_COUNT; reason++)
+    for (int reason = 0; reason < REASON_COUNT; reason++) {
+        if (names_not_shown(&all, reason))
+            oo_appendf(&all.names[reason], " and %d more", names_not_shown(&all, reason));
         if (all.names[reason].size)
             OO_PUSH(arena, &result.lines,
                     oo_format(arena, "joint: left out, as %s: %s", reasons[reason],
                               oo_buffer_text(&all.names[reason])));
+    }
     if (lost_weight && oo_notes_get(survey->model->notes, OO_REWRITTEN_KEY))
         result.warning = "an earlier pass cut or joined some weights into new tensors, which are "
                          "not trained; run joint before simplify, or name them with wrt=";

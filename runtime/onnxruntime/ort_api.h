@@ -7,6 +7,7 @@
 
 typedef struct OrtAllocator OrtAllocator;
 typedef struct OrtApi OrtApi;
+typedef struct OrtArenaCfg OrtArenaCfg;
 typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
 typedef struct OrtCustomOp OrtCustomOp;
 typedef struct OrtCustomOpDomain OrtCustomOpDomain;
@@ -51,7 +52,6 @@ enum {
       const OrtValue *const *, size_t, const char *const *, size_t, OrtValue **) \
     F(10, OrtStatus *, CreateSessionOptions, OrtSessionOptions **) \
     F(17, OrtStatus *, DisableMemPattern, OrtSessionOptions *) \
-    F(19, OrtStatus *, DisableCpuMemArena, OrtSessionOptions *) \
     F(22, OrtStatus *, SetSessionLogSeverityLevel, OrtSessionOptions *, int) \
     F(23, OrtStatus *, SetSessionGraphOptimizationLevel, OrtSessionOptions *, oo_ort_enum) \
     F(24, OrtStatus *, SetIntraOpNumThreads, OrtSessionOptions *, int) \
@@ -105,6 +105,8 @@ enum {
     F(138, OrtStatus *, BindOutputToDevice, OrtIoBinding *, const char *, const OrtMemoryInfo *) \
     F(140, OrtStatus *, GetBoundOutputValues, const OrtIoBinding *, OrtAllocator *, OrtValue ***, \
       size_t *) \
+    F(144, OrtStatus *, CreateAndRegisterAllocator, OrtEnv *, const OrtMemoryInfo *, \
+      const OrtArenaCfg *) \
     F(170, OrtStatus *, SessionOptionsAppendExecutionProvider_TensorRT_V2, OrtSessionOptions *, \
       const OrtTensorRTProviderOptionsV2 *) \
     F(171, OrtStatus *, CreateTensorRTProviderOptions, OrtTensorRTProviderOptionsV2 **) \

@@ -9,6 +9,8 @@
 static const oo_property default_options[] = {
     /* Sessions take turns, and the threads of an idle one must not hold the cores. */
     {"session.force_spinning_stop", "1"},
+    /* Evaluation then works in the memory that the step has kept. */
+    {"session.use_env_allocators", "1"},
     /* Its kernels for quantized weights round the activations, which the backward pass does not. */
     {"session.disable_quant_qdq", "1"},
     /* With that entry alone, it would hold every quantized weight in float from the start. */
@@ -28,12 +30,23 @@ static void close_engine(void *argument)
     OO_ORT_RELEASE(engine->rt, MemoryInfo, engine->device);
 }
 
+/* The process has one environment, so this fails, harmlessly, if another trainer came first. */
+static void share_arena(const oo_runtime *rt)
+{
+    OrtMemoryInfo *memory = NULL;
+    OO_ORT(rt, CreateMemoryInfo, "Cpu", OO_ORT_ARENA_ALLOCATOR, 0, OO_ORT_DEFAULT_MEMORY, &memory);
+    OrtStatus *status = rt->api->CreateAndRegisterAllocator(rt->environment, memory, NULL);
+    OO_ORT_RELEASE(rt, Status, status);
+    OO_ORT_RELEASE(rt, MemoryInfo, memory);
+}
+
 oo_engine *oo_engine_open(oo_ctx *ctx, const oo_engine_settings *settings)
 {
     oo_engine *engine = OO_NEW(ctx->arena, oo_engine);
     engine->rt = oo_runtime_open(ctx, "training", OO_ORT_TRAINING_VERSION);
     engine->settings = settings;
     oo_require_providers(engine->rt, settings->providers);
+    share_arena(engine->rt);
     oo_on_close(ctx, &engine->closer, close_engine, engine);
     engine->device = oo_memory_of_providers(engine->rt, settings->providers);
     if (!engine->device)
@@ -92,7 +105,7 @@ static void configure(const oo_engine *engine, OrtSessionOptions *options)
     OO_ORT(rt, AddSessionConfigEntry, options, DISABLED_OPTIMIZERS, disabled);
 }
 
-OrtSession *oo_engine_load(const oo_engine *engine, oo_model *model, bool seldom)
+OrtSession *oo_engine_load(const oo_engine *engine, oo_model *model)
 {
     const oo_runtime *rt = engine->rt;
     holder held;
@@ -102,8 +115,6 @@ OrtSession *oo_engine_load(const oo_engine *engine, oo_model *model, bool seldom
     /* The second run of each shape would take one block for all values, on top of what the arena
      * has kept from the first. That nearly doubles the peak, and saves no time. */
     OO_ORT(rt, DisableMemPattern, held.options);
-    if (seldom)
-        OO_ORT(rt, DisableCpuMemArena, held.options);
     configure(engine, held.options);
     oo_add_providers(rt, engine->settings->providers, held.options);
     if (engine->random)
@@ -160,7 +171,7 @@ static OrtSession *copier_of(oo_arena *scratch, oo_engine *engine, oo_dtype dtyp
     to->use.value->name = "to";
     to->info.type = type;
     oo_builder_commit(&b);
-    return engine->copiers[dtype] = oo_engine_load(engine, model, true);
+    return engine->copiers[dtype] = oo_engine_load(engine, model);
 }
 
 const oo_tensor *oo_engine_read(oo_arena *arena, oo_engine *engine, oo_port port)

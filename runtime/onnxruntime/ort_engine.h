@@ -23,8 +23,8 @@ typedef struct {
 
 /* Lives as long as the context, and so must the settings. */
 oo_engine *oo_engine_open(oo_ctx *ctx, const oo_engine_settings *settings);
-/* A session that runs `seldom` keeps no memory between its runs. The caller releases it. */
-OrtSession *oo_engine_load(const oo_engine *engine, oo_model *model, bool seldom);
+/* The caller releases it. */
+OrtSession *oo_engine_load(const oo_engine *engine, oo_model *model);
 
 /* An input or an output of a run. */
 typedef struct {

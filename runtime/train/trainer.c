@@ -165,14 +165,13 @@ static void explain_refusal(oo_ctx *ctx, const char *message, void (*body)(void 
 typedef struct {
     const oo_engine *engine;
     oo_model *model;
-    bool seldom;
     OrtSession *session;
 } loading;
 
 static void load_session(void *argument)
 {
     loading *job = argument;
-    job->session = oo_engine_load(job->engine, job->model, job->seldom);
+    job->session = oo_engine_load(job->engine, job->model);
 }
 
 /* The state has no defaults there, which the runtime would hold too, and a pass could make
@@ -203,7 +202,7 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
         if (!target || !oo_map_get_name(&trainer->state_by_name, target))
             OO_PUSH(ctx->arena, &loaded.results, graph->outputs.items[i]->use.value->name);
     }
-    loading job = {trainer->engine, model, into == &trainer->evaluation, NULL};
+    loading job = {trainer->engine, model, NULL};
     explain_refusal(ctx, "onnxruntime cannot load the graph", load_session, &job);
     loaded.session = job.session;
     OO_ORT_RELEASE(trainer->engine->rt, Session, into->session);

@@ -1,8 +1,13 @@
 /* onnxopt train: trains a model on a data file, and writes the inference model. */
 #include "commands.h"
 #include "interrupts.h"
-#include "report.h"
 #include "train_progress.h"
+
+#include <string.h>
+
+enum {
+    LONGEST_NOTE = 160
+};
 
 typedef struct {
     int argc;
@@ -30,6 +35,20 @@ static onnxopt_trainer *make_trainer(console *c, const train_options *chosen,
     return need(c, onnxopt_trainer_new(model, *pipeline));
 }
 
+/* A long list of names is cut short, so that it does not push the rest off the screen. */
+static void print_notes(console *c, const char *input, const onnxopt_report *run)
+{
+    clear_progress(c);
+    fprintf(c->err, "%s -> training step\n", printable(c, input));
+    for (size_t i = 0; i < run->note_count; i++) {
+        const char *note = printable(c, run->notes[i]);
+        const char *cut =
+            strlen(note) > LONGEST_NOTE ? strstr(note + LONGEST_NOTE / 2, "\", \"") : NULL;
+        fprintf(c->err, "  %s\n",
+                cut ? format_text(c, "%.*s\", ...", (int)(cut - note), note) : note);
+    }
+}
+
 static void train(console *c, void *argument)
 {
     const arguments *words = argument;
@@ -45,8 +64,8 @@ static void train(console *c, void *argument)
     configure_trainer(c, &chosen, trainer);
     onnxopt_fit *fit = need(c, onnxopt_fit_new(trainer, chosen.data));
     configure_fit(c, &chosen, fit);
-    options summarized = {.input = chosen.input, .output = "training step", .quiet = chosen.quiet};
-    print_report(c, &(report){.chosen = &summarized, .pipeline = pipeline});
+    if (!chosen.quiet)
+        print_notes(c, chosen.input, need(c, onnxopt_pipeline_report(pipeline)));
 
     training_display display = {.c = c, .chosen = &chosen};
     onnxopt_fit_on_event(fit, on_event, &display);
