@@ -55,7 +55,7 @@ static void list_rules(void *argument)
     request *r = argument;
     oo_ctx *ctx = r->session->ctx;
     oo_run run = {.ctx = ctx, .scratch = ctx->arena, .session = r->session};
-    oo_rule_names names = oo_skippable_rules(&run, pass_of(r));
+    oo_names names = oo_skippable_rules(&run, pass_of(r));
     OO_PUSH(ctx->arena, &names, NULL);
     r->result = names.items;
 }

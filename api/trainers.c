@@ -319,7 +319,7 @@ static void export_model(void *argument)
     const call *c = argument;
     oo_ctx *ctx = c->trainer->ctx;
     oo_api_require(ctx, c->texts || !c->count, "a trainer was given NULL in place of its outputs");
-    oo_name_list outputs = {0};
+    oo_names outputs = {0};
     for (size_t i = 0; i < c->count; i++)
         OO_PUSH(ctx->arena, &outputs, kept(c, c->texts[i]));
     oo_trainer_export(c->trainer, required(c, c->text), c->second_text, outputs);

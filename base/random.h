@@ -11,3 +11,9 @@ static inline uint64_t oo_random_bits(uint64_t seed, uint64_t place)
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
     return bits ^ bits >> 31;
 }
+
+/* The same as a number in [0, 1). */
+static inline double oo_random_unit(uint64_t seed, uint64_t place)
+{
+    return (double)(oo_random_bits(seed, place) >> 11) * 0x1p-53;
+}

@@ -149,15 +149,22 @@ const char *oo_safe_text(oo_arena *arena, const char *text)
     return oo_buffer_text(&safe);
 }
 
-const char *oo_quoted(oo_arena *arena, const char *name)
+const char *oo_pipeline_word(oo_arena *arena, const char *name)
 {
     oo_buffer text = {.arena = arena};
+    oo_append_text(&text, "\"");
     for (const char *c = name ? name : ""; *c; c++) {
         if (*c == '"' || *c == '\\')
             oo_append_text(&text, "\\");
         oo_append(&text, c, 1);
     }
-    return oo_format(arena, "\"%s\"", oo_safe_text(arena, oo_buffer_text(&text)));
+    oo_append_text(&text, "\"");
+    return oo_buffer_text(&text);
+}
+
+const char *oo_quoted(oo_arena *arena, const char *name)
+{
+    return oo_safe_text(arena, oo_pipeline_word(arena, name));
 }
 
 bool oo_same_text(const char *a, const char *b)

@@ -17,7 +17,9 @@ int oo_printable_prefix(const char *text, size_t left);
 int oo_printable_size(const char *text);
 /* Each byte that is not part of a printable character becomes \xNN. */
 const char *oo_safe_text(oo_arena *arena, const char *text);
-/* In double quotes, with quotes, backslashes and control characters escaped, for messages. */
+/* In double quotes, with quotes and backslashes escaped, as a pipeline reads it. */
+const char *oo_pipeline_word(oo_arena *arena, const char *name);
+/* The same as safe text, for messages. */
 const char *oo_quoted(oo_arena *arena, const char *name);
 
 /* NULL equals the empty string. */

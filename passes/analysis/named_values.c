@@ -1,5 +1,7 @@
 #include "passes/analysis/named_values.h"
 
+#include "base/strings.h"
+#include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/parameters.h"
 
@@ -8,15 +10,42 @@ oo_values oo_nameable_values(oo_arena *arena, const oo_graph *graph, oo_values f
     oo_values all = {0};
     for (int i = 0; i < first.count; i++)
         OO_PUSH(arena, &all, first.items[i]);
-    for (int i = 0; i < graph->inputs.count; i++)
-        OO_PUSH(arena, &all, graph->inputs.items[i]);
-    OO_FOR_EACH_INITIALIZER (value, graph)
-        OO_PUSH(arena, &all, value);
+    oo_values sources = oo_graph_sources(arena, graph);
+    for (int i = 0; i < sources.count; i++)
+        OO_PUSH(arena, &all, sources.items[i]);
     OO_FOR_EACH_NODE (node, graph)
         for (int i = 0; i < node->output_count; i++)
             if (node->outputs[i])
                 OO_PUSH(arena, &all, node->outputs[i]);
     return all;
+}
+
+typedef struct {
+    oo_arena *arena;
+    oo_values values;
+} value_list;
+
+static void collect_values(oo_graph *graph, void *user)
+{
+    value_list *list = user;
+    oo_values own = oo_nameable_values(list->arena, graph, (oo_values){0});
+    for (int i = 0; i < own.count; i++)
+        OO_PUSH(list->arena, &list->values, own.items[i]);
+}
+
+oo_values oo_nested_values(oo_arena *arena, oo_graph *graph)
+{
+    value_list all = {.arena = arena};
+    oo_visit_graphs(graph, collect_values, &all);
+    return all.values;
+}
+
+oo_value *oo_input_named(const oo_graph *graph, const char *name)
+{
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (oo_same_text(graph->inputs.items[i]->name, name))
+            return graph->inputs.items[i];
+    return NULL;
 }
 
 static const oo_type *declared_type(const oo_value *value)

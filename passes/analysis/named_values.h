@@ -5,6 +5,10 @@
 
 /* Every value of the graph itself, after `first`, which are those that an index counts. */
 oo_values oo_nameable_values(oo_arena *arena, const oo_graph *graph, oo_values first);
+/* Every value of the graph and of its subgraphs. */
+oo_values oo_nested_values(oo_arena *arena, oo_graph *graph);
+/* NULL if the graph has no such input. */
+oo_value *oo_input_named(const oo_graph *graph, const char *name);
 /* The inferred type, with the declared rank and sizes where inference has none; or NULL. Those are
  * the file's word and no proof. */
 const oo_type *oo_described_type(const oo_value *value);

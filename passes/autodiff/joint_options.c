@@ -4,6 +4,7 @@
 #include "ir/graph/edit.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
+#include "passes/analysis/named_values.h"
 #include "passes/autodiff/gradient_flow.h"
 #include "passes/autodiff/quantized_levels.h"
 
@@ -90,30 +91,12 @@ bool *oo_choose_seeded(oo_run *run)
     return select_outputs(run, "seed");
 }
 
-typedef struct {
-    oo_arena *arena;
-    oo_values values;
-} value_list;
-
-static void collect_values(oo_graph *graph, void *user)
-{
-    value_list *list = user;
-    oo_values sources = oo_graph_sources(list->arena, graph);
-    for (int i = 0; i < sources.count; i++)
-        OO_PUSH(list->arena, &list->values, sources.items[i]);
-    OO_FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i])
-                OO_PUSH(list->arena, &list->values, node->outputs[i]);
-}
-
 void oo_mark_detached(oo_run *run)
 {
     if (!oo_argument_at(run, "detach", 0))
         return;
-    value_list all = {.arena = run->scratch};
-    oo_visit_graphs(run->model->graph, collect_values, &all);
-    oo_values detached = oo_select_values(run, "detach", "value", all.values);
+    oo_values all = oo_nested_values(run->scratch, run->model->graph);
+    oo_values detached = oo_select_values(run, "detach", "value", all);
     const oo_notes *mark = oo_notes_with(run->ctx, NULL, OO_DETACH_KEY, "1");
     for (int i = 0; i < detached.count; i++) {
         oo_value *value = detached.items[i];

@@ -41,9 +41,9 @@ const oo_rule_group *oo_rules_of(oo_run *run, const char *group)
     return *loaded = rules;
 }
 
-oo_rule_names oo_skippable_rules(oo_run *run, const oo_pass *pass)
+oo_names oo_skippable_rules(oo_run *run, const oo_pass *pass)
 {
-    oo_rule_names names = {0};
+    oo_names names = {0};
     if (!pass->rules)
         return names;
     for (const char *const *name = pass->rules; *name; name++)

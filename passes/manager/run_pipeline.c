@@ -51,7 +51,7 @@ static void check_skipped_rules(oo_run *run)
 {
     if (!run->pass->rules || !oo_argument_at(run, "skip", 0))
         return;
-    oo_rule_names names = oo_skippable_rules(run, run->pass);
+    oo_names names = oo_skippable_rules(run, run->pass);
     oo_check_skipped_names(run, "rule", names.items, names.count);
 }
 

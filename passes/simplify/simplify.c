@@ -36,7 +36,7 @@ static bool has_option(const oo_pass *pass, const char *name)
     return false;
 }
 
-static part prepare_part(oo_run *run, const oo_pass *pass, oo_rule_names *known)
+static part prepare_part(oo_run *run, const oo_pass *pass, oo_names *known)
 {
     part result = {.pass = pass};
     if (oo_argument_at(run, "exact", 0) && has_option(pass, "exact"))
@@ -44,7 +44,7 @@ static part prepare_part(oo_run *run, const oo_pass *pass, oo_rule_names *known)
     if (!oo_argument_at(run, "skip", 0))
         return result;
     OO_PUSH(run->scratch, known, pass->name);
-    oo_rule_names rules = oo_skippable_rules(run, pass);
+    oo_names rules = oo_skippable_rules(run, pass);
     for (int i = 0; i < rules.count; i++) {
         oo_argument skip = {
             .key = "skip", .text = rules.items[i], .quoted = true, .item_count = -1};
@@ -58,7 +58,7 @@ static part prepare_part(oo_run *run, const oo_pass *pass, oo_rule_names *known)
 static parts choose_parts(oo_run *run)
 {
     parts chosen = {0};
-    oo_rule_names known = {0};
+    oo_names known = {0};
     for (int i = 0; i < OO_COUNT(passes); i++) {
         part next = prepare_part(run, passes[i], &known);
         if (!oo_is_skipped(run, next.pass->name))

@@ -1,14 +1,13 @@
 /* Lets the user vouch for what the graph does not prove about its sizes. */
 #include <string.h>
 
+#include "base/names.h"
 #include "ir/infer/sizes.h"
 #include "passes/manager/pass.h"
 
-typedef OO_VEC(const char *) name_list;
-
-static name_list declared_names(const oo_run *run)
+static oo_names declared_names(const oo_run *run)
 {
-    name_list names = {0};
+    oo_names names = {0};
     const oo_values *inputs = &run->model->graph->inputs;
     for (int i = 0; i < inputs->count; i++) {
         const oo_type *type = inputs->items[i]->input->type;
@@ -24,7 +23,7 @@ static void assume(oo_run *run)
     if (run->argument_count == 0)
         oo_fail(run->ctx, OO_ERROR_USAGE,
                 "assume needs an option, such as equal=* or nonzero=batch");
-    name_list names = declared_names(run);
+    oo_names names = declared_names(run);
     for (int i = 0; i < run->argument_count; i++) {
         oo_argument argument = run->arguments[i];
         oo_assumption what =

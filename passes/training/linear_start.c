@@ -14,7 +14,7 @@ const oo_tensor *oo_linear_start(oo_arena *arena, oo_dtype dtype, oo_ints dims, 
     const oo_tensor *tensor = oo_tensor_new(arena, dtype, dims, &payload);
     double bound = 1 / sqrt((double)inputs);
     for (int64_t i = 0; i < tensor->count; i++) {
-        double unit = (double)(oo_random_bits(stream, (uint64_t)i) >> 11) * 0x1p-53;
+        double unit = oo_random_unit(stream, (uint64_t)i);
         oo_store_double(dtype, payload, i, (2 * unit - 1) * bound);
     }
     return tensor;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "base/strings.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
@@ -19,19 +20,16 @@ static const double LARGEST_INPUT = 1e9;
 
 oo_random oo_random_for(const char *name, int number)
 {
-    oo_random random = {(uint64_t)number + 1};
+    oo_random random = {.seed = (uint64_t)number + 1};
     for (const char *c = name; *c; c++)
-        random.state = random.state * 1000003 + (unsigned char)*c;
+        random.seed = random.seed * 1000003 + (unsigned char)*c;
     return random;
 }
 
-/* SplitMix64, in [0, 1). */
+/* In [0, 1). */
 static double uniform(oo_random *random)
 {
-    uint64_t bits = random->state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return (double)((bits ^ bits >> 31) >> 11) * 0x1p-53;
+    return oo_random_unit(random->seed, random->place++);
 }
 
 double oo_random_normal(oo_random *random)

@@ -62,7 +62,7 @@ bool oo_is_formula(oo_ctx *ctx, const char *name);
 
 /* A stream of random numbers that depends on the name and the number alone. */
 typedef struct {
-    uint64_t state;
+    uint64_t seed, place;
 } oo_random;
 
 oo_random oo_random_for(const char *name, int number);

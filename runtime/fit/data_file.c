@@ -12,8 +12,6 @@ enum {
     MOST_LISTED = 12
 };
 
-typedef OO_VEC(const char *) names;
-
 static _Noreturn void refuse(const oo_data_file *file, oo_diagnostic error)
 {
     error.status = error.status == OO_OK ? OO_ERROR_MODEL : error.status;
@@ -42,7 +40,7 @@ static const char *list_contents(oo_arena *arena, oo_named_tensors arrays)
 
 static void check_feeds(oo_arena *arena, oo_feeds feeds, oo_values inputs)
 {
-    names known = {0};
+    oo_names known = {0};
     for (int i = 0; i < inputs.count; i++)
         OO_PUSH(arena, &known, inputs.items[i]->name);
     for (int i = 0; i < feeds.count; i++) {
@@ -102,7 +100,7 @@ static bool is_used(const oo_data_file *file, const char *name)
 
 /* Such an array may well be a misspelt mask, in whose place the trainer would supply ones. */
 static void warn_of_unused(oo_arena *arena, const oo_data_file *file, oo_named_tensors arrays,
-                           names unfed)
+                           oo_names unfed)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
     const char *outer = ctx->file;
@@ -122,12 +120,12 @@ static void warn_of_unused(oo_arena *arena, const oo_data_file *file, oo_named_t
 }
 
 /* Returns the inputs that are left without an array. */
-static names match_arrays(oo_arena *arena, oo_data_file *file, oo_named_tensors arrays,
-                          oo_feeds feeds)
+static oo_names match_arrays(oo_arena *arena, oo_data_file *file, oo_named_tensors arrays,
+                             oo_feeds feeds)
 {
     oo_values inputs = oo_trainer_data_inputs(file->trainer);
     check_feeds(arena, feeds, inputs);
-    names unfed = {0};
+    oo_names unfed = {0};
     for (int i = 0; i < inputs.count; i++) {
         const oo_value *input = inputs.items[i];
         const char *chosen = chosen_array(feeds, input), *name = chosen ? chosen : input->name;
@@ -248,7 +246,7 @@ oo_data_file oo_open_data_file(oo_arena *arena, const oo_fit_settings *settings,
     oo_data_file file = {.path = path, .trainer = settings->trainer};
     oo_named_tensors arrays = oo_read_safetensors(ctx, path);
     protect(ctx, path);
-    names unfed = match_arrays(arena, &file, arrays, settings->feeds);
+    oo_names unfed = match_arrays(arena, &file, arrays, settings->feeds);
     find_whole_columns(&file);
     count_samples(arena, &file, arrays);
     if (oo_protect(ctx, check_shapes, &(trial){arena, &file}) != OO_OK) {

@@ -1,6 +1,7 @@
 #include "runtime/fit/fit_outputs.h"
 
 #include "base/buffer.h"
+#include "base/strings.h"
 #include "io/files/path.h"
 #include "io/files/transaction.h"
 
@@ -10,10 +11,7 @@ static const char *export_pipeline(oo_arena *arena, const oo_fit_settings *setti
     if (!settings->adapter)
         return settings->export_pipeline;
     oo_buffer text = {.arena = arena};
-    oo_append_text(&text, "save-adapter(file=\"");
-    for (const char *at = settings->adapter; *at; at++)
-        oo_appendf(&text, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
-    oo_append_text(&text, "\")");
+    oo_appendf(&text, "save-adapter(file=%s)", oo_pipeline_word(arena, settings->adapter));
     if (settings->export_pipeline)
         oo_appendf(&text, ",%s", settings->export_pipeline);
     else if (!oo_path_ends_with(settings->adapter, ".onnx_adapter"))
@@ -24,7 +22,7 @@ static const char *export_pipeline(oo_arena *arena, const oo_fit_settings *setti
 static void export_to(const oo_fit_settings *settings, const char *path)
 {
     oo_arena *arena = oo_arena_open(oo_trainer_ctx(settings->trainer));
-    oo_trainer_export(settings->trainer, path, export_pipeline(arena, settings), (oo_name_list){0});
+    oo_trainer_export(settings->trainer, path, export_pipeline(arena, settings), (oo_names){0});
     oo_arena_close(arena);
 }
 

@@ -168,7 +168,7 @@ static oo_activity *find_supervised(oo_arena *arena, const oo_origin *origin)
     return supervised;
 }
 
-oo_name_list oo_inference_outputs(const oo_origin *origin)
+oo_names oo_inference_outputs(const oo_origin *origin)
 {
     oo_ctx *ctx = origin->step->ctx;
     const oo_graph *graph = origin->step->graph;
@@ -177,7 +177,7 @@ oo_name_list oo_inference_outputs(const oo_origin *origin)
     for (int i = 0; i < graph->outputs.count; i++)
         *oo_map_name_slot(&unlisted, graph->outputs.items[i]->use.value->name) =
             graph->outputs.items[i];
-    oo_name_list names = {0};
+    oo_names names = {0};
     for (int i = 0; !origin->was_step && i < origin->outputs.count; i++) {
         void **slot = oo_map_name_slot(&unlisted, origin->outputs.items[i]);
         const oo_output *output = *slot;

@@ -13,7 +13,7 @@ typedef struct {
     oo_model *forward;
     bool was_step;
     oo_map inputs; /* the names of the original's */
-    oo_name_list outputs;
+    oo_names outputs;
     oo_map
         added; /* from the name of any other input or output to the run of a pass that added it */
     struct oo_stored_weights *before_binding;
@@ -22,7 +22,7 @@ typedef struct {
 /* Make its watcher the session's while the pipeline runs on the model. */
 oo_origin *oo_origin_new(oo_model *model);
 /* The outputs of the inference model, the original's first. */
-oo_name_list oo_inference_outputs(const oo_origin *origin);
+oo_names oo_inference_outputs(const oo_origin *origin);
 bool oo_was_added(const oo_origin *origin, const oo_value *input);
 
 /* The initializers of the step's main graph. */

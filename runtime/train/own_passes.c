@@ -28,7 +28,7 @@ void oo_run_own(oo_session *session, oo_model *model, const oo_pass *pass,
     oo_cleanup_run(ctx, &cleanup);
 }
 
-void oo_cut_to(oo_session *session, oo_model *model, oo_name_list outputs, const oo_map *kept)
+void oo_cut_to(oo_session *session, oo_model *model, oo_names outputs, const oo_map *kept)
 {
     oo_arena *scratch = oo_arena_open(model->ctx);
     oo_argument *arguments = OO_NEW_ARRAY(scratch, oo_argument, outputs.count);
@@ -49,12 +49,12 @@ void oo_cut_to(oo_session *session, oo_model *model, oo_name_list outputs, const
     oo_arena_close(scratch);
 }
 
-void oo_cut_for_inference(oo_session *session, oo_model *model, oo_name_list outputs,
+void oo_cut_for_inference(oo_session *session, oo_model *model, oo_names outputs,
                           const oo_map *kept)
 {
     /* `mode` knows the update of running statistics by its outputs, so those go last. */
     oo_arena *scratch = oo_arena_open(model->ctx);
-    oo_name_list forward = {0};
+    oo_names forward = {0};
     for (int i = 0; i < outputs.count; i++)
         OO_PUSH(scratch, &forward, outputs.items[i]);
     for (int i = 0; i < model->graph->outputs.count; i++) {

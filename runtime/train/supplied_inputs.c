@@ -6,16 +6,9 @@
 #include "ir/graph/signature.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/decoder.h"
+#include "passes/analysis/named_values.h"
 
 /* Planning. */
-
-static const oo_value *input_named(const oo_model *model, const char *name)
-{
-    for (int i = 0; i < model->graph->inputs.count; i++)
-        if (oo_same_text(model->graph->inputs.items[i]->name, name))
-            return model->graph->inputs.items[i];
-    return NULL;
-}
 
 /* As "decoder_input_ids" is for "decoder_attention_mask". NULL unless the name has that ending. */
 static const oo_value *sibling(oo_arena *arena, const oo_model *model, const char *name,
@@ -24,7 +17,8 @@ static const oo_value *sibling(oo_arena *arena, const oo_model *model, const cha
     size_t size = strlen(name), cut = strlen(ending);
     if (size < cut || strcmp(name + size - cut, ending) != 0)
         return NULL;
-    return input_named(model, oo_format(arena, "%.*s%s", (int)(size - cut), name, other_ending));
+    return oo_input_named(model->graph,
+                          oo_format(arena, "%.*s%s", (int)(size - cut), name, other_ending));
 }
 
 static const oo_value *tokens_of(oo_arena *arena, const oo_model *model, const char *name,

@@ -209,9 +209,9 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
     *into = loaded;
 }
 
-static oo_name_list loss_alone(const oo_trainer *trainer)
+static oo_names loss_alone(const oo_trainer *trainer)
 {
-    oo_name_list names = {0};
+    oo_names names = {0};
     if (trainer->loss)
         OO_PUSH(trainer->latest, &names, trainer->loss);
     return names;
@@ -234,7 +234,7 @@ void oo_trainer_load_step(oo_trainer *trainer)
 {
     oo_model *model = copy_step(trainer);
     if (!trainer->returns_outputs) {
-        oo_name_list outputs = loss_alone(trainer);
+        oo_names outputs = loss_alone(trainer);
         for (int i = 0; i < trainer->state_count; i++)
             if (trainer->states[i].update)
                 OO_PUSH(trainer->latest, &outputs, trainer->states[i].update);
@@ -248,7 +248,7 @@ void oo_trainer_load_step(oo_trainer *trainer)
 
 static void load_evaluation(oo_trainer *trainer)
 {
-    oo_name_list outputs = loss_alone(trainer);
+    oo_names outputs = loss_alone(trainer);
     for (int i = 0; trainer->returns_outputs && i < trainer->inference_outputs.count; i++)
         OO_PUSH(trainer->latest, &outputs, trainer->inference_outputs.items[i]);
     oo_model *model = copy_step(trainer);

@@ -53,4 +53,4 @@ void oo_trainer_save(oo_trainer *trainer, const char *path, oo_property note);
 void oo_trainer_resume(oo_trainer *trainer, const char *path, bool rewritten);
 /* Its files join the context's transaction, if there is one. */
 void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeline,
-                       oo_name_list outputs);
+                       oo_names outputs);

@@ -24,7 +24,7 @@ static oo_named_tensors read_weights(oo_arena *arena, const oo_trainer *trainer)
     return weights;
 }
 
-static bool has_values(oo_arena *arena, const oo_model *model, oo_name_list names)
+static bool has_values(oo_arena *arena, const oo_model *model, oo_names names)
 {
     oo_map values = oo_collect_names(arena, model->graph);
     for (int i = 0; i < names.count; i++)
@@ -62,7 +62,7 @@ static void conceal_weights(oo_model *model, const oo_origin *origin)
     oo_drop_idle_signature(model);
 }
 
-static oo_model *inference_model(oo_trainer *trainer, oo_name_list outputs)
+static oo_model *inference_model(oo_trainer *trainer, oo_names outputs)
 {
     oo_arena *arena = trainer->latest;
     const oo_origin *origin = trainer->origin;
@@ -81,7 +81,7 @@ static oo_model *inference_model(oo_trainer *trainer, oo_name_list outputs)
 }
 
 void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeline,
-                       oo_name_list outputs)
+                       oo_names outputs)
 {
     oo_ctx *ctx = trainer->ctx;
     oo_arena *arena = oo_trainer_begin_call(trainer);

@@ -19,7 +19,7 @@ typedef struct oo_state {
 typedef struct {
     OrtSession *session;
     oo_map inputs;
-    oo_name_list results; /* the outputs that go to the caller */
+    oo_names results; /* the outputs that go to the caller */
 } oo_loaded;
 
 struct oo_trainer {
@@ -30,7 +30,7 @@ struct oo_trainer {
     bool returns_outputs;
 
     oo_feeding *feeding;
-    oo_name_list inference_outputs;
+    oo_names inference_outputs;
     const char *loss;
     const oo_value *rate;
     oo_state *states;

@@ -1,9 +1,8 @@
 /* What PyTorch's exporters say of weights and layers, in names and metadata. */
 #pragma once
 
+#include "base/names.h"
 #include "ir/graph/model.h"
-
-typedef OO_VEC(const char *) oo_names;
 
 /* A parameter or buffer of the exported module. */
 typedef struct {

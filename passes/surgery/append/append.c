@@ -32,15 +32,6 @@ static void refuse_backward_pass(const oo_appending *a)
 
 /* Connecting. */
 
-static oo_value *input_named(const oo_appending *a, const char *name)
-{
-    const oo_values inputs = a->second->graph->inputs;
-    for (int i = 0; i < inputs.count; i++)
-        if (oo_same_text(inputs.items[i]->name, name))
-            return inputs.items[i];
-    return NULL;
-}
-
 static _Noreturn void refuse_unknown_input(const oo_appending *a, const char *name)
 {
     oo_arena *arena = a->run->scratch;
@@ -59,7 +50,7 @@ static void connect_input(oo_appending *a, const oo_argument *argument)
 {
     oo_run *run = a->run;
     oo_arena *arena = run->scratch;
-    oo_value *input = input_named(a, argument->key);
+    oo_value *input = oo_input_named(a->second->graph, argument->key);
     if (!input)
         refuse_unknown_input(a, argument->key);
     if (oo_map_get_pointer(&a->feeds, input))
@@ -84,7 +75,7 @@ static void connect_inputs(oo_appending *a)
     for (int i = 0; i < run->argument_count; i++) {
         const oo_argument *argument = &run->arguments[i];
         if (argument->key_is_free ||
-            (oo_same_text(argument->key, "prefix") && input_named(a, "prefix")))
+            (oo_same_text(argument->key, "prefix") && oo_input_named(a->second->graph, "prefix")))
             connect_input(a, argument);
         else if (oo_same_text(argument->key, "prefix"))
             a->prefix = argument->text;

@@ -10,23 +10,6 @@
 #include "passes/surgery/append/appending.h"
 #include "passes/training/graph_ports.h"
 
-typedef struct {
-    oo_arena *arena;
-    oo_values values;
-} collection;
-
-static void collect_values(oo_graph *graph, void *user)
-{
-    collection *found = user;
-    oo_values sources = oo_graph_sources(found->arena, graph);
-    for (int i = 0; i < sources.count; i++)
-        OO_PUSH(found->arena, &found->values, sources.items[i]);
-    OO_FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i])
-                OO_PUSH(found->arena, &found->values, node->outputs[i]);
-}
-
 /* Values. */
 
 static _Noreturn void refuse_clash(const oo_appending *a, const oo_value *theirs,
@@ -89,17 +72,16 @@ void oo_separate_names(const oo_appending *a)
     oo_graph *first = a->run->model->graph, *second = a->second->graph;
     oo_map old_names = oo_collect_names(arena, second);
     oo_adapters adapters = oo_recorded_adapters(arena, a->second);
-    collection theirs = {.arena = arena};
-    oo_visit_graphs(second, collect_values, &theirs);
+    oo_values theirs = oo_nested_values(arena, second);
     oo_map ours = oo_collect_names(arena, first), taken = oo_collect_names(arena, first);
-    for (int i = 0; i < theirs.values.count; i++) {
-        oo_value *value = theirs.values.items[i];
+    for (int i = 0; i < theirs.count; i++) {
+        oo_value *value = theirs.items[i];
         value->name = oo_format(a->run->ctx->arena, "%s%s", a->prefix, value->name);
         *oo_map_name_slot(&taken, value->name) = value;
     }
     oo_buffer renamed = {.arena = arena};
-    for (int i = 0; i < theirs.values.count; i++) {
-        oo_value *value = theirs.values.items[i];
+    for (int i = 0; i < theirs.count; i++) {
+        oo_value *value = theirs.items[i];
         oo_value *holder = oo_map_get_name(&ours, value->name);
         if (!holder || (oo_map_get_pointer(&a->feeds, value) && !oo_is_graph_output(value)))
             continue;
@@ -147,13 +129,12 @@ typedef struct {
 static void visit_declarations(oo_graph *graph, void *user)
 {
     const declaration_walk *walk = user;
-    collection found = {.arena = walk->all->ours.arena};
-    collect_values(graph, &found);
-    for (int i = 0; i < found.values.count; i++) {
-        if (found.values.items[i]->input)
-            walk->visit(walk->all, found.values.items[i]->input);
-        if (found.values.items[i]->info)
-            walk->visit(walk->all, found.values.items[i]->info);
+    oo_values values = oo_nameable_values(walk->all->ours.arena, graph, (oo_values){0});
+    for (int i = 0; i < values.count; i++) {
+        if (values.items[i]->input)
+            walk->visit(walk->all, values.items[i]->input);
+        if (values.items[i]->info)
+            walk->visit(walk->all, values.items[i]->info);
     }
     for (int i = 0; i < graph->outputs.count; i++)
         walk->visit(walk->all, &graph->outputs.items[i]->info);
