@@ -106,12 +106,13 @@ static evidence gather(const oo_module *module, const oo_layer *layer)
     return found;
 }
 
-/* What other layers show that this one's path lacks at its start. */
+/* What the layers beside it show that this one's path lacks at its start. */
 static const char *completed_path(oo_arena *arena, const evidence *all, int count, const char *path)
 {
-    size_t first_word = strcspn(path, ".") + 1;
+    const char *dot = strchr(path, '.');
+    size_t two_words = dot ? (size_t)(dot - path) + strcspn(dot + 1, ".") + 2 : strlen(path) + 1;
     for (int i = 0; i < count; i++)
-        if (all[i].owner && all[i].path && strncmp(all[i].path, path, first_word) == 0 &&
+        if (all[i].owner && all[i].path && strncmp(all[i].path, path, two_words) == 0 &&
             oo_ends_with_words(all[i].owner, all[i].path))
             return oo_format(arena, "%.*s%s", (int)(strlen(all[i].owner) - strlen(all[i].path)),
                              all[i].owner, path);

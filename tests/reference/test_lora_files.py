@@ -228,3 +228,14 @@ def test_fused_attention_gets_its_layers_names_back(first, tmp_path):
     _, config = saved(optimize(model, f"{first},lora"), tmp_path)
     ends = ["self.query", "self.key", "self.value", "output.dense"]
     assert config["target_modules"] == [f"encoder.layer.0.attention.{end}" for end in ends]
+
+
+def test_paths_get_back_the_modules_that_were_never_called(tmp_path):
+    weight = "model.model.decoder.layers.0.fc1.weight"
+    text = f"""g (float[N,8] x) => (float[N,8] y) {{
+      ["/model/decoder/layers.0/fc1/Gemm"] a = Gemm (x, "{weight}")
+      ["/model/decoder/layers.0/fc2/MatMul"] b = MatMul (a, "onnx::a")
+      ["/model/lm_head/MatMul"] y = MatMul (b, "onnx::b") }}"""
+    weights = {name: RNG.normal(size=(8, 8)).astype("f") for name in (weight, "onnx::a", "onnx::b")}
+    _, config = saved(optimize(model_of(text, weights), "lora"), tmp_path)
+    assert config["target_modules"] == [f"model.decoder.layers.0.fc{n}" for n in (1, 2)]
