@@ -6,6 +6,7 @@
 #include "ir/graph/value_queries.h"
 #include "runtime/fit/fingerprint.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -75,16 +76,21 @@ static const oo_named_tensor *find_array(oo_named_tensors arrays, const char *na
     return NULL;
 }
 
+static bool takes_next_tokens(const oo_value *input)
+{
+    return oo_same_text(oo_value_note(input, OO_LABELS_KEY), "next-token");
+}
+
 static _Noreturn void refuse_missing(oo_arena *arena, const oo_data_file *file,
                                      oo_named_tensors arrays, const oo_value *input,
                                      const char *name)
 {
     const char *message = oo_format(arena, "the array %s is missing, and the model needs it as %s",
                                     oo_quoted(arena, name), oo_type_text(arena, input->type));
-    bool takes_tokens = oo_same_text(oo_value_note(input, OO_LABELS_KEY), "next-token");
-    const char *hint =
-        oo_format(arena, "use one of them with --input %s=ARRAY%s", input->name,
-                  takes_tokens ? "; the token ids will do, unless some are not to be learnt" : "");
+    const char *hint = oo_format(arena, "use one of them with --input %s=ARRAY%s", input->name,
+                                 takes_next_tokens(input)
+                                     ? "; the token ids will do, unless some are not to be learnt"
+                                     : "");
     refuse(file, (oo_diagnostic){.message = message,
                                  .why = list_contents(arena, arrays),
                                  .hint = arrays.count ? hint : NULL});
@@ -194,6 +200,37 @@ static oo_ints batch_dims(oo_arena *arena, const oo_tensor *array, int64_t count
     return (oo_ints){dims, array->rank};
 }
 
+/* Padding. Token ids cannot hold the ignored label, so as a target they leave that to the mask. */
+
+static const oo_tensor *mask_of_labels(const oo_data_file *file, const oo_column *labels)
+{
+    if (!takes_next_tokens(labels->input) || !oo_value_note(labels->input, OO_IGNORE_INDEX_KEY) ||
+        labels->is_whole)
+        return NULL;
+    for (int i = 0; i < file->columns.count; i++) {
+        const oo_column *tokens = &file->columns.items[i];
+        const oo_value *mask = tokens->array.tensor == labels->array.tensor
+                                   ? oo_trainer_mask_of(file->trainer, tokens->input)
+                                   : NULL;
+        for (int k = 0; mask && k < file->columns.count; k++)
+            if (file->columns.items[k].input == mask && !file->columns.items[k].is_whole)
+                return file->columns.items[k].array.tensor;
+    }
+    return NULL;
+}
+
+/* The mask's first columns may belong to cached tokens. */
+static void ignore_padding(const oo_value *input, const oo_tensor *labels, void *payload,
+                           const oo_tensor *mask)
+{
+    int64_t ignored = strtoll(oo_value_note(input, OO_IGNORE_INDEX_KEY), NULL, 10);
+    int64_t length = labels->dims[1], total = mask->dims[1];
+    for (int64_t row = 0; row < labels->dims[0]; row++)
+        for (int64_t at = 0; at < length; at++)
+            if (oo_tensor_double(mask, (row + 1) * total - length + at) == 0)
+                oo_store_int(labels->dtype, payload, row * length + at, ignored);
+}
+
 /* Checks that the trainer makes. */
 
 typedef struct {
@@ -255,6 +292,8 @@ oo_data_file oo_open_data_file(oo_arena *arena, const oo_fit_settings *settings,
         error.place = other_names(arena, &file);
         refuse(&file, error);
     }
+    for (int i = 0; i < file.columns.count; i++)
+        file.columns.items[i].mask = mask_of_labels(&file, &file.columns.items[i]);
     warn_of_unused(arena, &file, arrays, unfed);
     return file;
 }
@@ -287,6 +326,7 @@ uint64_t oo_fingerprint_data(const oo_data_file *file)
     for (int i = 0; i < file->columns.count; i++) {
         const oo_column *column = &file->columns.items[i];
         hash = oo_fingerprint_text(hash, column->input->name);
+        hash = column->mask ? oo_fingerprint_text(hash, "masked") : hash;
         hash = oo_fingerprint_tensor(oo_trainer_ctx(file->trainer), hash, column->array.tensor);
     }
     return hash;
@@ -317,6 +357,9 @@ oo_named_tensors oo_read_batch(oo_arena *arena, const oo_data_file *file, const 
         const oo_tensor *array = column->array.tensor;
         array = column->is_whole ? oo_tensor_load(arena, array)
                                  : read_samples(arena, array, samples, count);
+        if (column->mask)
+            ignore_padding(column->input, array, (void *)array->data,
+                           read_samples(arena, column->mask, samples, count));
         OO_PUSH(arena, &batch, (oo_named_tensor){column->input->name, array});
     }
     return batch;

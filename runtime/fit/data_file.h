@@ -6,7 +6,8 @@
 typedef struct {
     const oo_value *input;
     oo_named_tensor array;
-    bool is_whole; /* it has no axis of samples, so every batch gets all of it */
+    bool is_whole;         /* it has no axis of samples, so every batch gets all of it */
+    const oo_tensor *mask; /* of labels that are the tokens themselves: zero at the padding */
 } oo_column;
 
 typedef struct {

@@ -129,6 +129,17 @@ bool oo_needs_input(const oo_feeding *feeding, const oo_value *value)
     return !value->initializer && !input->supply.tokens;
 }
 
+const oo_value *oo_mask_of(const oo_feeding *feeding, const oo_value *tokens)
+{
+    for (int i = 0; i < feeding->inputs.count; i++) {
+        const data_input *input = feeding->inputs.items[i];
+        if (input->supply.kind == OO_SUPPLY_MASK &&
+            oo_same_text(input->supply.tokens, tokens->name))
+            return input->value;
+    }
+    return NULL;
+}
+
 /* Types and shapes. */
 
 const char *oo_describe_array(oo_arena *arena, const char *name, const oo_tensor *array)

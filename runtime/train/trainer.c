@@ -126,6 +126,11 @@ bool oo_trainer_needs_input(const oo_trainer *trainer, const oo_value *input)
     return oo_needs_input(trainer->feeding, input);
 }
 
+const oo_value *oo_trainer_mask_of(const oo_trainer *trainer, const oo_value *tokens)
+{
+    return oo_mask_of(trainer->feeding, tokens);
+}
+
 const oo_value *oo_trainer_rate_input(const oo_trainer *trainer)
 {
     return trainer->rate;

@@ -333,6 +333,22 @@ def test_adapters(tmp_path):
     assert "no such" in job.refusal("--input target=input_ids --adapter new --log no/log").lower()
 
 
+@pytest.mark.parametrize("ignored", [-100, -1])
+def test_tokens_as_the_target_leave_out_the_padding(tmp_path, ignored):
+    graph = """g (int64[n,t] input_ids, int64[n,t] attention_mask) => (float[n,t,7] logits) {
+      kept = Mul(input_ids, attention_mask)  logits = Gather(table, kept) }"""
+    ids, mask = tokens(8), np.int64(np.arange(5) < np.arange(8)[:, None] % 4 + 2)
+    data = {"input_ids": ids, "attention_mask": mask, "copy": ids.copy()}
+    data["labels"] = np.where(mask, ids, ignored)
+    pipeline = NEXT_TOKEN.replace("next-token", f"next-token,ignore-index={ignored}")
+    job = Job(tmp_path / "job", with_weights(graph, table=(7, 7)), data, pipeline)
+    logs = {}
+    for array in ("input_ids", "labels", "copy"):
+        job.run(f"--batch 3 --validation 2 --input target={array}")
+        logs[array] = job.log()
+    assert logs["input_ids"] == logs["labels"] != logs["copy"]
+
+
 def test_the_output_may_be_the_model(job):
     job.run()
     job.run("-o model.onnx")
