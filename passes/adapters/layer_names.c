@@ -110,7 +110,9 @@ static evidence gather(const oo_module *module, const oo_layer *layer)
 static const char *completed_path(oo_arena *arena, const evidence *all, int count, const char *path)
 {
     const char *dot = strchr(path, '.');
-    size_t two_words = dot ? (size_t)(dot - path) + strcspn(dot + 1, ".") + 2 : strlen(path) + 1;
+    if (!dot)
+        return path;
+    size_t two_words = (size_t)(dot - path) + strcspn(dot + 1, ".") + 2;
     for (int i = 0; i < count; i++)
         if (all[i].owner && all[i].path && strncmp(all[i].path, path, two_words) == 0 &&
             oo_ends_with_words(all[i].owner, all[i].path))
