@@ -1,5 +1,6 @@
 #include "runtime/onnxruntime/kernel_freedoms.h"
 
+#include "base/strings.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
@@ -9,6 +10,7 @@
 #include "ir/infer/sizes.h"
 
 enum {
+    SCALES = 2,   /* of MatMulNBits */
     LAST_KEYS = 5 /* GroupQueryAttention's input seqlens_k */
 };
 
@@ -79,4 +81,22 @@ oo_model *oo_without_kernel_freedoms(oo_model *model, bool *forbade_rounding)
     oo_infer_sizes_anew(copy);
     oo_visit_model(copy, take_freedoms, NULL);
     return copy;
+}
+
+static void forbid_faulty_rounding(oo_graph *graph, void *unused)
+{
+    (void)unused;
+    OO_FOR_EACH_NODE (node, graph) {
+        if (!may_round(node) || !oo_same_text(node->op_type, "MatMulNBits"))
+            continue;
+        const oo_value *scales = oo_input(node, SCALES);
+        const oo_tensor *stored = scales ? oo_stored_constant(scales) : NULL;
+        if (!stored || stored->dtype != OO_FLOAT)
+            oo_remove_attr(node, "accuracy_level");
+    }
+}
+
+void oo_forbid_faulty_rounding(oo_model *model)
+{
+    oo_visit_model(model, forbid_faulty_rounding, NULL);
 }

@@ -10,3 +10,7 @@
 /* The model itself if no node has such a freedom; otherwise a copy. Sets `*forbade_rounding` if it
  * took the first away. */
 oo_model *oo_without_kernel_freedoms(oo_model *model, bool *forbade_rounding);
+/* A rounding MatMulNBits gives nonsense unless its scales are constants when it packs its weights.
+ * Half-precision ones are not, once the runtime has put a Cast before them. Such nodes lose the
+ * freedom to round. */
+void oo_forbid_faulty_rounding(oo_model *model);

@@ -13,6 +13,7 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
+#include "runtime/onnxruntime/kernel_freedoms.h"
 #include "runtime/train/seeded_random.h"
 
 /* A name that is taken gets a suffix. */
@@ -195,6 +196,7 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
 {
     oo_ctx *ctx = trainer->ctx;
     oo_loaded loaded = {.inputs.arena = ctx->arena};
+    oo_forbid_faulty_rounding(model);
     if (trainer->engine->random)
         oo_seed_random_nodes(trainer->session, model);
     const oo_graph *graph = model->graph;

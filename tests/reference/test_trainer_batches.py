@@ -6,6 +6,7 @@ import pytest
 
 import onnxopt
 import support
+from support.packed_weights import unpacked
 
 TOKENS = np.array([[3, 1, 4, 1], [5, 9, 2, 6]])
 STEP = "loss(kind=next-token),joint,optimizer(kind=sgd)"
@@ -122,3 +123,26 @@ def test_the_export_has_the_form_of_the_original(last, tmp_path):
         for tensor in model.graph.initializer:
             tensor.ClearField("raw_data"), tensor.ClearField("float_data")
     assert exported == original
+
+
+@pytest.mark.parametrize("form", ["float16", "overridable"])
+def test_a_rounding_kernel_gets_its_scales(form):
+    """onnxruntime loses those of a MatMulNBits with accuracy_level=4 unless they are constants."""
+    random = np.random.default_rng(0)
+    dtype, name = (np.float16, "float16") if form == "float16" else (np.float32, "float")
+    more = ", float[32,2] scales" if form == "overridable" else ""
+    model = support.as_model(f"""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g ({name}[n,64] x{more}) => ({name}[n,32] y) {{
+      h = Sin (x)
+      y = com.microsoft.MatMulNBits <K=64, N=32, block_size=32, accuracy_level=4> (h, w, scales)
+    }}""")
+    packed = random.integers(0, 256, (32, 2, 16), np.uint8)
+    scales = random.uniform(0.02, 0.1, (32, 2)).astype(dtype)
+    for key, array in {"w": packed, "scales": scales}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, key))
+    x = random.normal(size=(3, 64)).astype(dtype)
+    weight = (unpacked(packed, 4) - 8) * scales[..., None]
+    expected = np.sin(np.float32(x)) @ weight.reshape(32, 64).T
+    trainer = onnxopt.Trainer(model, "lora,loss(kind=mean),joint,optimizer(kind=sgd)")
+    for run in (trainer.evaluate, trainer.step):
+        np.testing.assert_allclose(run({"x": x})["y"], expected, atol=0.02)
