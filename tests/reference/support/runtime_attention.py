@@ -86,8 +86,13 @@ def numbered(results: Iterable[Any]) -> Values:
 
 
 def assert_trains(model: onnx.ModelProto, names: Iterable[str]) -> None:
-    """These are the parameters of a default `joint`, whatever comes before it."""
+    """These are the parameters of a default `joint`, whole or in parts, whatever comes before it."""
     for before in ("", "decompose,", "decompose,simplify,"):
-        inputs = signature(optimize(model, f"{before}joint", check=False))["inputs"]
-        found = {entry["name"] for entry in inputs if entry["kind"] == "parameter"}
-        assert found == set(names), before
+        joint = optimize(model, f"{before}joint", check=False)
+        found = {e["name"] for e in signature(joint)["inputs"] if e["kind"] == "parameter"}
+        assert {name.partition(".part_")[0] for name in found} == set(names), before
+        sizes = (
+            sum(np.prod(t.dims) for t in m.graph.initializer if t.name in chosen)
+            for m, chosen in ((joint, found), (model, set(names)))
+        )
+        assert next(sizes) == next(sizes), before
