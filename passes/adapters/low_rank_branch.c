@@ -82,6 +82,16 @@ static void add_to(oo_builder *b, oo_value *value, oo_value *change)
         oo_set_input(change->producer, 1, value);
 }
 
+/* A runtime without a half-precision Add may widen the product before it too, and a rounding kernel
+ * can then lose its scales. A Cast between them prevents that. */
+static void add_in_float(oo_builder *b, oo_value *value, oo_value *change)
+{
+    oo_value *wide = oo_build_cast(b, value, OO_FLOAT);
+    oo_value *sum = OO_EMIT(b, Add, wide, change);
+    oo_replace_value(value, oo_build_cast(b, sum, OO_FLOAT16));
+    oo_set_input(wide->producer, 0, value);
+}
+
 static void add_to_addend(oo_builder *b, const oo_projection *p, oo_value *change)
 {
     int index = oo_operator_of(p->node)->linear.bias;
@@ -108,7 +118,11 @@ static void attach(oo_run *run, const oo_layer *layer, const oo_projection *p, o
     oo_builder b =
         oo_builder_new(run->scratch, node->graph, p->result ? p->result->producer->next : node);
     if (p->result) {
-        add_to(&b, p->result, change_of_product(&b, p, join(&b, layer, p, adapters, p->factor)));
+        oo_value *change = change_of_product(&b, p, join(&b, layer, p, adapters, p->factor));
+        if (oo_find_attr(node, "accuracy_level") && oo_dtype_of(p->result) == OO_FLOAT16)
+            add_in_float(&b, p->result, change);
+        else
+            add_to(&b, p->result, change);
     } else if (oo_operator_of(node)->linear.input_scale) {
         oo_value *change = change_of_product(&b, p, join(&b, layer, p, adapters, p->factor));
         oo_open_integer_product(run, &b, p, change);

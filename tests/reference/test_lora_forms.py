@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
-from support import assert_close, check_gradients, make_inputs, op_counts, optimize, run
+from support import as_model, assert_close, check_gradients, make_inputs, op_counts, optimize, run
 from support.lora import adapters_of, change_of, model_of, trained, with_weights
 from support.published import weights_of
 
@@ -274,3 +275,20 @@ def test_a_step_computes_nothing_of_the_weight_s_size(form):
     products = [node.output[0] for node in step.graph.node if node.op_type in ("MatMul", "Gemm")]
     assert products
     assert [name for name in products if np.prod(shapes.get(name, 0)) >= IN * OUT] == []
+
+
+def test_a_rounding_float16_product_keeps_its_kernel():
+    """Between nodes that run in float, onnxruntime would widen it too, and lose its scales."""
+    model = as_model("""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (float16[n,64] x) => (float[n,32] y) {
+      h = Sin (x)
+      p = com.microsoft.MatMulNBits <K=64, N=32, block_size=32, accuracy_level=4> (h, w, scales)
+      y = Cast <to = 1> (p) }""")
+    random = np.random.default_rng(0)
+    packed = random.integers(0, 256, (32, 2, 16), np.uint8)
+    for name, array in {"w": packed, "scales": np.full((32, 2), 0.05, np.float16)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
+    feeds = {"x": random.normal(size=(3, 64)).astype(np.float16)}
+    expected = run(model, feeds)["y"]
+    assert np.abs(expected).max() > 1
+    np.testing.assert_allclose(run(optimize(model, "lora,merge-lora"), feeds)["y"], expected)
