@@ -23,6 +23,9 @@ static const char *const faithful_passes[] = {
     "none",
 };
 
+/* These raise the opset for nodes that the inference model may well be without. */
+static const char *const training_passes[] = {"mode", "loss", "append", "head", "lora", "joint"};
+
 bool oo_is_state(const oo_value *value)
 {
     oo_role role = value->input ? value->input->role : OO_ROLE_NONE;
@@ -65,12 +68,21 @@ static bool is_called(const oo_pass *pass, const char *name)
     return oo_same_text(pass->name, name);
 }
 
+static bool is_among(const oo_pass *pass, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (is_called(pass, names[i]))
+            return true;
+    return false;
+}
+
 /* A check repeats the passes on other models. */
 static void before_pass(oo_pass_watcher *watcher, const oo_pass *pass, oo_model *model)
 {
     oo_origin *origin = (oo_origin *)watcher;
     if (model != origin->step)
         return;
+    origin->opset_before_pass = oo_graph_opset(model->graph);
     if (is_called(pass, "joint")) {
         oo_assign_names(model);
         origin->forward = oo_clone_model(model);
@@ -80,10 +92,8 @@ static void before_pass(oo_pass_watcher *watcher, const oo_pass *pass, oo_model 
         origin->before_binding = oo_list_stored_weights(model->ctx->arena, model);
         return;
     }
-    for (int i = 0; i < OO_COUNT(faithful_passes); i++)
-        if (is_called(pass, faithful_passes[i]))
-            return;
-    origin->forward = NULL;
+    if (!is_among(pass, faithful_passes, OO_COUNT(faithful_passes)))
+        origin->forward = NULL;
 }
 
 /* One run of a pass. */
@@ -109,12 +119,22 @@ static void note_additions(oo_origin *origin, bool differentiates)
         note_addition(origin, graph->outputs.items[i]->use.value->name, by);
 }
 
+static void note_versions(oo_origin *origin)
+{
+    origin->opset = oo_graph_opset(origin->step->graph);
+    origin->ir_version = origin->step->ir_version;
+}
+
 static void after_pass(oo_pass_watcher *watcher, const oo_pass *pass, oo_model *model)
 {
     oo_origin *origin = (oo_origin *)watcher;
     if (model != origin->step)
         return;
     note_additions(origin, is_called(pass, "joint"));
+    bool converts = is_called(pass, "convert-opset") ||
+                    oo_graph_opset(model->graph) != origin->opset_before_pass;
+    if (converts && !origin->forward && !is_among(pass, training_passes, OO_COUNT(training_passes)))
+        note_versions(origin);
     if (is_called(pass, "bind-weights"))
         oo_follow_bound_weights(origin, origin->before_binding);
 }
@@ -140,6 +160,7 @@ oo_origin *oo_origin_new(oo_model *model)
             *oo_map_name_slot(&origin->inputs, input->name) = input;
     }
     note_additions(origin, false);
+    note_versions(origin);
     return origin;
 }
 

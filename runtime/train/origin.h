@@ -12,6 +12,9 @@ typedef struct {
      * changed in a way that this does not follow. */
     oo_model *forward;
     bool was_step;
+    /* The original's, or what a pass has made them that does not serve the training alone. */
+    int64_t opset, ir_version;
+    int64_t opset_before_pass;
     oo_map inputs; /* the names of the original's */
     oo_names outputs;
     oo_map

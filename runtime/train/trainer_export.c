@@ -9,6 +9,7 @@
 #include "ir/graph/edit.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/interface.h"
+#include "passes/lower/convert_opset/conversion.h"
 #include "passes/manager/pipeline.h"
 #include "passes/surgery/bind_weights/bind_weights.h"
 
@@ -80,6 +81,35 @@ static oo_model *inference_model(oo_trainer *trainer, oo_names outputs)
     return model;
 }
 
+typedef struct {
+    oo_model *model;
+    int64_t opset;
+} conversion;
+
+static void convert(void *argument)
+{
+    const conversion *job = argument;
+    oo_infer_model(job->model);
+    oo_convert_opset(job->model, job->opset);
+}
+
+/* The user's runtime may know nothing newer. A head can need more, and the model then keeps that.
+ */
+static oo_model *with_original_versions(const oo_origin *origin, oo_model *model)
+{
+    if (origin->opset >= OO_OLDEST_TARGET_OPSET && origin->opset < oo_graph_opset(model->graph)) {
+        conversion job = {oo_clone_model(model), origin->opset};
+        oo_status status = oo_protect(model->ctx, convert, &job);
+        if (status != OO_OK && status != OO_ERROR_PASS)
+            oo_raise(model->ctx, model->ctx->error);
+        model = status == OO_OK ? job.model : model;
+    }
+    int64_t oldest = oo_oldest_ir_version(model);
+    oldest = oldest > origin->ir_version ? oldest : origin->ir_version;
+    model->ir_version = oldest < model->ir_version ? oldest : model->ir_version;
+    return model;
+}
+
 void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeline,
                        oo_names outputs)
 {
@@ -89,8 +119,11 @@ void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeli
     oo_model *model = inference_model(trainer, outputs);
     if (!pipeline)
         pipeline = "merge-lora";
+    int64_t opset = oo_graph_opset(model->graph);
     oo_run_pipeline(trainer->session,
                     oo_parse_pipeline(trainer->session, oo_strdup(ctx->arena, pipeline)), model);
+    if (opset == oo_graph_opset(model->graph))
+        model = with_original_versions(trainer->origin, model);
     oo_write_model(ctx->transaction, model, path);
     if (own)
         oo_transaction_commit(own, true);

@@ -146,3 +146,35 @@ def test_a_rounding_kernel_gets_its_scales(form):
     trainer = onnxopt.Trainer(model, "lora,loss(kind=mean),joint,optimizer(kind=sgd)")
     for run in (trainer.evaluate, trainer.step):
         np.testing.assert_allclose(run({"x": x})["y"], expected, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "versions"),
+    [
+        ("loss(kind=cross-entropy)", None, (9, 4)),
+        ("lora,mode(train=true),loss(kind=cross-entropy)", None, (9, 4)),
+        ("append(file={},p=y)", None, (9, 4)),
+        ("convert-opset(to=13),append(file={},p=y)", None, (13, 7)),
+        ("loss(kind=cross-entropy)", "convert-opset(to=15)", (15, 8)),
+    ],
+)
+def test_the_export_has_the_opset_of_the_original(first, last, versions, tmp_path):
+    original = support.as_model(f"""<ir_version: 4, opset_import: ["" : 9]>
+    g (float[n,4] x) => (float[n,3] y)
+    <float[4,4] v = {{{numbers(16)}}}, float[4,3] w = {{{numbers(12)}}}> {{
+      h = MatMul (x, v) d = Dropout <ratio = 0.25> (h)
+      c = Clip <min = -1.0> (d) y = MatMul (c, w) }}""")
+    loss = tmp_path / "loss.onnxtxt"
+    loss.write_text("""<ir_version: 10, opset_import: ["" : 20]>
+    g (float[n,3] p, int64[n] target) => (float loss) {
+      loss = SoftmaxCrossEntropyLoss (p, target) }""")
+    trainer = onnxopt.Trainer(original, first.format(loss) + ",joint,optimizer(kind=sgd,lr=0.5)")
+    batch = {"x": np.float32(TOKENS), "target": np.array([0, 2])}
+    trainer.step(batch)
+    exported = onnx.load(trainer.export(tmp_path / "trained.onnx", pipeline=last))
+    onnx.checker.check_model(exported, full_check=True)
+    assert (exported.opset_import[0].version, exported.ir_version) == versions
+    if versions[0] == 9:
+        assert support.op_counts(exported) == support.op_counts(original)
+    results = support.run(exported, {"x": batch["x"]})
+    np.testing.assert_allclose(results["y"], trainer.evaluate(batch)["y"], rtol=1e-5)

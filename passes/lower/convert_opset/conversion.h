@@ -3,6 +3,10 @@
 
 #include "passes/manager/pass.h"
 
+enum {
+    OO_OLDEST_TARGET_OPSET = 7
+};
+
 /* Converts each node from the version of its own `schema`, which may be newer than the model's
  * opset, in subgraphs and functions too. Raises the IR version as needed and clears needed_opset.
  * Rules rebuild what `to` cannot express, or it fails at that node. */

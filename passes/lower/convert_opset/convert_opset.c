@@ -6,10 +6,6 @@
 
 #include <inttypes.h>
 
-enum {
-    OLDEST_TARGET = 7
-};
-
 /* A runtime that stops at an opset refuses the IR versions that came later. */
 static void lower_ir_version(oo_run *run, int64_t opset)
 {
@@ -53,9 +49,9 @@ static void convert_opset(oo_run *run)
 {
     int64_t from = oo_graph_opset(run->model->graph);
     int64_t to = oo_option_int(run, "to", 0);
-    if (to < OLDEST_TARGET || to > OO_NEWEST_OPSET)
-        oo_fail(run->ctx, OO_ERROR_USAGE, "convert-opset: to= must be from %d to %d", OLDEST_TARGET,
-                OO_NEWEST_OPSET);
+    if (to < OO_OLDEST_TARGET_OPSET || to > OO_NEWEST_OPSET)
+        oo_fail(run->ctx, OO_ERROR_USAGE, "convert-opset: to= must be from %d to %d",
+                OO_OLDEST_TARGET_OPSET, OO_NEWEST_OPSET);
     if (from > OO_NEWEST_OPSET)
         oo_fail(run->ctx, OO_ERROR_PASS,
                 "cannot convert from opset %" PRId64
