@@ -136,9 +136,10 @@ typedef union {
 #undef OO_ORT_MEMBER
 } oo_ort_api;
 
-/* The start of what OrtGetApiBase, the library's one entry point, returns. */
+/* What OrtGetApiBase, the library's one entry point, returns. */
 typedef struct {
     const OrtApi *(*GetApi)(uint32_t version);
+    const char *(*GetVersionString)(void);
 } oo_ort_base;
 
 /* The start of OrtCustomOp, as far as this version of it goes. */

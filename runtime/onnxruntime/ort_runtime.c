@@ -3,13 +3,10 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "io/files/path.h"
 #include "io/io.h"
 #include "runtime/onnxruntime/find_library.h"
-
-#define TEMPORARY_NAME "model.onnx"
+#include "runtime/onnxruntime/model_folder.h"
 
 void oo_ort_require(const oo_runtime *rt, OrtStatus *status)
 {
@@ -17,7 +14,8 @@ void oo_ort_require(const oo_runtime *rt, OrtStatus *status)
         return;
     char message[1024] = "";
     const char *text = rt->api->GetErrorMessage(status);
-    const char *cause = strstr(text, TEMPORARY_NAME " failed:"); /* its path would mean nothing */
+    const char *cause =
+        strstr(text, OO_TEMPORARY_MODEL " failed:"); /* its path would mean nothing */
     if (cause)
         text = strchr(cause, ':') + 1;
     size_t size = strnlen(text, sizeof message - 1);
@@ -69,6 +67,12 @@ static void close_runtime(void *argument)
     OO_ORT_RELEASE(rt, Env, rt->environment);
 }
 
+/* The runtime would print its refusal of a version that it lacks. */
+static bool is_older(const char *release, uint32_t version)
+{
+    return strncmp(release, "1.", 2) == 0 && strtoul(release + 2, NULL, 10) < version;
+}
+
 const oo_runtime *oo_runtime_open(oo_ctx *ctx, const char *purpose, uint32_t version)
 {
     const oo_ort_base *(*get_base)(void) = NULL;
@@ -78,6 +82,13 @@ const oo_runtime *oo_runtime_open(oo_ctx *ctx, const char *purpose, uint32_t ver
     rt->ctx = ctx;
     rt->missing = OO_NEW(ctx->arena, oo_missing_operators);
     rt->forbade_rounding = OO_NEW(ctx->arena, bool);
+    const char *release = get_base ? get_base()->GetVersionString() : "";
+    if (is_older(release, version))
+        oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_IO,
+                                      .message = oo_format(
+                                          ctx->arena, "%s needs onnxruntime 1.%u or newer, not %s",
+                                          purpose, version, release),
+                                      .hint = "pip install --upgrade onnxruntime"});
     const void *table = get_base ? get_base()->GetApi(version) : NULL;
     rt->api = table;
     if (!rt->api)
@@ -89,42 +100,24 @@ const oo_runtime *oo_runtime_open(oo_ctx *ctx, const char *purpose, uint32_t ver
     OO_ORT(rt, GetAllocatorWithDefaultOptions, &rt->allocator);
     OO_ORT(rt, AllocatorGetInfo, rt->allocator, &rt->host);
     rt->renumbers = renumbers_types(rt);
+    oo_remove_abandoned_folders();
     return rt;
 }
 
 /* Models. */
 
-typedef struct {
-    char *folder, *model, *data;
-} temporary_files;
-
-static void remove_files(void *argument)
-{
-    const temporary_files *files = argument;
-    if (files->data) {
-        unlink(files->model);
-        unlink(files->data);
-    }
-    rmdir(files->folder);
-}
-
 OrtSession *oo_ort_load(const oo_runtime *rt, oo_model *model, OrtSessionOptions *options)
 {
     oo_ctx *ctx = rt->ctx;
     oo_arena *scratch = oo_arena_open(ctx);
-    temporary_files files = {.folder =
-                                 oo_format(scratch, "%s/onnxopt-XXXXXX", oo_temporary_folder())};
-    if (!mkdtemp(files.folder))
-        oo_fail_errno(ctx, oo_temporary_folder(), "make a temporary folder");
-    oo_cleanup removal;
-    oo_defer(ctx, &removal, remove_files, &files);
-    files.model = oo_format(scratch, "%s/" TEMPORARY_NAME, files.folder);
-    files.data = oo_format(scratch, "%s.data", files.model);
-    oo_save_file(model, files.model);
+    oo_model_folder folder;
+    oo_open_model_folder(scratch, &folder);
+    const char *path = oo_format(scratch, "%s/" OO_TEMPORARY_MODEL, folder.path);
+    oo_save_file(model, path);
     OrtSession *session = NULL;
     OO_ORT(rt, SetSessionLogSeverityLevel, options, OO_ORT_LOG_FATAL);
-    OO_ORT(rt, CreateSession, rt->environment, files.model, options, &session);
-    oo_cleanup_run(ctx, &removal);
+    OO_ORT(rt, CreateSession, rt->environment, path, options, &session);
+    oo_cleanup_run(ctx, &folder.removal);
     oo_arena_close(scratch);
     return session;
 }

@@ -18,6 +18,7 @@
 OO_ORT_FUNCTIONS(SAME_FUNCTION)
 SAME_MEMBER(oo_ort_api, OrtApi, CreateStatus)
 SAME_MEMBER(oo_ort_base, OrtApiBase, GetApi)
+SAME_MEMBER(oo_ort_base, OrtApiBase, GetVersionString)
 SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, version)
 SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetName)
 SAME_MEMBER(oo_ort_custom_op, OrtCustomOp, GetExecutionProviderType)
