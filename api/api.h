@@ -45,6 +45,8 @@ void oo_api_end_run(oo_model *model);
 /* After the user's code has returned a failure: raises the context's latest, or else `otherwise`.
  * Clear `context->error.status` before calling that code. */
 _Noreturn void oo_api_raise_latest(onnxopt_context *context, oo_diagnostic otherwise);
+/* Fails if nothing may be written any more, as the outputs of an earlier call are lost. */
+void oo_api_require_no_failure(const onnxopt_context *context);
 /* Saves at once, or after onnxopt_begin_outputs at the commit. */
 void oo_api_save(oo_model *model, const char *path);
 /* Fails as wrong usage unless `holds`. */

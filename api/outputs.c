@@ -2,7 +2,7 @@
 #include "api/api.h"
 #include "io/files/transaction.h"
 
-static void require_no_failure(const onnxopt_context *context)
+void oo_api_require_no_failure(const onnxopt_context *context)
 {
     if (context->outputs_failed)
         oo_fail(context->ctx, OO_ERROR_USAGE,
@@ -13,7 +13,7 @@ static void require_no_failure(const onnxopt_context *context)
 void oo_api_save(oo_model *model, const char *path)
 {
     const onnxopt_context *context = model->ctx->api;
-    require_no_failure(context);
+    oo_api_require_no_failure(context);
     if (context->outputs)
         oo_write_model(context->outputs, model, path);
     else
@@ -23,7 +23,7 @@ void oo_api_save(oo_model *model, const char *path)
 static void begin(void *argument)
 {
     onnxopt_context *context = argument;
-    require_no_failure(context);
+    oo_api_require_no_failure(context);
     oo_api_require(context->ctx, !context->ctx->transaction,
                    "onnxopt_begin_outputs cannot be nested, or called from a pass");
     context->outputs = oo_transaction_begin(context->ctx);
@@ -37,7 +37,7 @@ onnxopt_status onnxopt_begin_outputs(onnxopt_context *context)
 static void commit(void *argument)
 {
     onnxopt_context *context = argument;
-    require_no_failure(context);
+    oo_api_require_no_failure(context);
     oo_api_require(context->ctx, context->outputs,
                    "onnxopt_commit_outputs needs onnxopt_begin_outputs first");
     oo_transaction_commit(context->outputs, false);

@@ -17,10 +17,23 @@ typedef struct {
     const void *result;
 } call;
 
-static onnxopt_status on_trainer(onnxopt_trainer *trainer, void (*body)(void *), call *c)
+static void refuse_nested_call(void *argument)
 {
-    c->trainer = (oo_trainer *)trainer;
-    return trainer ? oo_api_call(c->trainer->ctx, body, c) : ONNXOPT_ERROR_USAGE;
+    oo_api_require(((const call *)argument)->trainer->ctx, false,
+                   "a trainer cannot be called from a handler while it works");
+}
+
+static onnxopt_status on_trainer(onnxopt_trainer *handle, void (*body)(void *), call *c)
+{
+    oo_trainer *trainer = c->trainer = (oo_trainer *)handle;
+    if (!trainer)
+        return ONNXOPT_ERROR_USAGE;
+    if (trainer->is_busy)
+        return oo_api_call(trainer->ctx, refuse_nested_call, c);
+    trainer->is_busy = true;
+    onnxopt_status status = oo_api_call(trainer->ctx, body, c);
+    trainer->is_busy = false;
+    return status;
 }
 
 /* Making one. */
@@ -193,6 +206,10 @@ static oo_named_tensors taken_arrays(oo_arena *arena, const call *c)
         if (type <= OO_UNDEFINED || type >= OO_DTYPE_COUNT || type == OO_STRING)
             oo_fail(ctx, OO_ERROR_USAGE, "the array %s has no numeric element type",
                     oo_quoted(arena, array->name));
+        int64_t count = 0;
+        if (!oo_element_count((oo_ints){array->dims, (int)array->rank}, &count))
+            oo_fail(ctx, OO_ERROR_USAGE, "the array %s has a negative size, or too many elements",
+                    oo_quoted(arena, array->name));
         oo_tensor *tensor =
             oo_tensor_header(arena, (oo_dtype)type, (oo_ints){array->dims, (int)array->rank});
         if (tensor->size && !array->data)
@@ -322,6 +339,7 @@ static void export_model(void *argument)
     oo_names outputs = {0};
     for (size_t i = 0; i < c->count; i++)
         OO_PUSH(ctx->arena, &outputs, kept(c, c->texts[i]));
+    oo_api_require_no_failure(ctx->api);
     oo_trainer_export(c->trainer, required(c, c->text), c->second_text, outputs);
 }
 

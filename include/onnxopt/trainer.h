@@ -45,7 +45,7 @@ typedef struct {
 /* It lasts until the next call on its trainer. */
 typedef struct {
     double loss;
-    const onnxopt_array *const *outputs; /* from before the update */
+    const onnxopt_array *const *outputs; /* the numeric tensors, from before the update */
     size_t output_count;
     int64_t steps, skipped_steps; /* so far; a step is skipped if its gradient is not finite */
 } onnxopt_step_result;
@@ -74,8 +74,8 @@ ONNXOPT_API onnxopt_status onnxopt_trainer_resume(onnxopt_trainer *trainer, cons
                                                   bool rewritten);
 
 /* Writes the inference model: the model as it was before `loss` or `joint`, with the trained
- * weights, after `pipeline`. With NULL that is "merge-lora". Without
- * `outputs`, it has the model's own. */
+ * weights, after `pipeline`. With NULL that is "merge-lora". Without `outputs`, it has the model's
+ * own. */
 ONNXOPT_API onnxopt_status onnxopt_trainer_export(onnxopt_trainer *trainer, const char *path,
                                                   const char *pipeline, const char *const *outputs,
                                                   size_t output_count);

@@ -205,17 +205,25 @@ static void check_named_axis(oo_arena *arena, const oo_feeding *feeding, const o
                               oo_quoted(arena, oo_dim_text(feeding->ctx, dim))));
 }
 
+/* If the batch has it and its tokens. */
+static void check_mask(oo_arena *arena, const oo_map *batch, const char *name,
+                       const oo_supply *supply)
+{
+    const oo_tensor *mask = oo_map_get_name(batch, name);
+    const oo_tensor *tokens = oo_map_get_name(batch, supply->tokens);
+    if (mask && tokens &&
+        (mask->dims[0] != tokens->dims[0] || mask->dims[1] != oo_total_length(supply, batch)))
+        refuse_pair(arena, batch, name, supply->tokens,
+                    "a mask has an element for each token, cached or new");
+}
+
 static void check_sizes(oo_arena *arena, const oo_feeding *feeding, const oo_map *batch,
                         const data_input *input)
 {
     const oo_value *value = input->value;
     const oo_supply *supply = &input->supply;
-    const oo_tensor *array = oo_map_get_name(batch, value->name);
-    const oo_tensor *tokens = supply->tokens ? oo_map_get_name(batch, supply->tokens) : NULL;
-    if (tokens && supply->kind == OO_SUPPLY_MASK &&
-        (array->dims[0] != tokens->dims[0] || array->dims[1] != oo_total_length(supply, batch)))
-        refuse_pair(arena, batch, value->name, supply->tokens,
-                    "a mask has an element for each token, cached or new");
+    if (supply->kind == OO_SUPPLY_MASK)
+        check_mask(arena, batch, value->name, supply);
     const oo_type *declared = value->input->type;
     for (int axis = 0; input->was_added && declared && axis < declared->rank; axis++)
         check_named_axis(arena, feeding, batch, value, axis);
@@ -260,10 +268,12 @@ static bool is_supplied(oo_arena *arena, const data_input *input, const oo_map *
     const char *name = input->value->name, *tokens = input->supply.tokens;
     if (oo_map_get_name(arrays, name) || input->value->initializer)
         return false;
-    if (tokens && oo_map_get_name(arrays, tokens))
-        return true;
-    oo_fail(oo_arena_ctx(arena), OO_ERROR_USAGE, "the input %s is missing",
-            oo_quoted(arena, tokens ? tokens : name));
+    if (!tokens || !oo_map_get_name(arrays, tokens))
+        oo_fail(oo_arena_ctx(arena), OO_ERROR_USAGE, "the input %s is missing",
+                oo_quoted(arena, tokens ? tokens : name));
+    if (input->supply.mask) /* positions are counted over it */
+        check_mask(arena, arrays, input->supply.mask, &input->supply);
+    return true;
 }
 
 oo_values oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_tensors batch)

@@ -26,6 +26,14 @@ static const char *const faithful_passes[] = {
 /* These raise the opset for nodes that the inference model may well be without. */
 static const char *const training_passes[] = {"mode", "loss", "append", "head", "lora", "joint"};
 
+bool oo_is_training_step(const oo_graph *graph)
+{
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i]->info.role == OO_ROLE_PARAMETER_MUTATION)
+            return true;
+    return false;
+}
+
 bool oo_is_state(const oo_value *value)
 {
     oo_role role = value->input ? value->input->role : OO_ROLE_NONE;
@@ -149,10 +157,9 @@ oo_origin *oo_origin_new(oo_model *model)
                           .added.arena = arena};
     oo_assign_names(model);
     const oo_graph *graph = model->graph;
-    for (int i = 0; i < graph->outputs.count; i++) {
-        origin->was_step |= graph->outputs.items[i]->info.role == OO_ROLE_PARAMETER_MUTATION;
+    origin->was_step = oo_is_training_step(graph);
+    for (int i = 0; i < graph->outputs.count; i++)
         OO_PUSH(arena, &origin->outputs, graph->outputs.items[i]->use.value->name);
-    }
     /* An input that has a role was made one for training, or by stripping. */
     for (int i = 0; !origin->was_step && i < graph->inputs.count; i++) {
         oo_value *input = graph->inputs.items[i];

@@ -17,8 +17,8 @@ typedef struct {
     int64_t opset_before_pass;
     oo_map inputs; /* the names of the original's */
     oo_names outputs;
-    oo_map
-        added; /* from the name of any other input or output to the run of a pass that added it */
+    /* From the name of any other input or output to the run of a pass that added it. */
+    oo_map added;
     struct oo_stored_weights *before_binding;
 } oo_origin;
 
@@ -36,5 +36,6 @@ typedef struct oo_stored_weights {
 oo_stored_weights *oo_list_stored_weights(oo_arena *arena, const oo_model *model);
 /* Gives `forward` the frozen weights that have been bound into the step since `before`. */
 void oo_follow_bound_weights(oo_origin *origin, const oo_stored_weights *before);
+bool oo_is_training_step(const oo_graph *graph);
 /* A parameter, a buffer or a piece of the optimizer's state. */
 bool oo_is_state(const oo_value *value);

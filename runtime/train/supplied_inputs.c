@@ -162,7 +162,7 @@ static const oo_tensor *positions(oo_arena *arena, const oo_supply *supply, cons
     const oo_tensor *result =
         oo_tensor_new(arena, supply->dtype,
                       supply->rank == 1 ? OO_INTS(length) : OO_INTS(rows, length), &payload);
-    for (int64_t row = 0; row < rows; row++) {
+    for (int64_t row = 0; result->count && row < rows; row++) {
         for (int64_t at = 0, seen = 0; at < past + length; at++) {
             bool counts = !mask || oo_tensor_double(mask, row * (past + length) + at) != 0;
             if (at >= past)

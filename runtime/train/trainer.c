@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/buffer.h"
 #include "base/strings.h"
@@ -13,80 +12,9 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
+#include "passes/analysis/named_values.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
 #include "runtime/train/seeded_random.h"
-
-/* A name that is taken gets a suffix. */
-static bool is_named_like(const char *name, const char *wanted)
-{
-    size_t size = strlen(wanted);
-    return strncmp(name, wanted, size) == 0 &&
-           (!name[size] || (name[size] == '_' && name[size + 1] >= '0' && name[size + 1] <= '9'));
-}
-
-static void read_inputs(oo_trainer *trainer, const oo_graph *graph)
-{
-    oo_arena *arena = trainer->ctx->arena;
-    trainer->states = OO_NEW_ARRAY(arena, oo_state, graph->inputs.count);
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const oo_value *input = graph->inputs.items[i];
-        bool is_weight = oo_is_state(input) || input->input->role == OO_ROLE_CONSTANT;
-        if (is_weight && !input->initializer)
-            oo_raise(trainer->ctx,
-                     (oo_diagnostic){.status = OO_ERROR_PASS,
-                                     .message = oo_format(arena, "%s has no value",
-                                                          oo_quoted(arena, input->name)),
-                                     .hint = "start the pipeline with bind-weights"});
-        if (!is_weight && input->initializer && is_named_like(input->name, "lr"))
-            trainer->rate = input;
-        if (!oo_is_state(input))
-            continue;
-        oo_state *state = &trainer->states[trainer->state_count++];
-        *state = (oo_state){.input = input, .now.name = input->name};
-        *oo_map_name_slot(&trainer->state_by_name, input->name) = state;
-    }
-}
-
-static void link_optimizer_state(oo_trainer *trainer, oo_state *state)
-{
-    const char *name = state->input->name, *target = state->input->input->target;
-    oo_state *parameter = target ? oo_map_get_name(&trainer->state_by_name, target) : NULL;
-    if (parameter && parameter != state) {
-        state->parameter = parameter;
-        if (is_named_like(name, oo_format(trainer->latest, "%s.master", target)))
-            parameter->master = state;
-    } else if (is_named_like(name, "skipped_steps")) {
-        trainer->skipped_steps = state;
-    }
-}
-
-static void read_signature(oo_trainer *trainer)
-{
-    const oo_graph *graph = trainer->origin->step->graph;
-    bool is_step = false;
-    for (int i = 0; i < graph->outputs.count; i++)
-        is_step |= graph->outputs.items[i]->info.role == OO_ROLE_PARAMETER_MUTATION;
-    if (!is_step)
-        oo_raise(
-            trainer->ctx,
-            (oo_diagnostic){
-                .status = OO_ERROR_PASS,
-                .message = "the model is not a training step",
-                .hint = "give a pipeline such as \"loss(kind=mse),joint,optimizer(kind=sgd)\""});
-    read_inputs(trainer, graph);
-    for (int i = 0; i < graph->outputs.count; i++) {
-        const oo_output *output = graph->outputs.items[i];
-        const char *target = output->info.target;
-        oo_state *state = target ? oo_map_get_name(&trainer->state_by_name, target) : NULL;
-        if (state)
-            state->update = output->use.value->name;
-        if (!trainer->loss && output->info.role == OO_ROLE_LOSS_OUTPUT)
-            trainer->loss = output->use.value->name;
-    }
-    for (int i = 0; i < trainer->state_count; i++)
-        if (trainer->states[i].input->input->role == OO_ROLE_OPTIMIZER_STATE)
-            link_optimizer_state(trainer, &trainer->states[i]);
-}
 
 oo_trainer *oo_trainer_new(oo_session *session, oo_origin *origin)
 {
@@ -97,10 +25,11 @@ oo_trainer *oo_trainer_new(oo_session *session, oo_origin *origin)
                             .origin = origin,
                             .returns_outputs = true,
                             .state_by_name.arena = ctx->arena,
+                            .state_by_update.arena = ctx->arena,
                             .latest = oo_arena_lasting(ctx)};
     oo_assign_names(origin->step);
     oo_infer_model(origin->step);
-    read_signature(trainer);
+    oo_read_step_roles(trainer);
     trainer->inference_outputs = oo_inference_outputs(origin);
     trainer->feeding = oo_plan_feeding(origin, trainer->rate);
     oo_copy_sources(ctx, NULL);
@@ -115,6 +44,11 @@ oo_ctx *oo_trainer_ctx(const oo_trainer *trainer)
 const oo_origin *oo_trainer_origin(const oo_trainer *trainer)
 {
     return trainer->origin;
+}
+
+uint64_t oo_trainer_seed(const oo_trainer *trainer)
+{
+    return trainer->settings.seed;
 }
 
 oo_values oo_trainer_data_inputs(const oo_trainer *trainer)
@@ -139,7 +73,7 @@ const oo_value *oo_trainer_rate_input(const oo_trainer *trainer)
 
 int64_t oo_trainer_accumulation(const oo_trainer *trainer)
 {
-    const char *note = oo_value_note(trainer->rate, "onnxopt.accumulate");
+    const char *note = trainer->rate ? oo_value_note(trainer->rate, "onnxopt.accumulate") : NULL;
     int64_t count = note ? strtoll(note, NULL, 10) : 1;
     return count > 1 ? count : 1;
 }
@@ -191,6 +125,30 @@ static oo_model *copy_step(const oo_trainer *trainer)
     return model;
 }
 
+/* Unless its type is known to be another, such as the strings or maps of a classifier. */
+static bool is_numeric_tensor(const oo_value *value)
+{
+    const oo_type *type = oo_described_type(value);
+    return !type || type->kind == OO_TYPE_UNSET ||
+           (type->kind == OO_TYPE_TENSOR && type->dtype != OO_STRING);
+}
+
+/* The runtime binds a name once, also if the graph lists it twice. */
+static oo_names list_results(const oo_trainer *trainer, const oo_graph *graph)
+{
+    oo_names results = {0};
+    oo_map listed = {.arena = trainer->latest};
+    for (int i = 0; i < graph->outputs.count; i++) {
+        oo_value *value = graph->outputs.items[i]->use.value;
+        void **slot = oo_map_name_slot(&listed, value->name);
+        if (!*slot && !oo_map_get_name(&trainer->state_by_update, value->name) &&
+            is_numeric_tensor(value))
+            OO_PUSH(trainer->ctx->arena, &results, value->name);
+        *slot = value;
+    }
+    return results;
+}
+
 /* `model` is a copy of the step, or of a part of it. */
 static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
 {
@@ -204,11 +162,7 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
         oo_value *input = graph->inputs.items[i];
         *oo_map_name_slot(&loaded.inputs, input->name) = input;
     }
-    for (int i = 0; i < graph->outputs.count; i++) {
-        const char *target = graph->outputs.items[i]->info.target;
-        if (!target || !oo_map_get_name(&trainer->state_by_name, target))
-            OO_PUSH(ctx->arena, &loaded.results, graph->outputs.items[i]->use.value->name);
-    }
+    loaded.results = list_results(trainer, graph);
     loading job = {trainer->engine, model, NULL};
     explain_refusal(ctx, "onnxruntime cannot load the graph", load_session, &job);
     loaded.session = job.session;
@@ -258,6 +212,8 @@ static void load_evaluation(oo_trainer *trainer)
     oo_names outputs = loss_alone(trainer);
     for (int i = 0; trainer->returns_outputs && i < trainer->inference_outputs.count; i++)
         OO_PUSH(trainer->latest, &outputs, trainer->inference_outputs.items[i]);
+    if (!outputs.count)
+        oo_fail(trainer->ctx, OO_ERROR_PASS, "the step has no loss to evaluate");
     oo_model *model = copy_step(trainer);
     oo_cut_for_inference(trainer->session, model, outputs, NULL);
     load(trainer, model, &trainer->evaluation);
@@ -357,6 +313,13 @@ static double mean_of(const oo_tensor *tensor)
     return sum / (double)tensor->count;
 }
 
+static const oo_tensor *copied(oo_arena *arena, const oo_tensor *tensor)
+{
+    oo_tensor *copy = oo_memdup(arena, tensor, sizeof *tensor);
+    copy->data = oo_memdup(arena, tensor->data, tensor->size);
+    return copy;
+}
+
 /* The new state follows the results among `returned`. */
 static oo_step_result run(oo_trainer *trainer, const oo_loaded *loaded, oo_named_tensors batch)
 {
@@ -383,6 +346,8 @@ static oo_step_result run(oo_trainer *trainer, const oo_loaded *loaded, oo_named
             oo_fail(trainer->ctx, OO_ERROR_PASS,
                     "the output %s holds strings, which a trainer cannot return",
                     oo_quoted(arena, port.name));
+        if (oo_map_get_name(&loaded->inputs, port.name)) /* it lies in the caller's array */
+            tensor = copied(arena, tensor);
         OO_PUSH(arena, &result.outputs, (oo_named_tensor){port.name, tensor});
         if (oo_same_text(port.name, trainer->loss))
             result.loss = mean_of(tensor);
@@ -393,9 +358,10 @@ static oo_step_result run(oo_trainer *trainer, const oo_loaded *loaded, oo_named
 static oo_step_result with_counts(const oo_trainer *trainer, oo_step_result result)
 {
     result.steps = trainer->steps;
-    if (trainer->skipped_steps)
-        result.skipped_steps =
-            (int64_t)mean_of(oo_read_state(trainer->latest, trainer, trainer->skipped_steps));
+    const oo_tensor *count = trainer->skipped_steps
+                                 ? oo_read_state(trainer->latest, trainer, trainer->skipped_steps)
+                                 : NULL;
+    result.skipped_steps = count && count->count ? oo_tensor_int(count, 0) : 0;
     return result;
 }
 

@@ -21,13 +21,15 @@ void oo_trainer_start(oo_trainer *trainer);
 
 oo_ctx *oo_trainer_ctx(const oo_trainer *trainer);
 const oo_origin *oo_trainer_origin(const oo_trainer *trainer);
+uint64_t oo_trainer_seed(const oo_trainer *trainer);
 /* The inputs that a batch may hold, other than the rate. */
 oo_values oo_trainer_data_inputs(const oo_trainer *trainer);
 /* One of those that has no default, and that the trainer cannot supply. */
 bool oo_trainer_needs_input(const oo_trainer *trainer, const oo_value *input);
 /* The one of those that marks the padding of these tokens; or NULL. */
 const oo_value *oo_trainer_mask_of(const oo_trainer *trainer, const oo_value *tokens);
-/* The input that holds the rate, a float or a double with the optimizer's `lr=` as its default. */
+/* The input that holds the rate, a float or a double with the optimizer's `lr=` as its default.
+ * NULL if the step has none. */
 const oo_value *oo_trainer_rate_input(const oo_trainer *trainer);
 /* How many steps make one update. */
 int64_t oo_trainer_accumulation(const oo_trainer *trainer);

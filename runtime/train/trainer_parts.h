@@ -35,12 +35,13 @@ struct oo_trainer {
     const oo_value *rate;
     oo_state *states;
     int state_count;
-    oo_map state_by_name;
+    oo_map state_by_name, state_by_update;
     oo_state *skipped_steps; /* NULL if the optimizer does not count them */
     int64_t steps;
 
     oo_engine *engine;
     bool is_started;
+    bool is_busy; /* in a public call, whose handlers must not make another */
     oo_loaded training, evaluation;
     /* What the latest call has made, which its result may point into. */
     oo_arena *latest;
@@ -49,6 +50,8 @@ struct oo_trainer {
     oo_cleanup closer;
 };
 
+/* Finds the states, the loss and the rate. */
+void oo_read_step_roles(oo_trainer *trainer);
 /* Starts the trainer if need be, and frees the result of the call before. */
 oo_arena *oo_trainer_begin_call(oo_trainer *trainer);
 /* Loads the step as it now is. After a failure the old one is still there. */

@@ -178,3 +178,9 @@ def test_the_export_has_the_opset_of_the_original(first, last, versions, tmp_pat
         assert support.op_counts(exported) == support.op_counts(original)
     results = support.run(exported, {"x": batch["x"]})
     np.testing.assert_allclose(results["y"], trainer.evaluate(batch)["y"], rtol=1e-5)
+
+
+def test_a_mask_with_a_default_is_checked_before_positions_are_counted_over_it():
+    model = decoder().replace(b"int64 one =", b"int64[1,1] attention_mask = {1}, int64 one =")
+    with pytest.raises(onnxopt.Error, match="a mask has an element for each token"):
+        onnxopt.Trainer(model, STEP).step(BATCH | {"attention_mask": FULL[:1, :1]})

@@ -184,6 +184,35 @@ static bool use_golden(onnxopt_context *context, onnxopt_model *model, const cha
     return unlink("golden") == 0 && done;
 }
 
+static bool append_itself(onnxopt_context *context, onnxopt_model *model, const char *pipeline)
+{
+    bool done = !onnxopt_save(model, "second") && just_run(context, model, pipeline);
+    (void)unlink("second");
+    return done;
+}
+
+static bool exchange_adapter(onnxopt_context *context, onnxopt_model *model, const char *pipeline)
+{
+    static const char named[] = "<ir_version: 10, opset_import: [\"\" : 18]>"
+                                "g (float[N,2] x) => (float[N,2] y)"
+                                "<float[2,2] \"fc.weight\" = {1,2,3,4}>"
+                                "{ y = Gemm <transB = 1> (x, \"fc.weight\") }";
+    model = onnxopt_load_memory(context, named, sizeof named - 1, NULL);
+    bool done = model && just_run(context, model, "lora,save-adapter(file=.),merge-lora") &&
+                just_run(context, model, pipeline);
+    (void)unlink("adapter_config.json");
+    (void)unlink("adapter_model.safetensors");
+    (void)unlink("a.onnx_adapter");
+    return done;
+}
+
+static bool make_trainer(onnxopt_context *context, onnxopt_model *model, const char *pipeline)
+{
+    onnxopt_trainer *trainer = onnxopt_trainer_new(model, onnxopt_pipeline_new(context, pipeline));
+    return trainer && !onnxopt_trainer_set_session_option(trainer, "key", "value") &&
+           onnxopt_fit_new(trainer, "data");
+}
+
 static const struct {
     const char *pipeline, *output;
     bool (*work)(onnxopt_context *context, onnxopt_model *model, const char *pipeline);
@@ -199,6 +228,11 @@ static const struct {
     {"canonicalize", "out.onnx", read_catalog},
     {"rewrite,fold,cse,infer-shapes", "out.onnx", declare_operators},
     {"none", "out.onnx", use_golden},
+    {"append(file=second,prefix=second.,x=y)", "out.onnx", append_itself},
+    {"lora(file=.),save-adapter(file=a.onnx_adapter)", "out.onnx", exchange_adapter},
+    {"lora,head(classes=3),loss(kind=cross-entropy,smoothing=0.1),joint,"
+     "optimizer(kind=sgd,accumulate=2,group=classifier.*,group-lr=1)",
+     "out.onnx", make_trainer},
 };
 
 /* Text is read, then binary is written and read, so that both formats take part. */
