@@ -267,22 +267,27 @@ static const char *other_names(oo_arena *arena, const oo_data_file *file)
     return text.size ? oo_buffer_text(&text) : NULL;
 }
 
-/* Weights may replace weights, as which the file has been read. */
-static void protect(oo_ctx *ctx, const char *path)
+/* The file and its shards are the context's inputs since `older`. Weights may replace weights, as
+ * which it has been read, so it is noted again as what nothing may replace. */
+static void note_files(oo_ctx *ctx, oo_data_file *file, const oo_input_file *older)
 {
-    const oo_input_file *read = oo_find_input(ctx, path, OO_FILE_WEIGHTS);
-    if (read)
-        oo_note_input(
-            ctx,
-            (oo_input_file){.role = OO_FILE_OTHER, .entry = read->entry, .status = read->status});
+    for (const oo_input_file *read = ctx->inputs; read != older; read = read->older) {
+        file->stamp = oo_fingerprint_status(file->stamp, &read->status);
+        if (read->role == OO_FILE_WEIGHTS)
+            oo_note_input(ctx, (oo_input_file){.role = OO_FILE_OTHER,
+                                               .entry = read->entry,
+                                               .status = read->status,
+                                               .is_closed = true});
+    }
 }
 
 oo_data_file oo_open_data_file(oo_arena *arena, const oo_fit_settings *settings, const char *path)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
     oo_data_file file = {.path = path, .trainer = settings->trainer};
+    const oo_input_file *older = ctx->inputs;
     oo_named_tensors arrays = oo_read_safetensors(ctx, path);
-    protect(ctx, path);
+    note_files(ctx, &file, older);
     oo_names unfed = match_arrays(arena, &file, arrays, settings->feeds);
     find_whole_columns(&file);
     count_samples(arena, &file, arrays);
@@ -327,7 +332,7 @@ uint64_t oo_fingerprint_data(const oo_data_file *file)
         const oo_column *column = &file->columns.items[i];
         hash = oo_fingerprint_text(hash, column->input->name);
         hash = column->mask ? oo_fingerprint_text(hash, "masked") : hash;
-        hash = oo_fingerprint_tensor(oo_trainer_ctx(file->trainer), hash, column->array.tensor);
+        hash = oo_fingerprint_sample(oo_trainer_ctx(file->trainer), hash, column->array.tensor);
     }
     return hash;
 }

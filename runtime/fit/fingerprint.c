@@ -34,7 +34,8 @@ uint64_t oo_fingerprint_text(uint64_t hash, const char *text)
     return mix_bytes(hash, text, strlen(text));
 }
 
-uint64_t oo_fingerprint_tensor(oo_ctx *ctx, uint64_t hash, const oo_tensor *tensor)
+/* Of the pieces that start at multiples of `stride`. */
+static uint64_t mix_tensor(oo_ctx *ctx, uint64_t hash, const oo_tensor *tensor, size_t stride)
 {
     hash = mix_bytes(mix(hash, tensor->dtype), tensor->dims, tensor->rank * sizeof(int64_t));
     if (tensor->dtype == OO_STRING || !tensor->size)
@@ -43,8 +44,6 @@ uint64_t oo_fingerprint_tensor(oo_ctx *ctx, uint64_t hash, const oo_tensor *tens
     if (!tensor->data && tensor->source->computed)
         tensor = oo_tensor_load(arena, tensor);
     char *piece = oo_alloc_raw(arena, PIECE_SIZE);
-    size_t stride =
-        tensor->size / MOST_PIECES > PIECE_SIZE ? tensor->size / MOST_PIECES : PIECE_SIZE;
     for (size_t at = 0; at < tensor->size; at += stride) {
         size_t size = tensor->size - at < PIECE_SIZE ? tensor->size - at : PIECE_SIZE;
         oo_tensor_read(ctx, tensor, at, size, piece);
@@ -52,6 +51,24 @@ uint64_t oo_fingerprint_tensor(oo_ctx *ctx, uint64_t hash, const oo_tensor *tens
     }
     oo_arena_close(arena);
     return hash;
+}
+
+uint64_t oo_fingerprint_tensor(oo_ctx *ctx, uint64_t hash, const oo_tensor *tensor)
+{
+    return mix_tensor(ctx, hash, tensor, PIECE_SIZE);
+}
+
+uint64_t oo_fingerprint_sample(oo_ctx *ctx, uint64_t hash, const oo_tensor *tensor)
+{
+    size_t stride = tensor->size / MOST_PIECES;
+    return mix_tensor(ctx, hash, tensor, stride > PIECE_SIZE ? stride : PIECE_SIZE);
+}
+
+uint64_t oo_fingerprint_status(uint64_t hash, const struct stat *file)
+{
+    const int64_t facts[] = {(int64_t)file->st_ino, file->st_size,        file->st_mtim.tv_sec,
+                             file->st_mtim.tv_nsec, file->st_ctim.tv_sec, file->st_ctim.tv_nsec};
+    return mix_bytes(hash, facts, sizeof facts);
 }
 
 static void mix_printed(void *hash, const void *data, size_t size)

@@ -7,9 +7,11 @@
 #include "runtime/fit/fingerprint.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #define NOTE_KEY "onnxopt.fit"
+#define STAMP_KEY "data_stamp"
 
 /* Something that decides the result. */
 typedef struct {
@@ -17,16 +19,18 @@ typedef struct {
     bool is_hash;
 } condition;
 
-/* The first two of them. */
+/* Those of them that explain another. */
 enum {
     PIPELINE,
-    MODEL
+    MODEL,
+    SEED,
+    TRAINER_SEED
 };
 
 struct oo_fit_checkpoint {
     oo_ctx *ctx;
     const oo_fit_settings *settings;
-    int64_t steps;
+    const oo_fit_plan *plan;
     OO_VEC(condition) conditions;
 };
 
@@ -46,6 +50,7 @@ static const struct {
     FIELD("unlabelled_steps", unlabelled_steps, true),
     FIELD("awaits_validation", awaits_validation, true),
     FIELD("finished", has_finished, true),
+    FIELD("batches_hash", batches_hash, true),
     FIELD("loss", status.loss, false),
     FIELD("rate", status.rate, false),
     FIELD("validation_loss", status.validation_loss, false),
@@ -76,19 +81,39 @@ oo_fit_checkpoint *oo_fit_checkpoint_new(oo_arena *arena, const oo_fit_settings 
     const condition conditions[] = {
         [PIPELINE] = {"pipeline", oo_json_spelling(arena, origin->pipeline), false},
         [MODEL] = {"model", count_text(arena, oo_fingerprint_model(0, origin->step)), true},
+        [SEED] = {"seed", count_text(arena, settings->seed), false},
+        [TRAINER_SEED] = {"trainer's seed", count_text(arena, oo_trainer_seed(settings->trainer)),
+                          false},
         {"data", count_text(arena, oo_fingerprint_data(&plan->data)), true},
         {"batch size", count_text(arena, plan->batch), false},
-        {"seed", count_text(arena, settings->seed), false},
         {"shuffle", settings->shuffles ? "on" : "off", false},
         {"number of samples held out for validation", count_text(arena, plan->split.held), false},
         {"schedule", schedule_text(arena, plan), false},
         {"warm-up", count_text(arena, plan->warmup_updates), false},
     };
     oo_fit_checkpoint *checkpoint = OO_NEW(arena, oo_fit_checkpoint);
-    *checkpoint = (oo_fit_checkpoint){oo_arena_ctx(arena), settings, plan->steps, {0}};
+    *checkpoint = (oo_fit_checkpoint){oo_arena_ctx(arena), settings, plan, {0}};
     for (int i = 0; i < OO_COUNT(conditions); i++)
         OO_PUSH(arena, &checkpoint->conditions, conditions[i]);
     return checkpoint;
+}
+
+/* The first epoch reads every sample, unless each epoch leaves some out. */
+static bool may_read_new_samples(const oo_fit_plan *plan, int64_t step)
+{
+    return step < plan->epoch_steps ||
+           (plan->shuffles && plan->epoch_samples < plan->training_samples);
+}
+
+void oo_note_batch(const oo_fit_checkpoint *checkpoint, oo_fit_progress *progress,
+                   oo_named_tensors batch)
+{
+    if (!may_read_new_samples(checkpoint->plan, progress->status.step))
+        return;
+    uint64_t hash = (uint64_t)progress->batches_hash;
+    for (int i = 0; i < batch.count; i++)
+        hash = oo_fingerprint_tensor(checkpoint->ctx, hash, batch.items[i].tensor);
+    progress->batches_hash = (int64_t)(hash >> 11); /* as much as a number of JSON holds */
 }
 
 void oo_save_fit(const oo_fit_checkpoint *checkpoint, const oo_fit_progress *progress)
@@ -105,6 +130,8 @@ void oo_save_fit(const oo_fit_checkpoint *checkpoint, const oo_fit_progress *pro
             oo_json_add_string(&json, root, fields[i].name, oo_buffer_text(&text));
         }
     }
+    oo_json_add_string(&json, root, STAMP_KEY,
+                       count_text(json.arena, checkpoint->plan->data.stamp));
     oo_json_value *conditions = oo_json_add_object(&json, root, "conditions");
     for (int i = 0; i < checkpoint->conditions.count; i++) {
         condition item = checkpoint->conditions.items[i];
@@ -139,7 +166,9 @@ static bool read_progress(const oo_json_value *note, oo_fit_progress *progress)
                                : !text || !oo_parse_double(text, NULL, field))
             return false;
     }
-    return true;
+    const onnxopt_fit_status *status = &progress->status;
+    return status->skipped_steps + progress->unlabelled_steps <= status->step &&
+           status->seconds >= 0 && isfinite(status->seconds);
 }
 
 static bool has_changed(const oo_fit_checkpoint *checkpoint, const oo_json_value *recorded, int i)
@@ -158,6 +187,7 @@ static const char *list_changes(oo_arena *arena, const oo_fit_checkpoint *checkp
         condition now = checkpoint->conditions.items[i];
         const char *before = oo_json_get_string(recorded, now.name);
         if (!has_changed(checkpoint, recorded, i) || (i == MODEL && text.size) ||
+            (i == TRAINER_SEED && has_changed(checkpoint, recorded, SEED)) ||
             (i == PIPELINE && !has_changed(checkpoint, recorded, MODEL)))
             continue;
         oo_appendf(&text, "%sthe %s ", text.size ? "; " : "", now.name);
@@ -195,12 +225,35 @@ static const char *find_note(const oo_fit_checkpoint *checkpoint)
     return request.text;
 }
 
+/* Unless the file is untouched, this reads again what the run has read. */
+static bool has_same_batches(const oo_fit_checkpoint *checkpoint, const oo_json_value *note,
+                             const oo_fit_progress *saved)
+{
+    const oo_fit_plan *plan = checkpoint->plan;
+    oo_arena *arena = oo_arena_open(checkpoint->ctx);
+    bool is_untouched = plan->data.stamp && oo_same_text(oo_json_get_string(note, STAMP_KEY),
+                                                         count_text(arena, plan->data.stamp));
+    oo_fit_progress again = {0};
+    for (int64_t step = 0;
+         !is_untouched && step < saved->status.step && may_read_new_samples(plan, step);
+         again.status.step = ++step) {
+        oo_progress(checkpoint->ctx, "comparing data", (double)step / (double)saved->status.step);
+        oo_arena_reset(arena);
+        oo_note_batch(checkpoint, &again, oo_training_batch(arena, plan, step).arrays);
+    }
+    oo_arena_close(arena);
+    return is_untouched || again.batches_hash == saved->batches_hash;
+}
+
 static void require_same_run(oo_arena *arena, const oo_fit_checkpoint *checkpoint,
                              const oo_json_value *note, const oo_fit_progress *saved)
 {
     const char *changes = list_changes(arena, checkpoint, oo_json_get(note, "conditions"));
-    if (!changes && saved->status.step > checkpoint->steps)
-        changes = oo_format(arena, "this run ends sooner, at step %" PRId64, checkpoint->steps);
+    if (!changes && saved->status.step > checkpoint->plan->steps)
+        changes =
+            oo_format(arena, "this run ends sooner, at step %" PRId64, checkpoint->plan->steps);
+    if (!changes && !has_same_batches(checkpoint, note, saved))
+        changes = "the data has changed";
     if (changes)
         refuse(checkpoint,
                oo_format(arena, "this checkpoint is of another run, which %s at step %" PRId64,

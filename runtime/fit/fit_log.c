@@ -93,6 +93,15 @@ static off_t size_of_earlier_rows(const oo_fit_log *log, int64_t step)
     return size;
 }
 
+/* The file may be left from a run on inputs that more people could read. */
+static void limit_readers(const oo_fit_log *log)
+{
+    struct stat status;
+    if (fstat(log->descriptor, &status) == 0)
+        (void)fchmod(log->descriptor,
+                     status.st_mode & oo_permitted_mode(log->ctx, &status.st_gid, true));
+}
+
 void oo_cut_fit_log(oo_fit_log *log, int64_t step)
 {
     if (!log)
@@ -100,6 +109,8 @@ void oo_cut_fit_log(oo_fit_log *log, int64_t step)
     off_t size = log->is_stream ? 0 : size_of_earlier_rows(log, step);
     if (!log->is_stream && ftruncate(log->descriptor, size) != 0)
         oo_fail_errno(log->ctx, log->path, "write");
+    if (!log->is_stream)
+        limit_readers(log);
     if (!size && !log->is_json)
         write_text(log, csv_header);
 }

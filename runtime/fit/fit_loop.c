@@ -28,6 +28,7 @@ typedef struct {
     double started; /* on the clock, as if the run had never been broken */
     double next_checkpoint;
     bool is_stopping;
+    bool has_old_checkpoint; /* there may be one of a run that this one replaces */
     /* What the context had before the run, which it gets back. */
     void (*on_progress)(void *user, const char *stage, double fraction);
     const struct oo_input_file *inputs;
@@ -97,6 +98,14 @@ static void save_checkpoint(run *r)
     r->progress.status.checkpoint_step = r->progress.status.step;
     double end = oo_seconds();
     r->next_checkpoint = end + fmax(CHECKPOINT_SECONDS, (end - start) / CHECKPOINT_SHARE);
+}
+
+/* Not before a step has worked, so that a mistaken command costs no trained state. */
+static void discard_old_checkpoint(run *r)
+{
+    if (r->has_old_checkpoint && unlink(r->settings->checkpoint) != 0 && errno != ENOENT)
+        oo_fail_errno(r->ctx, r->settings->checkpoint, "replace");
+    r->has_old_checkpoint = false;
 }
 
 static bool is_checkpoint_due(const run *r)
@@ -173,9 +182,12 @@ static void take_step(run *r)
     onnxopt_fit_status *status = &progress->status;
     oo_arena_reset(r->batch_arena);
     oo_batch batch = oo_training_batch(r->batch_arena, &r->plan, status->step);
+    if (r->checkpoint)
+        oo_note_batch(r->checkpoint, progress, batch.arrays);
     double rate = add_rate(r, &batch);
     int64_t skipped_before = oo_trainer_skipped_steps(trainer);
     oo_step_result result = oo_trainer_step(trainer, batch.arrays);
+    discard_old_checkpoint(r);
 
     if (status->step % r->plan.epoch_steps == 0)
         progress->loss_sum = progress->loss_weight = 0;
@@ -185,8 +197,9 @@ static void take_step(run *r)
     }
     status->step++;
     status->samples += batch.samples;
-    status->skipped_steps += result.skipped_steps - skipped_before;
-    progress->unlabelled_steps += result.labels == 0 && result.skipped_steps == skipped_before;
+    bool was_skipped = result.skipped_steps != skipped_before;
+    status->skipped_steps += was_skipped;
+    progress->unlabelled_steps += result.labels == 0 && !was_skipped;
     status->loss = result.loss;
     status->rate = rate;
     progress->awaits_validation = is_validation_due(r);
@@ -258,6 +271,7 @@ static void prepare(oo_arena *arena, run *r)
     r->plan = oo_plan_fit(arena, settings);
     r->progress.status = first_status(&r->plan);
     r->progress.awaits_validation = is_validation_due(r);
+    r->inputs = r->ctx->inputs; /* what the trainer writes later depends on the data too */
     oo_try_fit_outputs(settings);
     bool continues = false;
     if (settings->checkpoint) {
@@ -269,8 +283,7 @@ static void prepare(oo_arena *arena, run *r)
         oo_check_data_ranges(&r->plan.validation);
 
     r->log = oo_open_fit_log(arena, settings->log);
-    if (settings->checkpoint && !continues && unlink(settings->checkpoint) != 0 && errno != ENOENT)
-        oo_fail_errno(r->ctx, settings->checkpoint, "replace");
+    r->has_old_checkpoint = settings->checkpoint && !continues;
     int64_t step = r->progress.status.step;
     oo_cut_fit_log(r->log, continues && !r->progress.awaits_validation ? step + 1 : step);
     r->started = oo_seconds() - r->progress.status.seconds;

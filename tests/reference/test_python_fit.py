@@ -106,6 +106,21 @@ def test_the_data_is_let_go_after_a_run(job):
     assert model.optimizer_state()["w"]["step"] == 5
 
 
+def test_later_files_respect_the_data(job):
+    (job.folder / "data.safetensors").chmod(0o600)
+    model = trainer()
+    model.fit("data.safetensors")
+    assert model.export("tuned.onnx").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(onnxopt.Error, match="would overwrite"):
+        model.save("data.safetensors")
+
+
+def test_a_checkpoint_belongs_to_the_trainers_seed(job):
+    trainer().fit("data.safetensors", checkpoint="state", callback=lambda _: False)
+    with pytest.raises(onnxopt.Error, match="trainer's seed was 0, and is now 1"):
+        onnxopt.Trainer("model.onnx", PIPELINE, seed=1).fit("data.safetensors", checkpoint="state")
+
+
 def test_warnings_come_before_the_first_step(job):
     job.write(labelled(9) | {"spare": np.zeros(9)})
     with pytest.warns(onnxopt.ModelWarning, match='"spare" feeds no input') as caught:

@@ -1,14 +1,19 @@
 """`onnxopt train` continues after an interrupt or a kill, with the bits of an unbroken run."""
 
 import fcntl
+import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
 
+import numpy as np
 import onnx
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from support import PROGRAM
 from support.fitting import Job, labelled, linear, with_weights
@@ -176,3 +181,49 @@ def test_a_file_that_is_no_checkpoint_stays(tmp_path):
     job.checkpoint.write_bytes(b"cut")
     assert "not the checkpoint of a run" in job.refusal("--resume")
     job.run("--restart")
+
+
+def test_an_edit_anywhere_in_a_large_file_is_noticed(tmp_path):
+    """The first look at an array above 64 MiB skips the end of each of its 1,024 stretches."""
+    width = 17_000
+    model = with_weights(
+        f"g (float[n,{width}] x) => (float[n,1] y) {{ y = MatMul(x, w) }}", w=(width, 1)
+    )
+    data = {"x": np.zeros((1024, width), np.float32), "target": np.ones((1024, 1), np.float32)}
+    job = Job(tmp_path / "job", model, data, "loss(kind=mse),joint,optimizer(kind=sgd)")
+    job.run("--no-shuffle --steps 2")
+    shutil.copy(job.folder / "data.safetensors", job.folder / "copy")
+    assert continued_after(job.run("--no-shuffle --steps 3 --resume --data copy").stderr) == 2
+    data["x"][20, -1] = 1
+    job.write(data, "copy")
+    assert "the data has changed" in job.refusal("--no-shuffle --steps 4 --resume --data copy")
+
+
+def test_a_run_that_cannot_take_a_step_keeps_the_old_checkpoint(tmp_path):
+    graph = "g (float[n,k] x) => (float[n,3] y) { y = MatMul(x, w) }"
+    job = Job(tmp_path / "job", with_weights(graph, w=(4, 3)), labelled(24), PIPELINE)
+    job.run()
+    trained = job.checkpoint.read_bytes()
+    job.write(labelled(24) | {"x": np.ones((24, 5), np.float32)})
+    assert "cannot run the graph" in job.run(status=1).stderr
+    assert job.checkpoint.read_bytes() == trained
+
+
+@pytest.mark.parametrize(
+    "damage", [{"skipped_steps": 99}, {"seconds": "-1e300"}, {"step": "7"}, {"loss": None}], ids=str
+)
+def test_a_damaged_note_is_refused(job, damage):
+    job.run()
+    notes = safe_open(job.checkpoint, "np").metadata()
+    notes["onnxopt.fit"] = json.dumps(json.loads(notes["onnxopt.fit"]) | damage)
+    save_file(load_file(job.checkpoint), job.checkpoint, notes)
+    assert "damaged" in job.refusal("--resume --epochs 2")
+
+
+def test_an_old_log_becomes_as_private_as_the_data(job):
+    log = job.folder / "out.onnx.log.csv"
+    log.touch()
+    log.chmod(0o644)
+    (job.folder / "data.safetensors").chmod(0o600)
+    job.run()
+    assert log.stat().st_mode & 0o777 == 0o600
