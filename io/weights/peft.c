@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/map.h"
 #include "base/strings.h"
+#include "io/detect.h"
 #include "io/files/file_source.h"
 #include "io/files/path.h"
 #include "io/files/transaction.h"
@@ -80,6 +81,7 @@ static const oo_json_value *read_config(oo_arena *arena, oo_json *json, const ch
         refuse(arena, path, "it passes the limit of 1 MiB", NULL);
     char *text = oo_alloc_raw(arena, size);
     source->read(ctx, source, 0, size, text);
+    oo_refuse_utf16(ctx, path, "JSON", (oo_bytes){text, size});
     const oo_json_value *config = oo_json_parse(json, ctx, text, size);
     if (!oo_json_is_object(config))
         refuse(arena, path, "it is no JSON object", NULL);
@@ -270,12 +272,25 @@ static void add_others(oo_json *json, oo_json_value *root, const oo_peft_adapter
     oo_json_add_string(json, root, "bias", has_bias ? "all" : "none");
 }
 
+/* Under another name, the tensors would share their folder's configuration with another adapter. */
+static const char *tensors_to_write(oo_arena *arena, const char *path)
+{
+    if (!oo_path_ends_with(path, ".safetensors"))
+        return oo_format(arena, "%s/" TENSORS_FILE, path);
+    if (strcmp(oo_path_name(path), TENSORS_FILE) != 0)
+        oo_raise(oo_arena_ctx(arena),
+                 (oo_diagnostic){.status = OO_ERROR_USAGE,
+                                 .file = path,
+                                 .message = "an adapter for PEFT needs a folder of its own",
+                                 .why = "it is two files, " TENSORS_FILE " and adapter_config.json",
+                                 .hint = "name a folder, or NAME.onnx_adapter"});
+    return path;
+}
+
 void oo_write_peft(oo_arena *arena, const oo_peft_adapter *adapter)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
-    const char *path = oo_path_ends_with(adapter->path, ".safetensors")
-                           ? adapter->path
-                           : oo_format(arena, "%s/" TENSORS_FILE, adapter->path);
+    const char *path = tensors_to_write(arena, adapter->path);
     oo_named_tensors tensors = {0};
     for (int i = 0; i < adapter->layers.count; i++) {
         const oo_peft_layer *pair = &adapter->layers.items[i];

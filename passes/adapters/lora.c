@@ -12,6 +12,7 @@
 #include "passes/lower/decompose/decompose.h"
 #include "passes/lower/inline.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 /* Bringing the weights within reach. */
@@ -144,6 +145,9 @@ static void warn_of_new_head(const oo_run *run, oo_layers layers)
 static void lora(oo_run *run)
 {
     oo_model *model = run->model;
+    double alpha = oo_option_number(run, "alpha", 1);
+    if (!(alpha > 0 && alpha <= FLT_MAX))
+        oo_fail(run->ctx, OO_ERROR_USAGE, "lora: alpha must be a finite number above 0");
     oo_require_forward_graph(run);
     oo_leave_legacy_opset(run);
     oo_raise_ir_version(model, 4); /* below it, every initializer is an input */

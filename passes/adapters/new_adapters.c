@@ -7,7 +7,6 @@
 #include "passes/adapters/layer_names.h"
 #include "passes/training/linear_start.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -192,8 +191,6 @@ oo_adapter_plan oo_plan_new_adapters(oo_run *run, const oo_weight_survey *survey
     double alpha = oo_option_number(run, "alpha", DEFAULT_ALPHA);
     if (rank < 1 || rank > LARGEST_RANK)
         oo_fail(run->ctx, OO_ERROR_USAGE, "lora: rank must be from 1 to %d", LARGEST_RANK);
-    if (!(alpha > 0) || !isfinite((float)alpha))
-        oo_fail(run->ctx, OO_ERROR_USAGE, "lora: alpha must be a finite number above 0");
     oo_adapter_plan all = list_candidates(run, layers), plan = {0};
     bool *chosen = OO_NEW_ARRAY(run->scratch, bool, all.count);
     if (oo_argument_at(run, "on", 0)) {

@@ -167,6 +167,25 @@ def test_without_a_configuration_alpha_must_be_given(tmp_path):
     assert_same_outputs(run(optimize(decoder(), f"{pipeline[:-1]},alpha=5)"), TOKENS), expected)
 
 
+def test_one_adapter_cannot_replace_the_configuration_of_another(tmp_path):
+    optimize(decoder(), f'lora,save-adapter(file="{tmp_path}/adapter_model.safetensors")')
+    config = (tmp_path / "adapter_config.json").read_text()
+    saving = f'lora(alpha=3),save-adapter(file="{tmp_path}/second.safetensors")'
+    assert "a folder of its own" in refusal(decoder(), saving, status=2)
+    assert (tmp_path / "adapter_config.json").read_text() == config
+
+
+def test_a_loaded_adapter_needs_a_usable_scale(tmp_path):
+    optimize(decoder(), f'lora,save-adapter(file="{tmp_path}")')
+    for alpha in ("0", "-1", "1e300"):
+        assert "alpha must be" in refusal(
+            decoder(), f'lora(file="{tmp_path}",alpha={alpha})', status=2
+        )
+    config = tmp_path / "adapter_config.json"
+    config.write_text(config.read_text(), encoding="utf-16")
+    assert "UTF-16" in refusal(decoder(), f'lora(file="{tmp_path}")')
+
+
 def test_a_failed_run_writes_nothing(tmp_path):
     refusal(decoder(), f'lora,save-adapter(file="{tmp_path}/a/b"),lora')
     assert list(tmp_path.iterdir()) == []
