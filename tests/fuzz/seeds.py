@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import safetensors.numpy
 from edges import edge_cases
 from single_nodes import single_node_models
 
@@ -34,6 +35,8 @@ MODEL_PIPELINES = [
     "convert-opset(to=29),fuse",
     "joint(wrt=*),partition(part=backward)",
     "mode(train=true),lift-constants(to=inputs),strip-weights",
+    "lora(rank=2),merge-lora",
+    "head(classes=2),loss(kind=cross-entropy),joint,optimizer(kind=sgd,accumulate=2)",
 ]
 SAMPLE_PIPELINES = [
     'repeat(inline(keep="local.Act"),cse,dce),decompose(keep=Gemm,ops=Softmax)',
@@ -45,6 +48,8 @@ SAMPLE_PIPELINES = [
     "set-shapes(x=[B,2]),extract(input=h,output=d),convert-opset(to=9)",
     "strip-weights(file=weights),bind-weights(file=weights)",
     "rewrite(rules=none,list=true)",
+    "lora(rank=2,alpha=4,on=w),head(classes=3,from=h),save-adapter(file=a.onnx_adapter)",
+    "mode(train=true,keep=n),joint,optimizer(kind=adamw,accumulate=2,group=w,group-lr=1)",
 ]
 RULE_PIPELINES = {"rule": "rewrite", "decompose": "decompose", "grad": "joint(wrt=*)"}
 
@@ -177,6 +182,14 @@ def safetensors_seeds() -> Iterator[bytes]:
         yield len(header).to_bytes(8, "little") + header + bytes(range(6 * size))
 
 
+def adapter_seeds() -> Iterator[bytes]:
+    shapes = {"fc.lora_A.weight": (1, 2), "fc.lora_B.weight": (2, 1), "fc.base_layer.bias": (2,)}
+    config = {"peft_type": "LORA", "use_rslora": True, "alpha_pattern": {r"^[a-f]+\w?.*$": 2.5}}
+    for dtype in (np.float32, np.float16):
+        tensors = {f"base_model.model.{name}": np.ones(s, dtype) for name, s in shapes.items()}
+        yield json.dumps(config).encode() + b"\0" + safetensors.numpy.save(tensors)
+
+
 def npz_seeds() -> Iterator[bytes]:
     for x in (
         np.ones((3, 2), np.float32),
@@ -219,6 +232,7 @@ def main(program: str, folder: Path) -> None:
     write(folder / "rules", rule_seeds([text for _, text in all_texts]))
     write(folder / "pipeline", map(str.encode, sorted(pipelines)), help_of_passes(program))
     write(folder / "safetensors", safetensors_seeds(), b"BOOL U16 U32 U64 C64 F8_E4M3 F8_E8M0")
+    write(folder / "adapter", adapter_seeds(), b"lora_alpha init_lora_weights modules_to_save")
     write(folder / "npz", npz_seeds())
 
 
