@@ -2,6 +2,7 @@
 #include "base/strings.h"
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/operand.h"
 #include "ir/graph/weight_marks.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/named_values.h"
@@ -25,6 +26,25 @@ static _Noreturn void refuse_source(const oo_run *run, const oo_value *source, c
                        oo_format(arena, "%s is %s, %s", oo_quoted(arena, source->name),
                                  oo_type_text(arena, oo_described_type(source)), problem),
                        hint);
+}
+
+/* A statically quantised network may have its features only as levels, whose scale a reader knows.
+ * Any other value is returned as it is. */
+static oo_value *dequantized(oo_builder *b, oo_value *source)
+{
+    OO_FOR_EACH_USE (use, source) {
+        const oo_node *node = use->node;
+        if (!node || node->graph != source->graph || use != node->inputs ||
+            !oo_dtype_is_integer(oo_dtype_of(source)))
+            continue;
+        oo_linear_layer form = oo_operator_of(node)->linear;
+        if (node->op == OO_OP_DequantizeLinear)
+            return oo_result(node, 0);
+        if (form.input_scale && oo_input(node, form.input_scale))
+            return OO_EMIT(b, DequantizeLinear, source, oo_input(node, form.input_scale),
+                           form.input_zero ? oo_input(node, form.input_zero) : NULL);
+    }
+    return source;
 }
 
 static int feature_axis(const oo_run *run, const oo_value *source, const oo_type *type)
@@ -102,6 +122,13 @@ static void head(oo_run *run)
     const oo_argument *from = oo_argument_at(run, "from", 0);
     oo_value *source =
         from ? oo_select_value(run, from) : oo_require_float_outputs(run).items[0]->use.value;
+    oo_builder b = oo_builder_new(run->scratch, graph, NULL);
+    oo_map taken = oo_collect_names(run->scratch, graph);
+    const char *chosen = source->name;
+    source = dequantized(&b, source);
+    if (!source->name)
+        source->name =
+            oo_claim_name(&taken, oo_format(run->ctx->arena, "%s.dequantized", chosen), source);
     const oo_type *type = oo_described_type(source);
     int axis = feature_axis(run, source, type);
     int64_t features = oo_dim_view(type->dims[axis])->value;
@@ -110,9 +137,7 @@ static void head(oo_run *run)
         oo_fail(run->ctx, OO_ERROR_USAGE, "head: classes= must be from 1 to %" PRId64,
                 LARGEST_WEIGHT / features);
 
-    oo_builder b = oo_builder_new(run->scratch, graph, NULL);
     oo_pooled pooled = oo_build_pooled(run, &b, source, type, axis);
-    oo_map taken = oo_collect_names(run->scratch, graph);
     oo_value *weights[2];
     weights[0] =
         add_weight(run, &taken, "weight", type->dtype, OO_INTS(classes, features), features);

@@ -171,3 +171,17 @@ def test_refusals(text, options, words):
 @pytest.mark.parametrize("options", ["0", "-1", "9223372036854775807", "3, pool=none, mask=x"])
 def test_wrong_options(options):
     assert "error: head:" in refusal(model(), f"head(classes={options})", status=2)
+
+
+@pytest.mark.parametrize(
+    "reader", ["Identity (q)", "QLinearMatMul (q, scale, zero, w, scale, zero, scale, zero)"]
+)
+def test_quantised_features_are_dequantised(reader):
+    levels = "q" if reader.startswith("Identity") else "p"
+    text = f"""<ir_version: 8, opset_import: ["" : 13]>
+        g (float[N,2] x) => (float[N,2] y)
+        <float scale = {{0.25}}, uint8 zero = {{100}}, uint8[2,2] w = {{90, 104, 101, 99}}> {{
+            q = QuantizeLinear (x, scale, zero)  p = {reader}
+            y = DequantizeLinear ({levels}, scale, zero) }}"""
+    x = X[:, 0, :2].copy()
+    assert_classifies(optimize(text, "head(classes=3, from=q)"), {"x": x}, np.round(x * 4) / 4)
