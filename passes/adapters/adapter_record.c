@@ -191,8 +191,8 @@ void oo_require_forward_graph(const oo_run *run)
                          .status = OO_ERROR_PASS,
                          .message = oo_format(run->scratch, "%s: the model has its backward pass",
                                               run->pass->name),
-                         .hint = "run lora before joint; after training, bind-weights puts the "
-                                 "adapters into the model that lora made"});
+                         .hint = "run lora before joint; after training, bind the state into the "
+                                 "model that lora made, or cut the step with extract(output=...)"});
     }
 }
 

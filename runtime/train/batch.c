@@ -41,6 +41,11 @@ struct oo_feeding {
 
 /* Planning. */
 
+static bool only_reshapes(const oo_use *use)
+{
+    return oo_role_of_use(use) == OO_OPERAND_MOVED && oo_has_trait(use->node, OO_ONLY_RESHAPES);
+}
+
 /* The rows of the smallest table that the elements index; negative if there is none. */
 static int64_t rows_indexed(const oo_value *indices, int depth)
 {
@@ -54,12 +59,34 @@ static int64_t rows_indexed(const oo_value *indices, int depth)
         if (place == 1 &&
             (node->op == OO_OP_Gather || (is_packed && !oo_get_int(node, "gather_axis", 0))))
             rows = oo_static_dim(oo_input(node, 0), oo_get_int(node, "axis", 0));
-        else if (depth < OO_MAX_NESTING && oo_role_of_use(use) == OO_OPERAND_MOVED &&
-                 oo_has_trait(node, OO_ONLY_RESHAPES))
+        else if (depth < OO_MAX_NESTING && only_reshapes(use))
             rows = rows_indexed(oo_result(node, 0), depth + 1);
         least = rows >= 0 && (least < 0 || rows < least) ? rows : least;
     }
     return least;
+}
+
+/* For the labels of a loss that the model has, or that was appended. */
+static range classes_of(const oo_value *labels, int depth)
+{
+    OO_FOR_EACH_USE (use, labels) {
+        const oo_node *node = use->node;
+        if (!node || node->graph->owner)
+            continue;
+        bool is_loss = node->op == OO_OP_SoftmaxCrossEntropyLoss ||
+                       node->op == OO_OP_NegativeLogLikelihoodLoss;
+        range found = {0};
+        if (is_loss && use == node->inputs + 1 && oo_static_dim(oo_input(node, 0), 1) > 0)
+            found = (range){.what = "class",
+                            .high = oo_static_dim(oo_input(node, 0), 1) - 1,
+                            .has_ignored = oo_find_attr(node, "ignore_index") != NULL,
+                            .ignored = oo_get_int(node, "ignore_index", 0)};
+        else if (depth < OO_MAX_NESTING && only_reshapes(use))
+            found = classes_of(oo_result(node, 0), depth + 1);
+        if (found.what)
+            return found;
+    }
+    return (range){0};
 }
 
 static range range_of(const oo_value *input)
@@ -79,7 +106,7 @@ static range range_of(const oo_value *input)
     }
     int64_t rows = rows_indexed(input, 0);
     if (rows < 0)
-        return (range){0};
+        return classes_of(input, 0);
     /* Gather would count a negative one from the end, but among tokens it is an ignored label. */
     if (oo_glob_matches("*input_ids", input->name))
         return (range){.what = "token id", .high = rows - 1};

@@ -401,6 +401,19 @@ def test_bad_data(job, data, words):
         assert [word for word in words if word not in error] == []
 
 
+def test_the_labels_of_an_appended_loss_are_checked_too(tmp_path):
+    data = {"x": labelled(9)["x"], "labels": np.array([[0], [-100], [2]] * 3)}
+    pipeline = "append(file=loss.onnxtxt,p=y),joint,optimizer(kind=sgd)"
+    job = Job(tmp_path / "job", linear(), data, pipeline)
+    (job.folder / "loss.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 20]>
+    g (float[n,c] p, int64[n,1] labels) => (float loss) <int64[1] flat = {-1}> {
+      t = Reshape(labels, flat)  loss = SoftmaxCrossEntropyLoss<ignore_index = -100>(p, t) }""")
+    job.run()
+    data["labels"][8] = 3
+    job.write(data)
+    assert '"labels" has the class 3 in sample 8' in job.refusal("--steps 1 --no-shuffle")
+
+
 def test_errors_name_the_array_that_feeds_an_input(tmp_path):
     job = Job(tmp_path / "job", decoder(), {"ids": tokens(9), "labels": tokens(9)}, NEXT_TOKEN)
     feeds = "--input input_ids=ids --input target=labels"
