@@ -86,7 +86,8 @@ typedef struct {
 } onnxopt_fit_status;
 
 /* Return false to stop: the run then saves its checkpoint and exports nothing. The handler may read
- * the trainer, but must not change it. The context's progress handler is not called meanwhile. */
+ * the trainer, but must neither change it nor load a model into its context. The context's progress
+ * handler is not called meanwhile. */
 typedef bool onnxopt_fit_handler(void *user, const onnxopt_fit_status *status);
 ONNXOPT_API void onnxopt_fit_on_event(onnxopt_fit *fit, onnxopt_fit_handler *handler, void *user);
 

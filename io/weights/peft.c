@@ -10,6 +10,7 @@
 #include "io/files/transaction.h"
 #include "io/weights/name_pattern.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -84,7 +85,7 @@ static const oo_json_value *read_config(oo_arena *arena, oo_json *json, const ch
     oo_refuse_utf16(ctx, path, "JSON", (oo_bytes){text, size});
     const oo_json_value *config = oo_json_parse(json, ctx, text, size);
     if (!oo_json_is_object(config))
-        refuse(arena, path, "it is no JSON object", NULL);
+        refuse(arena, path, config ? "it is no JSON object" : "it is not valid JSON", NULL);
     require_plain_lora(arena, path, config);
     return config;
 }
@@ -112,6 +113,19 @@ static double alpha_of(oo_arena *arena, const char *path, const oo_json_value *c
                oo_format(arena, "the alpha of %s is no finite number", oo_quoted(arena, layer)),
                NULL);
     return alpha;
+}
+
+/* Tensors of another rank mean that the configuration, and so the scale, is another adapter's. */
+static void require_rank(oo_arena *arena, const char *path, const oo_json_value *config,
+                         const oo_peft_layer *pair)
+{
+    int64_t rank = 0;
+    if (oo_json_is_int(oo_json_get(config, "r"), &rank) && rank != pair->a->dims[0] &&
+        !oo_json_is_set(oo_json_get(config, "rank_pattern")))
+        refuse(arena, path,
+               oo_format(arena, "its r is %" PRId64 ", but the tensors of %s have rank %" PRId64,
+                         rank, oo_quoted(arena, pair->layer), pair->a->dims[0]),
+               "put the adapter's own configuration beside it, or give the scale with alpha=");
 }
 
 static const char *without(oo_arena *arena, const char *name, const char *part)
@@ -188,6 +202,8 @@ oo_peft_adapter oo_read_peft(oo_arena *arena, const char *path, double alpha)
                    oo_format(arena, "%s lacks a lora_A and a lora_B of one rank",
                              oo_quoted(arena, pair->layer)),
                    NULL);
+        if (alpha == 0)
+            require_rank(arena, config_path, config, pair);
         pair->alpha = alpha != 0 ? alpha : alpha_of(arena, config_path, config, pair->layer);
         if (oo_json_is_set(oo_json_get(config, "use_rslora")))
             pair->alpha *= sqrt((double)pair->a->dims[0]);

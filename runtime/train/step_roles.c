@@ -5,6 +5,7 @@
 
 #include "base/strings.h"
 #include "ir/graph/value_queries.h"
+#include "passes/training/optimizer_state.h"
 
 static _Noreturn void refuse(const oo_trainer *trainer, const char *name, const char *problem,
                              const char *hint)
@@ -80,7 +81,7 @@ static void link_optimizer_state(oo_trainer *trainer, oo_state *state)
         if (is_named_like(input->name, oo_format(trainer->latest, "%s.master", target)) &&
             starts_as_float(input) && starts_as_float(parameter->input))
             parameter->master = state;
-    } else if (is_named_like(input->name, "skipped_steps") &&
+    } else if (is_named_like(input->name, OO_SKIPPED_STEPS) &&
                input->initializer->dtype == OO_INT64) {
         trainer->skipped_steps = state;
     }

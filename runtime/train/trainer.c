@@ -13,6 +13,7 @@
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 #include "passes/analysis/named_values.h"
+#include "passes/training/optimizer_state.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
 #include "runtime/train/seeded_random.h"
 
@@ -73,7 +74,7 @@ const oo_value *oo_trainer_rate_input(const oo_trainer *trainer)
 
 int64_t oo_trainer_accumulation(const oo_trainer *trainer)
 {
-    const char *note = trainer->rate ? oo_value_note(trainer->rate, "onnxopt.accumulate") : NULL;
+    const char *note = trainer->rate ? oo_value_note(trainer->rate, OO_ACCUMULATE_KEY) : NULL;
     int64_t count = note ? strtoll(note, NULL, 10) : 1;
     return count > 1 ? count : 1;
 }

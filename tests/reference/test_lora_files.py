@@ -182,6 +182,8 @@ def test_a_loaded_adapter_needs_a_usable_scale(tmp_path):
             decoder(), f'lora(file="{tmp_path}",alpha={alpha})', status=2
         )
     config = tmp_path / "adapter_config.json"
+    config.write_text(json.dumps({"r": 4, "lora_alpha": 16}))
+    assert "its r is 4" in refusal(decoder(), f'lora(file="{tmp_path}")')
     config.write_text(config.read_text(), encoding="utf-16")
     assert "UTF-16" in refusal(decoder(), f'lora(file="{tmp_path}")')
 
