@@ -26,7 +26,15 @@ from .slopes import Slope, WrongSlope, judge_slope
 
 PROMISE = "assume(equal=*,nonzero=*),"
 
-_ROUNDING_PASSES = ("simplify", "canonicalize", "fuse", "decompose", "convert-opset", "partition")
+_ROUNDING_PASSES = (
+    "simplify",
+    "canonicalize",
+    "fuse",
+    "decompose",
+    "convert-opset",
+    "partition",
+    "lora",
+)
 _MAY_NEED_OTHER_KERNELS = ("convert-opset", "decompose", "joint")
 
 
@@ -171,6 +179,8 @@ def _rewritten(subject: Subject, stage: str, pipeline: str) -> Subject:
         if stage.removeprefix(PROMISE).startswith("simplify") and optimize(data, pipeline) != data:
             raise Fault("a second run changes it")
     except PassRefusal as refusal:
+        if "no linear layer" in str(refusal):
+            return Subject(subject.model)
         if _needs_newer_opset(subject, stage, refusal):
             reason = "convert-opset declines an operator that the older opset defines otherwise"
             raise Inconclusive(f"{reason}: {refusal}") from refusal

@@ -38,7 +38,9 @@ def _stages(g: Builder) -> list[str]:
         ]
     else:
         stages = [g.word(_EXACT if g.wild else _ROUNDING) for _ in range(g.pick([1, 1, 1, 2]))]
-    return [f"{s}(to={g.between(7, 29)})" if s == "convert-opset" else s for s in stages]
+    stages = [f"{s}(to={g.between(7, 29)})" if s == "convert-opset" else s for s in stages]
+    multiplies = any("MatMul" in node.op_type or "Gemm" in node.op_type for node in g.scope.nodes)
+    return stages + ["lora", "merge-lora"] * (multiplies and not g.wild and not g.smooth)
 
 
 def _numbers(g: Builder, dtype: int, shape: Shape, *, extreme: bool) -> Array:
