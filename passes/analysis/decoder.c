@@ -54,6 +54,17 @@ int64_t oo_cache_window(const oo_value *cache)
     return 0;
 }
 
+int64_t oo_cache_head_size(const oo_value *cache)
+{
+    OO_FOR_EACH_USE (use, cache)
+        for (int i = 0; use->node && i < use->node->output_count; i++) {
+            const oo_value *result = oo_result(use->node, i);
+            if (oo_rank(result) == oo_rank(cache) && oo_static_dim(result, -1) >= 0)
+                return oo_static_dim(result, -1);
+        }
+    return -1;
+}
+
 oo_decoder oo_find_decoder(oo_arena *arena, const oo_model *model)
 {
     oo_decoder decoder = {0};

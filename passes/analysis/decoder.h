@@ -16,3 +16,6 @@ oo_decoder oo_find_decoder(oo_arena *arena, const oo_model *model);
 int oo_cache_length_axis(const oo_value *input);
 /* A cache that holds just a window of the tokens has that size from the start. Zero for others. */
 int64_t oo_cache_window(const oo_value *cache);
+/* A cache that does not declare it has the head size of what its reader makes of it. Negative if
+ * that is not known either. */
+int64_t oo_cache_head_size(const oo_value *cache);

@@ -11,7 +11,8 @@ static bool hides_head_size(const oo_value *cache)
 bool oo_hides_head_size(const oo_decoder *decoder)
 {
     for (int i = 0; i < decoder->caches.count; i++)
-        if (hides_head_size(decoder->caches.items[i]))
+        if (hides_head_size(decoder->caches.items[i]) &&
+            oo_cache_head_size(decoder->caches.items[i]) < 0)
             return true;
     return false;
 }
@@ -27,8 +28,9 @@ void oo_size_decoder(oo_trial *trial, const oo_decoder *decoder, int past)
         int64_t window = oo_cache_window(cache);
         oo_trial_size_axis(trial, cache, oo_cache_length_axis(cache), window > 0 ? window : past);
         first = first || window > 0 ? first : cache;
-        if (decoder->head_size && hides_head_size(cache))
-            oo_trial_size_axis(trial, cache, oo_rank(cache) - 1, decoder->head_size);
+        int64_t told = oo_cache_head_size(cache), head_size = told > 0 ? told : decoder->head_size;
+        if (head_size && hides_head_size(cache))
+            oo_trial_size_axis(trial, cache, oo_rank(cache) - 1, head_size);
     }
     /* The user's inputs, or fixed sizes, may have overruled `past`. */
     const oo_tensor *cache = first ? oo_trial_tensor(trial, first) : NULL;

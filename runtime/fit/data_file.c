@@ -91,6 +91,9 @@ static _Noreturn void refuse_missing(oo_arena *arena, const oo_data_file *file,
                                  takes_next_tokens(input)
                                      ? "; the token ids will do, unless some are not to be learnt"
                                      : "");
+    if (input->input->role == OO_ROLE_SEED)
+        hint = "put loss(kind=...) before joint; without a loss, the step needs the gradient of "
+               "the model's output";
     refuse(file, (oo_diagnostic){.message = message,
                                  .why = list_contents(arena, arrays),
                                  .hint = arrays.count ? hint : NULL});

@@ -1,34 +1,24 @@
 #include "runtime/train/batch.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/buffer.h"
 #include "base/strings.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/signature.h"
-#include "ir/graph/traits.h"
 #include "ir/infer/infer.h"
+#include "runtime/train/allowed_range.h"
 #include "runtime/train/supplied_inputs.h"
 
 enum {
     ELEMENTS_AT_ONCE = 1 << 16
 };
 
-/* The integers that an input may hold. */
-typedef struct {
-    const char *what; /* NULL if any will do */
-    int64_t low, high;
-    bool has_ignored;
-    int64_t ignored;
-    bool skips_first; /* no position predicts the first of a sequence */
-} range;
-
 typedef struct {
     oo_value *value;
     oo_supply supply;
-    range allowed;
+    oo_allowed_range allowed;
     bool was_added;
 } data_input;
 
@@ -40,78 +30,6 @@ struct oo_feeding {
 };
 
 /* Planning. */
-
-static bool only_reshapes(const oo_use *use)
-{
-    return oo_role_of_use(use) == OO_OPERAND_MOVED && oo_has_trait(use->node, OO_ONLY_RESHAPES);
-}
-
-/* The rows of the smallest table that the elements index; negative if there is none. */
-static int64_t rows_indexed(const oo_value *indices, int depth)
-{
-    int64_t least = -1;
-    OO_FOR_EACH_USE (use, indices) {
-        const oo_node *node = use->node;
-        if (!node || node->graph->owner)
-            continue;
-        int64_t rows = -1, place = use - node->inputs;
-        bool is_packed = oo_same_text(node->op_type, "GatherBlockQuantized");
-        if (place == 1 &&
-            (node->op == OO_OP_Gather || (is_packed && !oo_get_int(node, "gather_axis", 0))))
-            rows = oo_static_dim(oo_input(node, 0), oo_get_int(node, "axis", 0));
-        else if (depth < OO_MAX_NESTING && only_reshapes(use))
-            rows = rows_indexed(oo_result(node, 0), depth + 1);
-        least = rows >= 0 && (least < 0 || rows < least) ? rows : least;
-    }
-    return least;
-}
-
-/* For the labels of a loss that the model has, or that was appended. */
-static range classes_of(const oo_value *labels, int depth)
-{
-    OO_FOR_EACH_USE (use, labels) {
-        const oo_node *node = use->node;
-        if (!node || node->graph->owner)
-            continue;
-        bool is_loss = node->op == OO_OP_SoftmaxCrossEntropyLoss ||
-                       node->op == OO_OP_NegativeLogLikelihoodLoss;
-        range found = {0};
-        if (is_loss && use == node->inputs + 1 && oo_static_dim(oo_input(node, 0), 1) > 0)
-            found = (range){.what = "class",
-                            .high = oo_static_dim(oo_input(node, 0), 1) - 1,
-                            .has_ignored = oo_find_attr(node, "ignore_index") != NULL,
-                            .ignored = oo_get_int(node, "ignore_index", 0)};
-        else if (depth < OO_MAX_NESTING && only_reshapes(use))
-            found = classes_of(oo_result(node, 0), depth + 1);
-        if (found.what)
-            return found;
-    }
-    return (range){0};
-}
-
-static range range_of(const oo_value *input)
-{
-    if (!oo_dtype_is_integer(oo_dtype_of(input)))
-        return (range){0};
-    const char *labels = oo_value_note(input, OO_LABELS_KEY);
-    if (labels) {
-        const char *classes = oo_value_note(input, OO_CLASSES_KEY);
-        const char *ignored = oo_value_note(input, OO_IGNORE_INDEX_KEY);
-        int64_t count = classes ? strtoll(classes, NULL, 10) : 0;
-        return (range){.what = "label",
-                       .high = count > 0 ? count - 1 : INT64_MAX,
-                       .has_ignored = ignored != NULL,
-                       .ignored = ignored ? strtoll(ignored, NULL, 10) : 0,
-                       .skips_first = oo_same_text(labels, "next-token")};
-    }
-    int64_t rows = rows_indexed(input, 0);
-    if (rows < 0)
-        return classes_of(input, 0);
-    /* Gather would count a negative one from the end, but among tokens it is an ignored label. */
-    if (oo_glob_matches("*input_ids", input->name))
-        return (range){.what = "token id", .high = rows - 1};
-    return (range){.what = "index", .low = -rows, .high = rows - 1};
-}
 
 oo_feeding *oo_plan_feeding(const oo_origin *origin, const oo_value *rate)
 {
@@ -131,7 +49,7 @@ oo_feeding *oo_plan_feeding(const oo_origin *origin, const oo_value *rate)
         data_input *input = OO_NEW(ctx->arena, data_input);
         *input = (data_input){.value = value, .was_added = oo_was_added(origin, value)};
         if (twin && twin->input) {
-            input->allowed = range_of(twin);
+            input->allowed = oo_allowed_range_of(twin);
             input->supply = value->initializer ? input->supply : oo_plan_supply(described, twin);
         }
         OO_PUSH(ctx->arena, &feeding->inputs, input);
@@ -298,6 +216,11 @@ static bool is_supplied(oo_arena *arena, const data_input *input, const oo_map *
     if (!tokens || !oo_map_get_name(arrays, tokens))
         oo_fail(oo_arena_ctx(arena), OO_ERROR_USAGE, "the input %s is missing",
                 oo_quoted(arena, tokens ? tokens : name));
+    const oo_tensor *given = oo_map_get_name(arrays, tokens);
+    if (input->supply.longest && given->dims[1] > input->supply.longest)
+        oo_fail(oo_arena_ctx(arena), OO_ERROR_USAGE,
+                "the array %s has longer sequences than the model's %" PRId64 " positions",
+                oo_describe_array(arena, tokens, given), input->supply.longest);
     if (input->supply.mask) /* positions are counted over it */
         check_mask(arena, arrays, input->supply.mask, &input->supply);
     return true;
@@ -315,14 +238,14 @@ oo_values oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_te
 
 /* Elements. */
 
-static bool counts_as_label(const range *allowed, int64_t element, int64_t column)
+static bool counts_as_label(const oo_allowed_range *allowed, int64_t element, int64_t column)
 {
     return !(allowed->has_ignored && element == allowed->ignored) &&
            !(allowed->skips_first && column == 0);
 }
 
-static _Noreturn void refuse_element(oo_arena *arena, const range *allowed, const char *label,
-                                     int64_t element, int64_t sample)
+static _Noreturn void refuse_element(oo_arena *arena, const oo_allowed_range *allowed,
+                                     const char *label, int64_t element, int64_t sample)
 {
     oo_buffer why = {.arena = arena};
     oo_appendf(&why, "each must be %s %" PRId64, allowed->high == INT64_MAX ? "at least" : "from",
@@ -358,7 +281,7 @@ void oo_check_elements(const oo_feeding *feeding, const oo_value *value, const c
                        const oo_tensor *array)
 {
     const data_input *input = oo_map_get_name(&feeding->by_name, value->name);
-    const range *allowed = &input->allowed;
+    const oo_allowed_range *allowed = &input->allowed;
     if ((!allowed->what && !input->supply.pads_right) || array->dtype != oo_dtype_of(value) ||
         !array->count)
         return;
@@ -414,12 +337,12 @@ oo_named_tensors oo_complete_batch(oo_arena *arena, const oo_feeding *feeding,
         if (!oo_map_get_name(needed, name))
             continue;
         const oo_tensor *array = oo_map_get_name(&arrays, name);
-        if (array)
-            oo_check_elements(feeding, input->value, name, array);
-        else if (is_supplied(arena, input, &arrays))
+        if (!array && is_supplied(arena, input, &arrays))
             array = oo_supplied_tensor(arena, &input->supply, &arrays);
-        if (array)
-            OO_PUSH(arena, &complete, (oo_named_tensor){name, array});
+        if (!array)
+            continue;
+        oo_check_elements(feeding, input->value, name, array);
+        OO_PUSH(arena, &complete, (oo_named_tensor){name, array});
     }
     return complete;
 }

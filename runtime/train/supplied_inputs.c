@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "ir/graph/signature.h"
+#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "passes/analysis/decoder.h"
 #include "passes/analysis/named_values.h"
@@ -43,18 +44,6 @@ static oo_decoder find_text_decoder(oo_arena *arena, const oo_model *model)
     return is_text ? decoder : (oo_decoder){0};
 }
 
-/* A cache that does not declare it has the head size of what its reader makes of it. */
-static int64_t head_size_of(const oo_value *cache)
-{
-    OO_FOR_EACH_USE (use, cache)
-        for (int i = 0; use->node && i < use->node->output_count; i++) {
-            const oo_value *result = oo_result(use->node, i);
-            if (oo_rank(result) == oo_rank(cache) && oo_static_dim(result, -1) >= 0)
-                return oo_static_dim(result, -1);
-        }
-    return -1;
-}
-
 /* NULL unless all sizes are known but that of one axis, the batch's. */
 static const int64_t *empty_cache_dims(oo_arena *arena, const oo_value *cache)
 {
@@ -63,10 +52,50 @@ static const int64_t *empty_cache_dims(oo_arena *arena, const oo_value *cache)
     for (int axis = 0; axis < rank; axis++) {
         dims[axis] = axis == length ? oo_cache_window(cache) : oo_static_dim(cache, axis);
         if (dims[axis] < 0 && axis == rank - 1)
-            dims[axis] = head_size_of(cache);
+            dims[axis] = oo_cache_head_size(cache);
         unknown += dims[axis] < 0;
     }
     return unknown <= 1 && dims[rank - 1] >= 0 ? dims : NULL;
+}
+
+/* The layers of a hybrid decoder that do not attend carry a state of a fixed size, as from
+ * "present.0.conv" to "past.0.conv". It starts as zeros. NULL for any other input. */
+static const int64_t *fixed_state_dims(oo_arena *arena, const oo_model *model,
+                                       const oo_value *input)
+{
+    static const char *const starts[] = {"past_key_values", "past"};
+    const char *rest = NULL;
+    for (int i = 0; !rest && i < OO_COUNT(starts); i++)
+        if (strncmp(input->name, starts[i], strlen(starts[i])) == 0)
+            rest = input->name + strlen(starts[i]);
+    bool returns = false;
+    for (int i = 0; rest && i < model->graph->outputs.count; i++) {
+        const char *name = model->graph->outputs.items[i]->use.value->name;
+        returns |=
+            oo_glob_matches("present*", name) && oo_same_text(name + strlen("present"), rest);
+    }
+    if (!returns || oo_rank(input) < 2 || !oo_dtype_is_float(oo_dtype_of(input)))
+        return NULL;
+    int64_t *dims = OO_NEW_ARRAY(arena, int64_t, oo_rank(input));
+    for (int axis = 0; axis < oo_rank(input); axis++) {
+        dims[axis] = oo_static_dim(input, axis);
+        if (dims[axis] < 0 && axis > 0)
+            return NULL;
+    }
+    return dims;
+}
+
+/* An attention that rotates by itself takes a row of its tables for each token. Zero for others. */
+static int64_t rotary_rows(const oo_value *cache)
+{
+    OO_FOR_EACH_USE (use, cache)
+        for (int i = 0; use->node && i < use->node->input_count; i++) {
+            const oo_value *table = oo_input(use->node, i);
+            if (oo_rank(table) == 2 && oo_role_of_use(&use->node->inputs[i]) == OO_OPERAND_ROTARY &&
+                oo_static_dim(table, 0) > 0)
+                return oo_static_dim(table, 0);
+        }
+    return 0;
 }
 
 static bool counts_ones(const oo_decoder *decoder)
@@ -103,9 +132,15 @@ static oo_supply plan(oo_arena *scratch, const oo_model *model, const oo_value *
                    *placed = tokens_of(scratch, model, name, "position_ids");
     /* A merged decoder does not read an encoder's cache while its switch is off. */
     bool may_be_empty = tokens && (decoder.cache_switch || !strstr(name, "encoder"));
+    const int64_t *state = may_be_empty ? fixed_state_dims(model->ctx->arena, model, input) : NULL;
     if (may_be_empty && oo_cache_length_axis(input) >= 0) {
         supply.dims = empty_cache_dims(model->ctx->arena, input);
         supply.kind = supply.dims ? OO_SUPPLY_CACHE : OO_SUPPLY_NONE;
+        /* Positions of the caller's may start anew within a sequence. */
+        supply.longest = oo_input_named(model->graph, "position_ids") ? 0 : rotary_rows(input);
+    } else if (state) {
+        supply.dims = state;
+        supply.kind = OO_SUPPLY_CACHE;
     } else if (input == decoder.cache_switch && supply.rank <= 1 && supply.rank >= 0) {
         supply.kind = OO_SUPPLY_CACHE_SWITCH;
     } else if (supply.rank == 2 &&

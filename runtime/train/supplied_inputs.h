@@ -22,6 +22,7 @@ typedef struct {
     int cache_axis;
     const char *mask;    /* of positions, if they have one */
     const int64_t *dims; /* of an empty cache, with -1 for the batch's size */
+    int64_t longest;     /* of a cache: the most tokens that its reader can place, if not zero */
     bool pads_right;     /* of a mask: the model counts its ones, and takes them to come first */
 } oo_supply;
 

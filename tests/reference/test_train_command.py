@@ -414,6 +414,11 @@ def test_the_labels_of_an_appended_loss_are_checked_too(tmp_path):
     assert '"labels" has the class 3 in sample 8' in job.refusal("--steps 1 --no-shuffle")
 
 
+def test_a_pipeline_without_a_loss_is_told_so(job):
+    job.pipeline = "joint,optimizer(kind=sgd)"
+    assert "put loss(kind=...) before joint" in job.refusal()
+
+
 def test_errors_name_the_array_that_feeds_an_input(tmp_path):
     job = Job(tmp_path / "job", decoder(), {"ids": tokens(9), "labels": tokens(9)}, NEXT_TOKEN)
     feeds = "--input input_ids=ids --input target=labels"

@@ -99,6 +99,53 @@ def test_a_mistake_names_its_array(mistake, message):
     assert np.isfinite(trainer.step(BATCH | {"target": changed(1, 2, -100)})["loss"])
 
 
+def test_a_state_of_a_fixed_size_starts_as_zeros():
+    text = decoder().decode().replace("int64[B,S] unused", "float[B,1,10] past_conv")
+    text = text.replace("logits,", "logits, float[B,1,10] present_conv,")
+    text = text.replace(
+        "logits = MatMul (a, head)", "z = MatMul (a, head) logits = Add (z, past_conv)"
+    )
+    text = text.replace("q = MatMul", "present_conv = Neg (past_conv) q = MatMul")
+    trainer, batch = onnxopt.Trainer(text.encode(), STEP), {"input_ids": TOKENS, "target": TOKENS}
+    zeros = {"past_conv": np.zeros((2, 1, 10), np.float32)}
+    np.testing.assert_equal(trainer.evaluate(batch), trainer.evaluate(batch | zeros))
+    with pytest.raises(onnxopt.Error, match='"past_conv" is missing'):
+        onnxopt.Trainer(text.replace("present_conv", "other").encode(), STEP).step(batch)
+
+
+def test_a_sequence_that_outgrows_the_positions_is_refused():
+    long = dict.fromkeys(BATCH, np.ones((1, 9), np.int64))
+    with pytest.raises(onnxopt.Error, match='"position_ids" has the index 8'):
+        onnxopt.Trainer(decoder(), STEP).step(long)
+    rotating = f"""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (int64[B,S] input_ids, float[B,1,P,16] past_key, float[B,1,P,16] past_value, int32[B] last,
+       int32 total) => (float[B,S,16] logits, float[B,1,T,16] key, float[B,1,T,16] value)
+    <float[10,16] words = {{{numbers(160)}}}, float[8,8] table = {{{numbers(64)}}}> {{
+      h = Gather (words, input_ids)
+      logits, key, value =
+        com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1, do_rotary = 1>
+          (h, h, h, past_key, past_value, last, total, table, table) }}"""
+    trainer = onnxopt.Trainer(rotating.encode(), STEP)
+
+    def batch(length):
+        ids = np.ones((1, length), np.int64)
+        return {"input_ids": ids, "target": ids, "last": [length - 1], "total": length}
+
+    assert np.isfinite(trainer.step(batch(8))["loss"])
+    with pytest.raises(onnxopt.Error, match=r"\[1,9\]\) has longer sequences than the model's 8"):
+        trainer.step(batch(9))
+
+
+@pytest.mark.usefixtures("check_environment")
+def test_a_check_gives_each_appended_cache_its_head_size(tmp_path):
+    wider = decoder().decode().replace("B,2,", "B,1,").replace("T,8", "T,16")
+    (tmp_path / "a.onnxtxt").write_bytes(decoder())
+    (tmp_path / "b.onnxtxt").write_text(wider.replace("heads = 2", "heads = 1"))
+    pipeline = "append(file=b.onnxtxt,prefix=b.,attention_mask=attention_mask,input_ids=input_ids)"
+    result = support.onnxopt("-p", pipeline, "a.onnxtxt", "--check", "-o", "c.onnx", cwd=tmp_path)
+    assert " passed, 0 failed" in result.stderr
+
+
 def test_a_series_of_measurements_is_no_cache():
     model = b"""<ir_version: 10, opset_import: ["" : 18]>
     g (float[B,T,2] past_values, float[B,2] level) => (float[B,2] y) <float[2,2] w = {1, 2, 3, 4}>
