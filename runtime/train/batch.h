@@ -13,7 +13,7 @@ oo_values oo_data_inputs(const oo_feeding *feeding);
 bool oo_needs_input(const oo_feeding *feeding, const oo_value *value);
 const oo_value *oo_mask_of(const oo_feeding *feeding, const oo_value *tokens);
 oo_values oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_tensors batch);
-void oo_check_elements(const oo_feeding *feeding, const oo_value *input, const char *label,
+void oo_check_elements(const oo_feeding *feeding, const oo_value *value, const char *label,
                        const oo_tensor *array);
 
 /* Checks the batch, and gives an array for each of the `needed` inputs, a map of names, that has no

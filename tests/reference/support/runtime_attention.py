@@ -86,7 +86,7 @@ def numbered(results: Iterable[Any]) -> Values:
 
 
 def assert_trains(model: onnx.ModelProto, names: Iterable[str]) -> None:
-    """These are the parameters of a default `joint`, whole or in parts, whatever comes before it."""
+    """These are the parameters of a default `joint`, whole or in parts, after any lowering."""
     for before in ("", "decompose,", "decompose,simplify,"):
         joint = optimize(model, f"{before}joint", check=False)
         found = {e["name"] for e in signature(joint)["inputs"] if e["kind"] == "parameter"}
