@@ -376,9 +376,11 @@ oo_step_result oo_trainer_step(oo_trainer *trainer, oo_named_tensors batch)
 {
     oo_trainer_begin_call(trainer);
     oo_step_result result = run(trainer, &trainer->training, batch);
-    for (int i = trainer->training.results.count; i < trainer->returned.count; i++) {
+    for (int i = 0; i < trainer->returned.count; i++) {
         oo_port *next = &trainer->returned.items[i];
         oo_state *state = oo_map_get_name(&trainer->state_by_update, next->name);
+        if (!state)
+            continue;
         OO_ORT_RELEASE(trainer->engine->rt, Value, state->now.value);
         state->now = (oo_port){state->now.name, next->value, next->on_device};
         next->value = NULL;
