@@ -172,6 +172,34 @@ static const char *with_holder(oo_arena *arena, const char *name)
     return oo_glob_matches("h.*", name) ? oo_format(arena, "transformer.%s", name) : name;
 }
 
+/* The builder gives most layers Llama's names. One that it leaves alone tells the family. */
+static const struct {
+    const char *telltale, *built, *original;
+} renamed_by_builder[] = {
+    {"conv.in_proj", "mlp.gate_proj", "feed_forward.w1"}, /* LFM2 */
+    {"conv.in_proj", "mlp.down_proj", "feed_forward.w2"},
+    {"conv.in_proj", "mlp.up_proj", "feed_forward.w3"},
+    {"conv.in_proj", "self_attn.o_proj", "self_attn.out_proj"},
+    {"mlp.fc1", "self_attn.o_proj", "self_attn.dense"}, /* Phi-1 and Phi-2 */
+};
+
+static void undo_renaming(oo_arena *arena, oo_layers layers)
+{
+    for (int k = 0; k < OO_COUNT(renamed_by_builder); k++) {
+        const char *built = renamed_by_builder[k].built;
+        bool applies = false;
+        for (int i = 0; i < layers.count; i++)
+            applies |= oo_glob_matches("model.layers.*", layers.items[i]->full_name) &&
+                       oo_ends_with_words(layers.items[i]->name, renamed_by_builder[k].telltale);
+        for (int i = 0; applies && i < layers.count; i++) {
+            oo_layer *layer = layers.items[i];
+            if (oo_is_from_builder(layer) && oo_ends_with_words(layer->name, built))
+                layer->name = oo_format(arena, "%.*s%s", (int)(strlen(layer->name) - strlen(built)),
+                                        layer->name, renamed_by_builder[k].original);
+        }
+    }
+}
+
 void oo_name_layers(const oo_weight_survey *survey, oo_layers *layers)
 {
     oo_arena *arena = survey->module.arena;
@@ -195,6 +223,7 @@ void oo_name_layers(const oo_weight_survey *survey, oo_layers *layers)
         if (oo_is_from_builder(layer))
             layer->name = with_self_attn(arena, layer->name);
     }
+    undo_renaming(arena, *layers);
 }
 
 const char *oo_name_of_part(oo_arena *arena, const oo_layer *layer, int part)

@@ -260,3 +260,25 @@ def test_paths_get_back_the_modules_that_were_never_called(tmp_path):
     weights = {name: RNG.normal(size=(8, 8)).astype("f") for name in (weight, "onnx::a", "onnx::b")}
     _, config = saved(optimize(model_of(text, weights), "lora"), tmp_path)
     assert config["target_modules"] == [f"model.decoder.layers.0.fc{n}" for n in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("built", "original"),
+    [
+        ("mlp.up_proj attn.o_proj", "mlp.up_proj self_attn.o_proj"),
+        ("mlp.fc1 attn.o_proj", "mlp.fc1 self_attn.dense"),
+        (
+            "conv.in_proj attn.o_proj mlp.gate_proj mlp.down_proj mlp.up_proj",
+            "conv.in_proj self_attn.out_proj feed_forward.w1 feed_forward.w2 feed_forward.w3",
+        ),
+    ],
+)
+def test_layers_that_the_builder_renamed_are_saved_under_their_own_names(built, original, tmp_path):
+    names = [f'"model.layers.0.{layer}.MatMul.weight"' for layer in built.split()]
+    weights = ", ".join(f"float[2,2] {name} = {{1, 2, 3, 4}}" for name in names)
+    nodes = " ".join(f"h{i + 1} = MatMul (h{i}, {name})" for i, name in enumerate(names))
+    model = f"""<ir_version: 10, opset_import: ["" : 21]>
+    g (float[n,2] h0) => (float[n,2] y) <{weights}> {{ {nodes} y = Add (h0, h{len(names)}) }}"""
+    optimize(model, f"lora(rank=1),save-adapter(file={tmp_path}/adapter)")
+    saved = load_file(tmp_path / "adapter" / "adapter_model.safetensors")
+    assert {key.split("layers.0.")[1].split(".lora_")[0] for key in saved} == set(original.split())
