@@ -66,16 +66,12 @@ static void require_plain_lora(oo_arena *arena, const char *path, const oo_json_
 }
 
 /* NULL if there is none, and none is needed. */
-static const oo_json_value *read_config(oo_arena *arena, oo_json *json, const char *path,
-                                        bool is_needed)
+/* NULL if there is no such file. */
+static const oo_json_value *read_object(oo_arena *arena, oo_json *json, const char *path)
 {
     oo_ctx *ctx = oo_arena_ctx(arena);
-    if (stat(path, &(struct stat){0}) != 0) {
-        if (is_needed)
-            refuse(arena, path, "this file is missing, so the scale is not known",
-                   "give it with alpha=");
+    if (stat(path, &(struct stat){0}) != 0)
         return NULL;
-    }
     uint64_t size = 0;
     const oo_source *source = oo_open_input(ctx, path, OO_FILE_WEIGHTS, &size);
     if (size > LARGEST_CONFIG)
@@ -83,11 +79,34 @@ static const oo_json_value *read_config(oo_arena *arena, oo_json *json, const ch
     char *text = oo_alloc_raw(arena, size);
     source->read(ctx, source, 0, size, text);
     oo_refuse_utf16(ctx, path, "JSON", (oo_bytes){text, size});
-    const oo_json_value *config = oo_json_parse(json, ctx, text, size);
-    if (!oo_json_is_object(config))
-        refuse(arena, path, config ? "it is no JSON object" : "it is not valid JSON", NULL);
-    require_plain_lora(arena, path, config);
+    const oo_json_value *object = oo_json_parse(json, ctx, text, size);
+    if (!oo_json_is_object(object))
+        refuse(arena, path, object ? "it is no JSON object" : "it is not valid JSON", NULL);
+    return object;
+}
+
+static const oo_json_value *read_config(oo_arena *arena, oo_json *json, const char *path,
+                                        bool is_needed)
+{
+    const oo_json_value *config = read_object(arena, json, path);
+    if (config)
+        require_plain_lora(arena, path, config);
+    else if (is_needed)
+        refuse(arena, path, "this file is missing, so the scale is not known",
+               "give it with alpha=");
     return config;
+}
+
+const char *oo_built_model_type(oo_arena *arena, const char *model)
+{
+    oo_json json;
+    const oo_json_value *config = read_object(
+        arena, &json, oo_format(arena, "%s/genai_config.json", oo_path_folder(arena, model)));
+    if (!config)
+        return NULL;
+    const char *type = oo_strdup(arena, oo_json_get_string(oo_json_get(config, "model"), "type"));
+    oo_json_close(&json);
+    return type;
 }
 
 static double alpha_of(oo_arena *arena, const char *path, const oo_json_value *config,

@@ -46,6 +46,17 @@ static void require_own_names(const oo_run *run, oo_adapters adapters)
     }
 }
 
+/* The model builder writes these architectures as it writes Llama. */
+static bool has_packed_module(const oo_run *run)
+{
+    const char *file = run->model->file;
+    if (!file || !oo_find_input(run->ctx, file, OO_FILE_MODEL))
+        return false;
+    const char *type = oo_built_model_type(run->scratch, file);
+    return oo_same_text(type, "phi3") || oo_same_text(type, "phi3v") ||
+           oo_same_text(type, "phi4mm");
+}
+
 static void save_for_peft(oo_run *run, const char *path, oo_adapters adapters)
 {
     require_own_names(run, adapters);
@@ -57,7 +68,8 @@ static void save_for_peft(oo_run *run, const char *path, oo_adapters adapters)
                                 oo_require_data(run, adapter->a), oo_require_data(run, adapter->b),
                                 adapter->alpha});
     }
-    if (oo_option_bool(run, "pack", false))
+    if (oo_argument_at(run, "pack", 0) ? oo_option_bool(run, "pack", false)
+                                       : has_packed_module(run))
         oo_pack_adapters(run->scratch, &file);
     oo_weight_survey survey = oo_survey_weights(run->scratch, run->model);
     oo_module_weights others = oo_weights_to_save(run, &survey);

@@ -233,6 +233,17 @@ def test_separate_adapters_can_be_packed(tmp_path):
     assert "needs a matching adapter" in refusal(decoder(), pipeline)
 
 
+@pytest.mark.parametrize(
+    ("kind", "options", "count"), [("phi3", "", 1), ("phi3", ",pack=false", 3), ("llama", "", 3)]
+)
+def test_the_builders_configuration_decides_on_packing(kind, options, count, tmp_path):
+    onnx.save(decoder(), tmp_path / "model.onnx")
+    (tmp_path / "genai_config.json").write_text(json.dumps({"model": {"type": kind}}))
+    pipeline = f'lora(on=*.self_attn.*),save-adapter(file="{tmp_path}/adapter"{options})'
+    optimize(tmp_path / "model.onnx", pipeline)
+    assert len(load_file(tmp_path / "adapter" / "adapter_model.safetensors")) == 2 * count
+
+
 def test_layers_that_were_not_exported_can_be_skipped(tmp_path):
     pipeline = loading(tmp_path, pair(Q) | pair("pooler.dense"))
     assert "partial=true" in refusal(decoder(), pipeline)
