@@ -28,11 +28,24 @@ const char *oo_without_start(const char *name, const char *start)
     return strncmp(name, start, strlen(start)) == 0 ? name + strlen(start) : name;
 }
 
+static bool is_builders(const oo_value *weight)
+{
+    const char *producer = weight->graph->model->producer_name;
+    return strstr(weight->name, ".MatMul.") || (producer && oo_glob_matches("*-genai", producer));
+}
+
 bool oo_is_from_builder(const oo_layer *layer)
 {
-    const char *producer = layer->weight->graph->model->producer_name;
-    return strstr(layer->weight->name, ".MatMul.") ||
-           (producer && oo_glob_matches("*-genai", producer));
+    return is_builders(layer->weight);
+}
+
+bool oo_is_builders_invention(const oo_value *weight, const char *name)
+{
+    static const char *const blocks[] = {".moe.", ".linear_attn.", ".cross_attn."};
+    for (int i = 0; is_builders(weight) && i < OO_COUNT(blocks); i++)
+        if (strstr(name, blocks[i]))
+            return true;
+    return false;
 }
 
 bool oo_is_optimizers_qkv(const char *name)

@@ -8,6 +8,8 @@ void oo_name_layers(const oo_weight_survey *survey, oo_layers *layers);
 const char *oo_name_of_part(oo_arena *arena, const oo_layer *layer, int part);
 /* The model builder of onnxruntime's own generation loop has named the layer. */
 bool oo_is_from_builder(const oo_layer *layer);
+/* It has given the layer of this weight or adapter a name that stands for several in PyTorch. */
+bool oo_is_builders_invention(const oo_value *weight, const char *name);
 
 /* The transformer optimiser calls a matrix so that it has packed from three layers. */
 bool oo_is_optimizers_qkv(const char *name);

@@ -32,7 +32,8 @@ static void require_own_names(const oo_run *run, oo_adapters adapters)
     for (int i = 0; i < adapters.count; i++) {
         const char *layer = adapters.items[i].layer;
         void **slot = oo_map_name_slot(&seen, layer);
-        if (*slot || !oo_is_module_name(layer))
+        if (*slot || !oo_is_module_name(layer) ||
+            oo_is_builders_invention(adapters.items[i].a, layer))
             oo_raise(run->ctx,
                      (oo_diagnostic){
                          .status = OO_ERROR_PASS,
@@ -41,7 +42,8 @@ static void require_own_names(const oo_run *run, oo_adapters adapters)
                          .why = *slot ? oo_format(run->scratch, "two layers are called %s",
                                                   oo_quoted(run->scratch, layer))
                                       : "the model does not say what its layer was called",
-                         .hint = "write an .onnx_adapter, or use merge-lora"});
+                         .hint = "leave the layer out of lora(on=), write an .onnx_adapter, or use "
+                                 "merge-lora"});
         *slot = run->scratch;
     }
 }

@@ -244,6 +244,15 @@ def test_the_builders_configuration_decides_on_packing(kind, options, count, tmp
     assert len(load_file(tmp_path / "adapter" / "adapter_model.safetensors")) == 2 * count
 
 
+def test_a_name_that_the_builder_made_up_is_refused(tmp_path):
+    model = decoder()
+    model.producer_name = "onnxruntime-genai"
+    for node in model.graph.node:
+        node.name = node.name.replace("self_attn/q_proj", "moe/router")
+    assert "onnx::q.lora_A" in refusal(model, f'lora,save-adapter(file="{tmp_path}")')
+    assert len(saved(optimize(model, "lora(on=k_proj)"), tmp_path)[0]) == 2
+
+
 def test_layers_that_were_not_exported_can_be_skipped(tmp_path):
     pipeline = loading(tmp_path, pair(Q) | pair("pooler.dense"))
     assert "partial=true" in refusal(decoder(), pipeline)
