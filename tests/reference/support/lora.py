@@ -77,7 +77,12 @@ def decoder(root: str = "model.", head: str = "lm_head") -> onnx.ModelProto:
     """One block, named as the TorchScript exporter names it, and a head tied to the embedding."""
     rng = np.random.default_rng(0)
     block = "/" + root.replace(".", "/") + "layers.0"
-    shapes = {"onnx::q": (8, 8), "onnx::k": (8, 8), "onnx::v": (8, 8), "onnx::up": (8, 12)}
+    shapes: dict[str, tuple[int, ...]] = {
+        "onnx::q": (8, 8),
+        "onnx::k": (8, 8),
+        "onnx::v": (8, 8),
+        "onnx::up": (8, 12),
+    }
     shapes |= {"onnx::down": (12, 8), f"{root}embed.weight": (16, 8), f"{root}norm.weight": (8,)}
     bias = f"{root}layers.0.mlp.up_proj.bias"
     weights = {n: rng.normal(0, 0.4, s).astype("f") for n, s in (shapes | {bias: (12,)}).items()}
