@@ -10,6 +10,8 @@ import pytest
 from support import as_model, check_gradients, onnxopt, optimize, refusal, run, signature
 from support.training import train
 
+pytestmark = pytest.mark.usefixtures("check_environment")
+
 RANDOM = np.random.default_rng(0)
 X, WANTED = RANDOM.standard_normal((2, 4, 3)).astype(np.float32)
 
@@ -36,7 +38,7 @@ def append(tmp_path):
     """Saves a second model, and gives the pass that appends it."""
 
     def spell(second, options="pred=y"):
-        path = tmp_path / f"second{len(list(tmp_path.iterdir()))}.onnxtxt"
+        path = tmp_path / f"second{len(list(tmp_path.glob('second*')))}.onnxtxt"
         path.write_text(second if second.startswith("<") else header() + second)
         return f"append(file={path}{options and ', '}{options})"
 

@@ -72,8 +72,9 @@ def parameters(joint):
 
 def assert_trains(model, feeds, names, step=1e-2):
     seed = floats(*run(with_outputs_declared(model, feeds), feeds)["y"].shape)
-    for before in ("", "decompose,simplify,"):
-        assert parameters(optimize(model, f"{before}joint")) == names
+    assert parameters(optimize(model, "joint")) == names
+    parts = parameters(optimize(model, "decompose,simplify,joint"))
+    assert {name.partition(".part_")[0] for name in parts} == names
     joint = optimize(model, "joint(wrt=@parameters, wrt=x0)", "--verify-each")
     assert_standard(joint)
     check_gradients(joint, feeds | {"y.grad": seed}, step=step, elements=6)

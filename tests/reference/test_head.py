@@ -8,6 +8,8 @@ from support import check_gradients, optimize, refusal, run, signature
 from support.program import warnings_of
 from support.training import train
 
+pytestmark = pytest.mark.usefixtures("check_environment")
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((4, 5, 6)).astype(np.float32)
 MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0], [0, 0, 0, 1, 1], [0, 0, 0, 0, 0]])

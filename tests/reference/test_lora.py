@@ -20,6 +20,8 @@ from support.program import warnings_of
 from support.published import weights_of
 from support.training import train
 
+pytestmark = pytest.mark.usefixtures("check_environment")
+
 RNG = np.random.default_rng(0)
 BLOCK = ["onnx::down", "onnx::k", "onnx::q", "onnx::up", "onnx::v"]
 ADAPTERS = [f"{name}.lora_{side}" for name in BLOCK for side in "AB"]

@@ -13,6 +13,8 @@ from support.training import train
 from test_partition import Halves
 from test_training import SHARED, STATISTICS, X, assert_states_close, linear, model, retyped
 
+pytestmark = pytest.mark.usefixtures("check_environment")
+
 KINDS = ["sgd, momentum=0.9, dampening=0.1, weight-decay=0.1", "adam", "adamw, clip-norm=1", "lamb"]
 BATCHES = [
     {"x": x, "target": target}
