@@ -59,10 +59,8 @@ def save_small_decoder(folder):
 
 def test_a_decoder_in_4_bits(tmp_path):
     save_small_decoder(tmp_path / "module")
-    printed = run_example(
-        "tune_decoder", tmp_path, "--steps", "400", MODEL=str(tmp_path / "module")
-    )
-    first, last = validation_losses(tmp_path / "tuned" / "model.onnx")
+    printed = run_example("tune_decoder", tmp_path, STEPS="400", MODEL=str(tmp_path / "module"))
+    first, *_, last = validation_losses(tmp_path / "tuned" / "model.onnx")
     assert last < 0.95 * first
     _, before, after = re.split(r"== \w+\n", printed)
     assert after != before
