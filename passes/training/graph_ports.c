@@ -71,6 +71,8 @@ int oo_select_one(const oo_run *run, const oo_argument *argument, const char *wh
                                          oo_quoted(run->scratch, names[i])),
                                "name one");
     }
+    if (found < 0)
+        oo_fail(run->ctx, OO_ERROR_INTERNAL, "a selection that matches nothing must have failed");
     return found;
 }
 
