@@ -22,7 +22,8 @@ static const char json_start[] = "{\"step\":";
 struct oo_fit_log {
     oo_ctx *ctx;
     const char *path;
-    bool is_json, is_stream;
+    bool is_json, is_stream, is_cut;
+    oo_buffer waiting; /* the rows from before the cut */
     int descriptor;
     oo_cleanup cleanup;
 };
@@ -41,7 +42,8 @@ oo_fit_log *oo_open_fit_log(oo_arena *arena, const char *path)
     *log = (oo_fit_log){.ctx = ctx,
                         .path = path,
                         .is_json = oo_path_ends_with(path, ".jsonl"),
-                        .is_stream = oo_path_is_stream(path)};
+                        .is_stream = oo_path_is_stream(path),
+                        .waiting.arena = arena};
     int named = oo_path_descriptor(path);
     int flags = O_CLOEXEC | (log->is_stream ? O_WRONLY : O_RDWR | O_CREAT | O_APPEND);
     log->descriptor = named >= 0 ? fcntl(named, F_DUPFD_CLOEXEC, 0)
@@ -102,9 +104,14 @@ static void limit_readers(const oo_fit_log *log)
                      status.st_mode & oo_permitted_mode(log->ctx, &status.st_gid, true));
 }
 
+bool oo_fit_log_is_empty(const oo_fit_log *log)
+{
+    return !log || log->is_stream || lseek(log->descriptor, 0, SEEK_END) == 0;
+}
+
 void oo_cut_fit_log(oo_fit_log *log, int64_t step)
 {
-    if (!log)
+    if (!log || log->is_cut)
         return;
     off_t size = log->is_stream ? 0 : size_of_earlier_rows(log, step);
     if (!log->is_stream && ftruncate(log->descriptor, size) != 0)
@@ -113,6 +120,8 @@ void oo_cut_fit_log(oo_fit_log *log, int64_t step)
         limit_readers(log);
     if (!size && !log->is_json)
         write_text(log, csv_header);
+    write_text(log, oo_buffer_text(&log->waiting));
+    log->is_cut = true;
 }
 
 typedef struct {
@@ -158,7 +167,10 @@ void oo_log_step(oo_fit_log *log, const onnxopt_fit_status *status, bool has_val
     add_number(&r, "validation_loss", status->validation_loss, has_validation);
     add_number(&r, "seconds", round(status->seconds * 1000) / 1000, true);
     oo_append_text(&r.text, log->is_json ? "}\n" : "\n");
-    write_text(log, oo_buffer_text(&r.text));
+    if (log->is_cut)
+        write_text(log, oo_buffer_text(&r.text));
+    else
+        oo_append_text(&log->waiting, oo_buffer_text(&r.text));
     oo_arena_close(arena);
 }
 

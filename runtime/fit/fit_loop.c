@@ -100,9 +100,10 @@ static void save_checkpoint(run *r)
     r->next_checkpoint = end + fmax(CHECKPOINT_SECONDS, (end - start) / CHECKPOINT_SHARE);
 }
 
-/* Not before a step has worked, so that a mistaken command costs no trained state. */
-static void discard_old_checkpoint(run *r)
+/* Not before a step has worked, so that a mistaken command costs no state and no log. */
+static void discard_old_run(run *r)
 {
+    oo_cut_fit_log(r->log, 0);
     if (r->has_old_checkpoint && unlink(r->settings->checkpoint) != 0 && errno != ENOENT)
         oo_fail_errno(r->ctx, r->settings->checkpoint, "replace");
     r->has_old_checkpoint = false;
@@ -187,7 +188,7 @@ static void take_step(run *r)
     double rate = add_rate(r, &batch);
     int64_t skipped_before = oo_trainer_skipped_steps(trainer);
     oo_step_result result = oo_trainer_step(trainer, batch.arrays);
-    discard_old_checkpoint(r);
+    discard_old_run(r);
 
     if (status->step % r->plan.epoch_steps == 0)
         progress->loss_sum = progress->loss_weight = 0;
@@ -285,7 +286,8 @@ static void prepare(oo_arena *arena, run *r)
     r->log = oo_open_fit_log(arena, settings->log);
     r->has_old_checkpoint = settings->checkpoint && !continues;
     int64_t step = r->progress.status.step;
-    oo_cut_fit_log(r->log, continues && !r->progress.awaits_validation ? step + 1 : step);
+    if (continues || oo_fit_log_is_empty(r->log))
+        oo_cut_fit_log(r->log, continues && !r->progress.awaits_validation ? step + 1 : step);
     r->started = oo_seconds() - r->progress.status.seconds;
     r->next_checkpoint = oo_seconds() + CHECKPOINT_SECONDS;
 }

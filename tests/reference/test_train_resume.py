@@ -209,6 +209,22 @@ def test_a_run_that_cannot_take_a_step_keeps_the_old_checkpoint(tmp_path):
     assert job.checkpoint.read_bytes() == trained
 
 
+@pytest.mark.parametrize("options", ["", "--validation-data held.safetensors"])
+def test_the_old_log_stays_until_a_step_has_worked(tmp_path, options):
+    graph = "g (float[n,k] x) => (float[n,3] y) { y = MatMul(x, w) }"
+    job = Job(tmp_path / "job", with_weights(graph, w=(4, 3)), labelled(24), PIPELINE)
+    job.write(labelled(8), "held.safetensors")
+    job.run("--epochs 2")
+    log = job.folder / "out.onnx.log.csv"
+    rows = log.read_bytes()
+    job.write(labelled(24) | {"x": np.ones((24, 5), np.float32)})
+    assert "cannot run the graph" in job.run(options, status=1).stderr
+    assert log.read_bytes() == rows
+    job.write(labelled(24))
+    job.run(options)
+    assert job.column("step") == list(range(0 if options else 1, 4))
+
+
 @pytest.mark.parametrize(
     "damage", [{"skipped_steps": 99}, {"seconds": "-1e300"}, {"step": "7"}, {"loss": None}], ids=str
 )
