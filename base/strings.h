@@ -24,3 +24,5 @@ const char *oo_quoted(oo_arena *arena, const char *name);
 
 /* NULL equals the empty string. */
 bool oo_same_text(const char *a, const char *b);
+/* What follows the last dot, or the whole name. */
+const char *oo_last_word(const char *name);

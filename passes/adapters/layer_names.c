@@ -5,12 +5,6 @@
 
 #include <string.h>
 
-const char *oo_last_word(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    return dot ? dot + 1 : name;
-}
-
 const char *oo_with_last_word(oo_arena *arena, const char *name, const char *word)
 {
     return oo_format(arena, "%.*s%s", (int)(oo_last_word(name) - name), name, word);

@@ -17,7 +17,6 @@ bool oo_is_optimizers_qkv(const char *name);
 bool oo_is_module_name(const char *name);
 
 /* Names are words that dots join. */
-const char *oo_last_word(const char *name);
 const char *oo_with_last_word(oo_arena *arena, const char *name, const char *word);
 /* `ending` is the name, or its last words. */
 bool oo_ends_with_words(const char *name, const char *ending);

@@ -15,23 +15,17 @@ typedef struct {
     OO_VEC(int) owners;
 } layer_names;
 
-static const char *last_part(const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    return dot ? dot + 1 : path;
-}
-
 /* NULL if the path has one part. */
 static const char *parent_of(oo_arena *arena, const char *path)
 {
-    const char *last = last_part(path);
+    const char *last = oo_last_word(path);
     return last == path ? NULL : oo_format(arena, "%.*s", (int)(last - 1 - path), path);
 }
 
 /* The TorchScript exporter numbers namesakes and further calls: features_1 after features. */
 static bool ends_alike(const char *scope, const char *path)
 {
-    const char *called = last_part(scope), *own = last_part(path);
+    const char *called = oo_last_word(scope), *own = oo_last_word(path);
     size_t size = strlen(own);
     return strncmp(called, own, size) == 0 &&
            (!called[size] ||

@@ -5,6 +5,7 @@
 #include "ir/graph/signature.h"
 #include "ir/graph/value_queries.h"
 #include "runtime/fit/fingerprint.h"
+#include "runtime/train/batch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,18 +21,12 @@ static _Noreturn void refuse(const oo_data_file *file, oo_diagnostic error)
     oo_raise(oo_trainer_ctx(file->trainer), error);
 }
 
-static const char *describe(oo_arena *arena, oo_named_tensor array)
-{
-    return oo_format(arena, "%s (%s)", oo_quoted(arena, array.name),
-                     oo_type_text(arena, oo_type_of_tensor(oo_arena_ctx(arena), array.tensor)));
-}
-
 static const char *list_contents(oo_arena *arena, oo_named_tensors arrays)
 {
     oo_buffer text = {.arena = arena};
     oo_append_text(&text, arrays.count ? "the file has " : "the file has no arrays");
     for (int i = 0; i < arrays.count && i < MOST_LISTED; i++)
-        oo_appendf(&text, "%s%s", i ? ", " : "", describe(arena, arrays.items[i]));
+        oo_appendf(&text, "%s%s", i ? ", " : "", oo_describe_array(arena, arrays.items[i]));
     if (arrays.count > MOST_LISTED)
         oo_appendf(&text, " and %d more", arrays.count - MOST_LISTED);
     return oo_buffer_text(&text);
@@ -182,12 +177,13 @@ static void count_samples(oo_arena *arena, oo_data_file *file, oo_named_tensors 
             refuse(file, (oo_diagnostic){
                              .message = oo_format(
                                  arena, "the arrays %s and %s differ in their number of samples",
-                                 describe(arena, first->array), describe(arena, column->array)),
+                                 oo_describe_array(arena, first->array),
+                                 oo_describe_array(arena, column->array)),
                              .why = "samples lie along axis 0"});
         if (file->samples && array->size % (uint64_t)file->samples)
             refuse(file, (oo_diagnostic){
                              .message = oo_format(arena, "the samples of %s do not end on a byte",
-                                                  describe(arena, column->array))});
+                                                  oo_describe_array(arena, column->array))});
         if (!file->fixes_batch && oo_static_dim(column->input, 0) > 0)
             file->fixes_batch = column->input;
     }

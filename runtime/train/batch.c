@@ -87,12 +87,12 @@ const oo_value *oo_mask_of(const oo_feeding *feeding, const oo_value *tokens)
 
 /* Types and shapes. */
 
-const char *oo_describe_array(oo_arena *arena, const char *name, const oo_tensor *array)
+const char *oo_describe_array(oo_arena *arena, oo_named_tensor array)
 {
     oo_buffer text = {.arena = arena};
-    oo_appendf(&text, "%s (%s[", oo_quoted(arena, name), oo_dtype_name(array->dtype));
-    for (int axis = 0; axis < array->rank; axis++)
-        oo_appendf(&text, "%s%" PRId64, axis ? "," : "", array->dims[axis]);
+    oo_appendf(&text, "%s (%s[", oo_quoted(arena, array.name), oo_dtype_name(array.tensor->dtype));
+    for (int axis = 0; axis < array.tensor->rank; axis++)
+        oo_appendf(&text, "%s%" PRId64, axis ? "," : "", array.tensor->dims[axis]);
     oo_append_text(&text, "])");
     return oo_buffer_text(&text);
 }
@@ -108,20 +108,22 @@ static void check_type(oo_arena *arena, const oo_value *input, const oo_tensor *
     if (!fits)
         oo_fail(oo_arena_ctx(arena), OO_ERROR_USAGE,
                 "the array %s does not fit its input, which is %s",
-                oo_describe_array(arena, input->name, array),
+                oo_describe_array(arena, (oo_named_tensor){input->name, array}),
                 oo_safe_text(arena, oo_type_text(arena, declared)));
 }
 
 static _Noreturn void refuse_pair(oo_arena *arena, const oo_map *batch, const char *name,
                                   const char *other, const char *why)
 {
-    oo_raise(oo_arena_ctx(arena),
-             (oo_diagnostic){.status = OO_ERROR_USAGE,
-                             .message = oo_format(
-                                 arena, "the array %s does not fit %s",
-                                 oo_describe_array(arena, name, oo_map_get_name(batch, name)),
-                                 oo_describe_array(arena, other, oo_map_get_name(batch, other))),
-                             .why = why});
+    oo_raise(
+        oo_arena_ctx(arena),
+        (oo_diagnostic){
+            .status = OO_ERROR_USAGE,
+            .message = oo_format(
+                arena, "the array %s does not fit %s",
+                oo_describe_array(arena, (oo_named_tensor){name, oo_map_get_name(batch, name)}),
+                oo_describe_array(arena, (oo_named_tensor){other, oo_map_get_name(batch, other)})),
+            .why = why});
 }
 
 /* An input that a pass has added, such as a target, has taken its sizes' names from the others.
@@ -220,20 +222,17 @@ static bool is_supplied(oo_arena *arena, const data_input *input, const oo_map *
     if (input->supply.longest && given->dims[1] > input->supply.longest)
         oo_fail(oo_arena_ctx(arena), OO_ERROR_USAGE,
                 "the array %s has longer sequences than the model's %" PRId64 " positions",
-                oo_describe_array(arena, tokens, given), input->supply.longest);
+                oo_describe_array(arena, (oo_named_tensor){tokens, given}), input->supply.longest);
     if (input->supply.mask) /* positions are counted over it */
         check_mask(arena, arrays, input->supply.mask, &input->supply);
     return true;
 }
 
-oo_values oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_tensors batch)
+void oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_tensors batch)
 {
     oo_map arrays = checked_arrays(arena, feeding, batch);
-    oo_values supplied = {0};
     for (int i = 0; i < feeding->inputs.count; i++)
-        if (is_supplied(arena, feeding->inputs.items[i], &arrays))
-            OO_PUSH(arena, &supplied, feeding->inputs.items[i]->value);
-    return supplied;
+        (void)is_supplied(arena, feeding->inputs.items[i], &arrays); /* for its refusals */
 }
 
 /* Elements. */

@@ -12,7 +12,7 @@ oo_feeding *oo_plan_feeding(const oo_origin *origin, const oo_value *rate);
 oo_values oo_data_inputs(const oo_feeding *feeding);
 bool oo_needs_input(const oo_feeding *feeding, const oo_value *value);
 const oo_value *oo_mask_of(const oo_feeding *feeding, const oo_value *tokens);
-oo_values oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_tensors batch);
+void oo_check_batch(oo_arena *arena, const oo_feeding *feeding, oo_named_tensors batch);
 void oo_check_elements(const oo_feeding *feeding, const oo_value *value, const char *label,
                        const oo_tensor *array);
 
@@ -23,4 +23,4 @@ oo_named_tensors oo_complete_batch(oo_arena *arena, const oo_feeding *feeding,
 /* Those that count in the loss; negative if that has no class labels. */
 int64_t oo_count_labels(const oo_feeding *feeding, oo_named_tensors batch);
 /* "x" (float[8,3]) */
-const char *oo_describe_array(oo_arena *arena, const char *name, const oo_tensor *array);
+const char *oo_describe_array(oo_arena *arena, oo_named_tensor array);

@@ -79,9 +79,9 @@ int64_t oo_trainer_accumulation(const oo_trainer *trainer)
     return count > 1 ? count : 1;
 }
 
-oo_values oo_trainer_check_batch(oo_arena *arena, const oo_trainer *trainer, oo_named_tensors batch)
+void oo_trainer_check_batch(oo_arena *arena, const oo_trainer *trainer, oo_named_tensors batch)
 {
-    return oo_check_batch(arena, trainer->feeding, batch);
+    oo_check_batch(arena, trainer->feeding, batch);
 }
 
 void oo_trainer_check_range(const oo_trainer *trainer, const oo_value *input, const char *label,
@@ -284,8 +284,7 @@ static const char *describe_run(oo_arena *arena, oo_named_tensors batch)
     oo_buffer text = {.arena = arena};
     oo_append_text(&text, "onnxruntime cannot run the graph on ");
     for (int i = 0; i < batch.count; i++)
-        oo_appendf(&text, "%s%s", i ? ", " : "",
-                   oo_describe_array(arena, batch.items[i].name, batch.items[i].tensor));
+        oo_appendf(&text, "%s%s", i ? ", " : "", oo_describe_array(arena, batch.items[i]));
     return oo_buffer_text(&text);
 }
 

@@ -33,10 +33,9 @@ const oo_value *oo_trainer_mask_of(const oo_trainer *trainer, const oo_value *to
 const oo_value *oo_trainer_rate_input(const oo_trainer *trainer);
 /* How many steps make one update. */
 int64_t oo_trainer_accumulation(const oo_trainer *trainer);
-/* The inputs that the trainer would supply for this batch. Fails, and names the array, if one is
- * unknown or missing, or has a wrong type or shape. It reads no elements. */
-oo_values oo_trainer_check_batch(oo_arena *arena, const oo_trainer *trainer,
-                                 oo_named_tensors batch);
+/* Fails, and names the array, if one is unknown or missing, or has a wrong type or shape. It reads
+ * no elements. */
+void oo_trainer_check_batch(oo_arena *arena, const oo_trainer *trainer, oo_named_tensors batch);
 /* Fails if a label or an index in the array for that input is out of range. The array may hold any
  * number of samples, and is read in pieces. `label` names it in the message. */
 void oo_trainer_check_range(const oo_trainer *trainer, const oo_value *input, const char *label,
