@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "api/editing.h"
 #include "io/io.h"
+#include "io/weights/initial_values.h"
 #include "ir/infer/infer.h"
 #include "passes/manager/pipeline.h"
 
@@ -140,7 +141,8 @@ static void run_pipeline(void *argument)
 {
     request *r = argument;
     oo_api_start_run(r->model);
-    oo_run_pipeline(r->ctx->api->session, r->pipeline, r->model);
+    oo_session *session = r->ctx->api->session;
+    oo_run_pipeline(session, oo_pipeline_for_target(session, r->pipeline), r->model);
     oo_api_end_run(r->model);
 }
 
@@ -166,6 +168,7 @@ onnxopt_status onnxopt_save(onnxopt_model *model, const char *path)
 static void save_memory(void *argument)
 {
     request *r = argument;
+    oo_require_no_values_beside(r->model);
     r->bytes = oo_save_memory(r->ctx->arena, r->model);
 }
 

@@ -1,6 +1,7 @@
 /* Writing files, one at a time or together. */
 #include "api/api.h"
 #include "io/files/transaction.h"
+#include "io/weights/initial_values.h"
 
 void oo_api_require_no_failure(const onnxopt_context *context)
 {
@@ -14,10 +15,10 @@ void oo_api_save(oo_model *model, const char *path)
 {
     const onnxopt_context *context = model->ctx->api;
     oo_api_require_no_failure(context);
-    if (context->outputs)
-        oo_write_model(context->outputs, model, path);
-    else
-        oo_save_file(model, path);
+    oo_transaction *own = context->outputs ? NULL : oo_transaction_begin(model->ctx);
+    oo_write_model_and_values(own ? own : context->outputs, model, path);
+    if (own)
+        oo_transaction_commit(own, false);
 }
 
 static void begin(void *argument)

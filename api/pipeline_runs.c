@@ -72,7 +72,8 @@ static void finish_check(void *argument)
     onnxopt_context *context = j->pipeline->context;
     context->checking = true;
     oo_progress(context->ctx, "check", 0);
-    oo_check_finish(j->pipeline->latest.check, context->session, j->pipeline->steps, j->model);
+    oo_check_finish(j->pipeline->latest.check, context->session, j->pipeline->latest.steps,
+                    j->model);
 }
 
 /* What it found is kept after a failure too. */
@@ -103,7 +104,8 @@ static void run(void *argument)
     oo_transaction *own = ctx->transaction ? NULL : oo_transaction_begin(ctx);
 
     oo_api_start_run(model);
-    oo_run_pipeline(session, pipeline->steps, model);
+    record->steps = oo_pipeline_for_target(session, pipeline->steps);
+    oo_run_pipeline(session, record->steps, model);
     if (pipeline->explained_rule) {
         oo_rule_account account = oo_report_explanation(session);
         record->explanation = oo_publish_explanation(ctx, &account);

@@ -8,6 +8,7 @@
 
 typedef struct {
     bool succeeded;
+    const oo_pipeline *steps; /* with the one that a target adds */
     oo_summary before, after;
     oo_tally tally;
     const onnxopt_explanation *explanation;

@@ -3,6 +3,7 @@
 #include "io/files/input_files.h"
 #include "io/io.h"
 #include "io/picture/picture.h"
+#include "io/weights/initial_values.h"
 
 typedef struct {
     oo_model *model;
@@ -33,6 +34,8 @@ static void write_model(void *argument)
     oo_model *model = r->model;
     oo_sink sink = {pass_on, r};
     oo_api_require(model->ctx, r->writer, "onnxopt_write needs a writer");
+    if (r->format == ONNXOPT_FORMAT_BINARY || r->format == ONNXOPT_FORMAT_TEXT)
+        oo_require_no_values_beside(model);
     switch (r->format) {
     case ONNXOPT_FORMAT_BINARY:
         write_binary(model, sink);

@@ -34,6 +34,7 @@
 #include "onnxopt/passes.h"
 #include "onnxopt/pipeline.h"
 #include "onnxopt/rules.h"
+#include "onnxopt/targets.h"
 #include "onnxopt/tensors.h"
 #include "onnxopt/trainer.h"
 #include "onnxopt/types.h"

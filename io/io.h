@@ -17,6 +17,9 @@ oo_model *oo_load_memory(oo_ctx *ctx, const void *data, size_t size, const char 
 /* Names its values and brings its signature up to date, as the next three do by themselves. */
 void oo_prepare_to_write(oo_model *model);
 
+/* Its ending asks for a picture of the model, and not for the model. */
+bool oo_is_picture_path(const char *path);
+
 struct oo_transaction;
 /* Adds the model's files to a transaction. The path's ending picks the format. */
 void oo_write_model(struct oo_transaction *transaction, oo_model *model, const char *path);

@@ -22,6 +22,14 @@ static const struct {
     {".html", OO_FILE_OTHER, oo_write_html},
 };
 
+bool oo_is_picture_path(const char *path)
+{
+    for (int i = 0; i < OO_COUNT(formats); i++)
+        if (oo_path_ends_with(path, formats[i].ending))
+            return formats[i].role != OO_FILE_MODEL;
+    return false;
+}
+
 void oo_prepare_to_write(oo_model *model)
 {
     oo_assign_names(model);

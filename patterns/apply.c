@@ -212,15 +212,32 @@ static bool finish_pattern(oo_attempt *attempt)
     return finish(attempt, report_values);
 }
 
+static bool match_alone(oo_arena *arena, const oo_rule_text *pattern, oo_attempt *attempt)
+{
+    oo_builder b = oo_builder_new(arena, attempt->root->graph, attempt->root);
+    oo_builder_mark mark = oo_builder_now(&b);
+    attempt->b = &b;
+    attempt->matched = finish_pattern;
+    bool matches = run_text(attempt, pattern);
+    oo_builder_discard(&b, mark);
+    attempt->b = NULL;
+    return matches;
+}
+
 bool oo_try_pattern(const oo_rule_text *pattern, oo_node *node, oo_wanted_values wanted)
 {
-    oo_builder b = oo_builder_new(oo_arena_open(oo_node_ctx(node)), node->graph, node);
-    oo_builder_mark mark = oo_builder_now(&b);
-    bool matches = run_text(
-        &(oo_attempt){.b = &b, .root = node, .matched = finish_pattern, .user = &wanted}, pattern);
-    oo_builder_discard(&b, mark);
-    oo_arena_close(b.scratch);
+    oo_arena *arena = oo_arena_open(oo_node_ctx(node));
+    bool matches = match_alone(arena, pattern, &(oo_attempt){.root = node, .user = &wanted});
+    oo_arena_close(arena);
     return matches;
+}
+
+const char *oo_pattern_mismatch(oo_arena *arena, const oo_rule_text *pattern, oo_node *node)
+{
+    oo_attempt attempt = {.root = node, .user = &(oo_wanted_values){0}, .explains = true};
+    if (match_alone(arena, pattern, &attempt))
+        return NULL;
+    return attempt.why ? attempt.why : "it does not fit its operator's schema";
 }
 
 /* Gradients. */

@@ -25,10 +25,9 @@ typedef struct {
     const oo_rule *recent[RECALLED];
 } driver;
 
-static driver driver_open(const oo_rewriter *rewriter, oo_graph *graph)
+static driver driver_open(const oo_rewriter *rewriter, oo_arena *arena, oo_graph *graph)
 {
-    driver d = {.rewriter = rewriter,
-                .b = oo_builder_new(oo_arena_open(oo_graph_ctx(graph)), graph, NULL)};
+    driver d = {.rewriter = rewriter, .b = oo_builder_new(arena, graph, NULL)};
     d.b.keep_opset = d.b.lift_floats = !rewriter->lowers;
     d.budget = SPARE_REWRITES;
     d.first_new_node = graph->model->node_count;
@@ -153,11 +152,10 @@ static bool spell_out(void *user, oo_node *node, oo_value **results)
     return done;
 }
 
-static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
+static bool build_replacement(driver *d, const oo_rule *rule, oo_node *node)
 {
     const oo_rewriter *rewriter = d->rewriter;
     oo_builder_mark mark = oo_builder_now(&d->b);
-    uint32_t first_built = node->graph->model->node_count;
     oo_rewrite rewrite = {&d->b, node, d->results.items, .allowed = rewriter->allowed};
     const char *why = NULL;
     if (!oo_try_rewrite(rule, &rewrite, rewriter->missed ? &why : NULL)) {
@@ -172,6 +170,15 @@ static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
         oo_builder_discard(&d->b, mark);
         return false;
     }
+    return true;
+}
+
+static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
+{
+    const oo_rewriter *rewriter = d->rewriter;
+    uint32_t first_built = node->graph->model->node_count;
+    if (!build_replacement(d, rule, node))
+        return false;
     d->recent[d->rewrites++ % RECALLED] = rule;
     if (d->rewrites > d->budget)
         fail_to_settle(d, node);
@@ -181,19 +188,24 @@ static bool try_rule(driver *d, const oo_rule *rule, oo_node *node)
     return true;
 }
 
+static void move_to(driver *d, oo_node *node)
+{
+    d->b.graph = node->graph;
+    d->b.before = node;
+    d->b.spell_out = d->rewriter->lowers ? spell_out : NULL;
+    d->b.spell_out_user = d;
+    d->b.notes = inherited_notes(d->b.ctx, node->notes);
+    while (d->results.count <= node->output_count)
+        OO_PUSH(d->b.scratch, &d->results, NULL);
+}
+
 static bool rewrite(driver *d, oo_node *node)
 {
     const oo_rewriter *rewriter = d->rewriter;
     const oo_rule_list *rules = oo_rules_for(rewriter->rules, node->op);
     if (!rules->count)
         return false;
-    d->b.graph = node->graph;
-    d->b.before = node;
-    d->b.spell_out = rewriter->lowers ? spell_out : NULL;
-    d->b.spell_out_user = d;
-    d->b.notes = inherited_notes(d->b.ctx, node->notes);
-    while (d->results.count <= node->output_count)
-        OO_PUSH(d->b.scratch, &d->results, NULL);
+    move_to(d, node);
     for (int i = 0; i < rules->count; i++) {
         const oo_rule *rule = rules->items[i];
         if (!is_enabled(rewriter, rule, node))
@@ -256,7 +268,7 @@ static void sweep(driver *d, oo_graph *graph, bool is_first)
 
 void oo_rewrite_graph(const oo_rewriter *rewriter, oo_graph *graph)
 {
-    driver d = driver_open(rewriter, graph);
+    driver d = driver_open(rewriter, oo_arena_open(oo_graph_ctx(graph)), graph);
     for (int64_t before = -1; before != d.rewrites;) {
         bool is_first = before < 0;
         before = d.rewrites;
@@ -267,10 +279,86 @@ void oo_rewrite_graph(const oo_rewriter *rewriter, oo_graph *graph)
 
 bool oo_rewrite_node(const oo_rewriter *rewriter, oo_node *node, oo_value **results)
 {
-    driver d = driver_open(rewriter, node->graph);
+    driver d = driver_open(rewriter, oo_arena_open(oo_node_ctx(node)), node->graph);
     bool replaced = rewrite(&d, node);
     for (int i = 0; replaced && results && i < node->output_count && i < d.results.count; i++)
         results[i] = d.results.items[i];
     oo_arena_close(d.b.scratch);
     return replaced;
+}
+
+struct oo_proposal {
+    driver d;
+    const oo_rule *rule;
+    oo_node *node;
+    oo_node *holder; /* in no graph; it reads the results, so that they count as used */
+    oo_builder_mark mark;
+    uint32_t first_built;
+    int import_count;
+    int64_t needed_opset;
+};
+
+static void restore_imports(const oo_proposal *proposal)
+{
+    oo_graph_opsets(proposal->node->graph)->count = proposal->import_count;
+    proposal->node->graph->model->needed_opset = proposal->needed_opset;
+}
+
+oo_proposal *oo_propose(const oo_rewriter *rewriter, oo_arena *arena, const oo_rule *rule,
+                        oo_node *node)
+{
+    if (!is_enabled(rewriter, rule, node))
+        return NULL;
+    oo_model *model = node->graph->model;
+    oo_proposal *p = OO_NEW(arena, oo_proposal);
+    *p = (oo_proposal){driver_open(rewriter, arena, node->graph),
+                       rule,
+                       node,
+                       .first_built = model->node_count,
+                       .import_count = oo_graph_opsets(node->graph)->count,
+                       .needed_opset = model->needed_opset};
+    move_to(&p->d, node);
+    p->mark = oo_builder_now(&p->d.b);
+    if (!build_replacement(&p->d, rule, node)) {
+        restore_imports(p);
+        return NULL;
+    }
+    p->holder = oo_node_new(node->graph, NULL, NULL, node->output_count, 0);
+    for (int i = 0; i < node->output_count; i++) {
+        oo_value *fresh = p->d.results.items[i];
+        oo_set_input(p->holder, i, fresh);
+        if (fresh && node->outputs[i] && fresh->producer && fresh->producer->id >= p->first_built)
+            oo_assume_shape(fresh, node->outputs[i]);
+    }
+    const oo_nodes *built = &p->d.b.built;
+    for (int i = built->count - 1; i >= 0; i--)
+        if (oo_node_is_dead(built->items[i]))
+            oo_node_remove(built->items[i]);
+    return p;
+}
+
+oo_nodes oo_proposed_nodes(const oo_proposal *proposal)
+{
+    const oo_builder *b = &proposal->d.b;
+    oo_nodes nodes = {0};
+    for (int i = 0; i < b->built.count; i++)
+        if (!b->built.items[i]->removed && b->built.items[i]->op_type)
+            OO_PUSH(b->scratch, &nodes, b->built.items[i]);
+    return nodes;
+}
+
+void oo_accept_proposal(oo_proposal *proposal)
+{
+    const oo_rewriter *rewriter = proposal->d.rewriter;
+    oo_node_remove(proposal->holder);
+    replace(&proposal->d, proposal->rule, proposal->node, proposal->first_built);
+    if (rewriter->applied)
+        rewriter->applied(rewriter->user, proposal->rule);
+}
+
+void oo_abandon_proposal(oo_proposal *proposal)
+{
+    oo_node_remove(proposal->holder);
+    oo_builder_discard(&proposal->d.b, proposal->mark);
+    restore_imports(proposal);
 }

@@ -21,3 +21,14 @@ void oo_rewrite_graph(const oo_rewriter *rewriter, oo_graph *graph);
 /* Replaces this node alone, by the first rule that applies. `results`, if given, receives the new
  * value of each output that had uses. */
 bool oo_rewrite_node(const oo_rewriter *rewriter, oo_node *node, oo_value **results);
+
+/* A rule's results, built beside the node. Until it is accepted or abandoned, the graph is not
+ * valid. A proposal may be made for a node of another, and then ends before that one. */
+typedef struct oo_proposal oo_proposal;
+/* NULL if the rule declines. It lives in `arena`. */
+oo_proposal *oo_propose(const oo_rewriter *rewriter, oo_arena *arena, const oo_rule *rule,
+                        oo_node *node);
+/* The new nodes that the results need, in order, without those in subgraphs. */
+oo_nodes oo_proposed_nodes(const oo_proposal *proposal);
+void oo_accept_proposal(oo_proposal *proposal);
+void oo_abandon_proposal(oo_proposal *proposal);

@@ -107,3 +107,5 @@ typedef struct {
 } oo_wanted_values;
 /* Only matches; the graph stays as it is. Fails if the pattern does not bind one of the names. */
 bool oo_try_pattern(const struct oo_rule_text *pattern, oo_node *node, oo_wanted_values wanted);
+/* Why the node does not match, in `arena`; NULL if it does. */
+const char *oo_pattern_mismatch(oo_arena *arena, const struct oo_rule_text *pattern, oo_node *node);

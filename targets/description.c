@@ -1,157 +1,203 @@
 #include "targets/description.h"
 
+#include "base/strings.h"
+#include "io/files/path.h"
 #include "patterns/parse/listed_names.h"
+#include "targets/built_in_targets.h"
+#include "targets/operator_entries.h"
 
+#include <errno.h>
+#include <string.h>
+
+enum {
+    DEEPEST_INCLUDE = 16,
+    OLDEST_OPSET = 7
+};
+
+/* One file. What it says overrides what it includes, but it may say nothing twice. */
 typedef struct {
-    oo_lexer lexer;
-    oo_arena *arena;
     oo_target *target;
-    bool tuned[OO_TUNING_COUNT];
+    oo_mixed_file file;
+    int depth;
+    const char *name;
+    bool has[OO_QUIRK_COUNT], tuned[OO_TUNING_COUNT], advised[OO_OCCASION_COUNT];
 } reader;
 
-static int64_t read_count(reader *r)
+static int read_new_name(oo_parser *p, const char *what, const char *const *names, int count,
+                         bool *given)
 {
-    oo_token number = r->lexer.token;
-    if (number.kind != OO_TOKEN_INT)
-        oo_lex_fail_expected(&r->lexer, "a whole number that is not negative");
-    if (number.integer > INT32_MAX)
-        oo_lex_fail(&r->lexer, number, "this number is above the limit of %d", INT32_MAX);
-    return oo_lex(&r->lexer).integer;
+    oo_token name = p->lexer.token;
+    int index = oo_parse_listed_name(&p->lexer, what, names, count);
+    if (given[index])
+        oo_lex_fail(&p->lexer, name, "%s is given twice", names[index]);
+    given[index] = true;
+    return index;
 }
 
-static uint32_t read_dtype(reader *r)
+static void read_quirk(reader *r, oo_parser *p)
 {
-    const char *names[OO_DTYPE_COUNT] = {NULL};
-    for (int dtype = OO_FLOAT; dtype < OO_DTYPE_COUNT; dtype++)
-        names[dtype] = oo_dtype_name((oo_dtype)dtype);
-    return UINT32_C(1) << oo_parse_listed_name(&r->lexer, "element type", names, OO_DTYPE_COUNT);
+    r->target->quirks[read_new_name(p, "quirk", oo_quirk_names, OO_QUIRK_COUNT, r->has)] = true;
 }
 
-static uint32_t read_dtype_condition(reader *r)
+static void read_tuning(reader *r, oo_parser *p)
 {
-    if (oo_lex_accept(&r->lexer, "=="))
-        return read_dtype(r);
-    if (oo_lex_accept(&r->lexer, "!="))
-        return ~read_dtype(r);
-    if (!oo_lex_accept(&r->lexer, "in"))
-        oo_lex_fail_expected(&r->lexer, "\"==\", \"!=\" or \"in\"");
-    oo_lex_expect(&r->lexer, "[");
-    uint32_t dtypes = 0;
-    do
-        dtypes |= read_dtype(r);
-    while (oo_lex_accept(&r->lexer, ","));
-    oo_lex_expect(&r->lexer, "]");
-    return dtypes;
+    int tuning = read_new_name(p, "threshold", oo_tuning_names, OO_TUNING_COUNT, r->tuned);
+    oo_lex_expect(&p->lexer, "=");
+    r->target->tunings[tuning] = oo_parse_count(&p->lexer);
 }
 
-static void read_opset_condition(reader *r, oo_support *way)
+static void read_advice(reader *r, oo_parser *p)
 {
-    bool from = oo_lex_accept(&r->lexer, ">=");
-    bool up_to = !from && oo_lex_accept(&r->lexer, "<=");
-    if (!from && !up_to && !oo_lex_accept(&r->lexer, "=="))
-        oo_lex_fail_expected(&r->lexer, "\"==\", \">=\" or \"<=\"");
-    int64_t opset = read_count(r);
-    if (!up_to && opset > way->first_opset)
-        way->first_opset = opset;
-    if (!from && opset < way->last_opset)
-        way->last_opset = opset;
+    int occasion = read_new_name(p, "occasion", oo_occasion_names, OO_OCCASION_COUNT, r->advised);
+    oo_lex_expect(&p->lexer, "=");
+    r->target->advice[occasion] = oo_parse_quoted(&p->lexer);
 }
 
-static oo_support read_conditions(reader *r)
+static void read_release(reader *r, oo_parser *p)
 {
-    oo_support way = {.dtypes = UINT32_MAX, .last_opset = INT64_MAX};
-    if (!oo_lex_accept(&r->lexer, "where"))
-        return way;
-    do {
-        oo_token start = r->lexer.token;
-        if (oo_lex_accept(&r->lexer, "dtype"))
-            way.dtypes &= read_dtype_condition(r);
-        else if (oo_lex_accept(&r->lexer, "opset"))
-            read_opset_condition(r, &way);
-        else
-            oo_lex_fail_expected(&r->lexer, "a condition on \"dtype\" or \"opset\"");
-        if (!way.dtypes || way.first_opset > way.last_opset)
-            oo_lex_fail(&r->lexer, start, "this condition contradicts those before it");
-    } while (oo_lex_accept(&r->lexer, ","));
-    return way;
+    r->target->release = oo_parse_quoted(&p->lexer);
 }
 
-static void read_supports(reader *r)
+static void read_opsets(reader *r, oo_parser *p)
 {
-    OO_VEC(oo_op) ops = {0};
-    do
-        OO_PUSH(r->arena, &ops, oo_parse_standard_operator(&r->lexer));
-    while (oo_lex_accept(&r->lexer, ","));
-    oo_support way = read_conditions(r);
-    for (int i = 0; i < ops.count; i++) {
-        const oo_support **known = &r->target->supports[ops.items[i]];
-        way.alternative = *known;
-        *known = oo_memdup(r->arena, &way, sizeof way);
+    oo_token start = p->lexer.token;
+    int64_t first = oo_parse_count(&p->lexer);
+    int64_t last = oo_lex_accept(&p->lexer, "to") ? oo_parse_count(&p->lexer) : first;
+    if (first > last || last < OLDEST_OPSET || first > OO_NEWEST_OPSET)
+        oo_lex_fail(&p->lexer, start, "the opsets must include one from %d to %d", OLDEST_OPSET,
+                    OO_NEWEST_OPSET);
+    r->target->first_opset = first;
+    r->target->last_opset = last;
+}
+
+static void read_ir_version(reader *r, oo_parser *p)
+{
+    r->target->newest_ir_version = oo_parse_count(&p->lexer);
+}
+
+static void read_file(oo_ruleset *set, reader *r);
+
+static oo_mixed_file built_in_file(oo_arena *arena, const char *name)
+{
+    return (oo_mixed_file){.path = oo_format(arena, "targets/%s%s", name,
+                                             oo_path_ends_with(name, ".target") ? "" : ".target"),
+                           .text = oo_built_in_target_text(name),
+                           .is_built_in = true};
+}
+
+static bool is_bare_name(const char *name)
+{
+    return !strpbrk(name, "./");
+}
+
+static void read_include(reader *r, oo_parser *p)
+{
+    oo_token at = p->lexer.token;
+    const char *name = oo_parse_quoted(&p->lexer);
+    if (r->depth == DEEPEST_INCLUDE)
+        oo_lex_fail(&p->lexer, at, "includes go round in a circle, or nest beyond the limit of %d",
+                    DEEPEST_INCLUDE);
+    reader inner = {r->target, built_in_file(p->arena, name), .depth = r->depth + 1};
+    if (!inner.file.text || !(r->file.is_built_in || is_bare_name(name))) {
+        /* Text may be an upload, which must not make the library read files. */
+        if (r->file.text)
+            oo_lex_fail(&p->lexer, at, "text from memory can include only a built-in target");
+        inner.file = (oo_mixed_file){.path = oo_path_from_file(p->arena, r->file.path, name)};
+        if (!oo_path_resolved(p->arena, inner.file.path)) {
+            const char *cause = strerror(errno);
+            oo_lex_fail(&p->lexer, at, "cannot include %s: %s",
+                        oo_quoted(p->arena, inner.file.path), cause);
+        }
     }
+    read_file(p->set, &inner);
 }
 
-static void refuse_repeat(const reader *r, oo_token name, bool is_given)
+static void read_entry(reader *r, oo_parser *p)
 {
-    if (is_given)
-        oo_lex_fail(&r->lexer, name, "%s is given twice", oo_token_text(&r->lexer, name));
+    static const struct {
+        const char *word;
+        void (*read)(reader *r, oo_parser *p);
+    } entries[] = {
+        {"has", read_quirk},       {"tune", read_tuning},   {"advise", read_advice},
+        {"release", read_release}, {"opsets", read_opsets}, {"newest_ir_version", read_ir_version},
+        {"include", read_include},
+    };
+    for (int i = 0; i < OO_COUNT(entries); i++) {
+        if (oo_lex_accept(&p->lexer, entries[i].word)) {
+            entries[i].read(r, p);
+            return;
+        }
+    }
+    if (!oo_parse_operator_entry(p, r->target))
+        oo_lex_fail_expected(&p->lexer, "supports, lacks, prefers, opsets, newest_ir_version, has, "
+                                        "tune, advise, release, include or \"}\"");
 }
 
-static void read_quirk(reader *r)
+static bool read_block(oo_parser *p, void *user)
 {
-    oo_token name = r->lexer.token;
-    int quirk = oo_parse_listed_name(&r->lexer, "quirk", oo_quirk_names, OO_QUIRK_COUNT);
-    refuse_repeat(r, name, r->target->quirks[quirk]);
-    r->target->quirks[quirk] = true;
+    reader *r = user;
+    oo_token start = p->lexer.token;
+    if (!oo_lex_accept(&p->lexer, "target"))
+        return false;
+    if (r->name)
+        oo_lex_fail(&p->lexer, start, "a file describes only one target");
+    if (p->lexer.token.kind != OO_TOKEN_NAME)
+        oo_lex_fail_expected(&p->lexer, "the target's name");
+    r->name = oo_token_text(&p->lexer, oo_lex(&p->lexer));
+    oo_lex_expect(&p->lexer, "{");
+    while (!oo_lex_accept(&p->lexer, "}"))
+        read_entry(r, p);
+    return true;
 }
 
-static void read_tuning(reader *r)
+static void read_file(oo_ruleset *set, reader *r)
 {
-    oo_token name = r->lexer.token;
-    int tuning = oo_parse_listed_name(&r->lexer, "threshold", oo_tuning_names, OO_TUNING_COUNT);
-    refuse_repeat(r, name, r->tuned[tuning]);
-    r->tuned[tuning] = true;
-    oo_lex_expect(&r->lexer, "=");
-    r->target->tunings[tuning] = read_count(r);
+    r->file.group = r->target->rule_group;
+    r->file.parse_other = read_block;
+    r->file.user = r;
+    oo_lexer end = oo_parse_mixed_file(set, &r->file);
+    if (!r->name)
+        oo_lex_fail_expected(&end, "\"target\"");
+    r->target->name = r->name;
 }
 
-static void read_advice(reader *r)
+static oo_target *read_target(oo_ruleset *set, oo_mixed_file file)
 {
-    oo_token name = r->lexer.token;
-    int occasion =
-        oo_parse_listed_name(&r->lexer, "occasion", oo_occasion_names, OO_OCCASION_COUNT);
-    refuse_repeat(r, name, r->target->advice[occasion] != NULL);
-    oo_lex_expect(&r->lexer, "=");
-    if (r->lexer.token.kind != OO_TOKEN_TEXT)
-        oo_lex_fail_expected(&r->lexer, "text in double quotes");
-    r->target->advice[occasion] = oo_token_text(&r->lexer, oo_lex(&r->lexer));
+    oo_arena *arena = set->ctx->arena;
+    oo_target *target = oo_memdup(arena, &oo_plain_target, sizeof oo_plain_target);
+    target->others.arena = arena;
+    /* Rules that an earlier target left in the set are not this one's. */
+    target->rule_group = oo_format(arena, "target %d", oo_ruleset_all(set)->count);
+    read_file(set, &(reader){.target = target, .file = file});
+    return target;
 }
 
-static void read_entry(reader *r)
+oo_target *oo_parse_target(oo_ruleset *set, const char *file, const char *text)
 {
-    if (oo_lex_accept(&r->lexer, "supports"))
-        read_supports(r);
-    else if (oo_lex_accept(&r->lexer, "has"))
-        read_quirk(r);
-    else if (oo_lex_accept(&r->lexer, "tune"))
-        read_tuning(r);
-    else if (oo_lex_accept(&r->lexer, "advise"))
-        read_advice(r);
-    else
-        oo_lex_fail_expected(&r->lexer, "\"supports\", \"has\", \"tune\", \"advise\" or \"}\"");
+    return read_target(set, (oo_mixed_file){.path = file, .text = text});
 }
 
-const oo_target *oo_parse_target(oo_ctx *ctx, const char *file, const char *text)
+oo_target *oo_read_target(oo_ruleset *set, const char *name)
 {
-    reader r = {.lexer = oo_lexer_new(ctx, file, text), .arena = ctx->arena};
-    r.target = oo_memdup(ctx->arena, &oo_plain_target, sizeof oo_plain_target);
-    oo_lex_expect(&r.lexer, "target");
-    if (r.lexer.token.kind != OO_TOKEN_NAME)
-        oo_lex_fail_expected(&r.lexer, "the target's name");
-    oo_lex(&r.lexer);
-    oo_lex_expect(&r.lexer, "{");
-    while (!oo_lex_accept(&r.lexer, "}"))
-        read_entry(&r);
-    if (r.lexer.token.kind != OO_TOKEN_END)
-        oo_lex_fail_expected(&r.lexer, "the end of the file");
-    return r.target;
+    oo_arena *arena = set->ctx->arena;
+    oo_names known = oo_built_in_target_names(arena);
+    oo_buffer list = {.arena = arena};
+    for (int i = 0; i < known.count; i++) {
+        if (strcmp(known.items[i], name) == 0)
+            return read_target(set, built_in_file(arena, name));
+        oo_appendf(&list, "%s, ", known.items[i]);
+    }
+    if (is_bare_name(name) && !oo_path_resolved(arena, name))
+        oo_raise(set->ctx,
+                 (oo_diagnostic){
+                     .status = OO_ERROR_USAGE,
+                     .message = oo_format(arena, "unknown target %s", oo_quoted(arena, name)),
+                     .hint = oo_format(arena, "name %sor a file", oo_buffer_text(&list)),
+                 });
+    return read_target(set, (oo_mixed_file){.path = oo_strdup(arena, name)});
+}
+
+const oo_target *oo_default_target(oo_ruleset *set)
+{
+    return read_target(set, built_in_file(set->ctx->arena, "default"));
 }

@@ -6,9 +6,6 @@ foreach(folder IN LISTS golden_folders)
   add_test(NAME "golden_${name}" COMMAND onnxopt test "${folder}")
 endforeach()
 
-# For tests/reference/test_targets.py.
-add_executable(run_for_target "${PROJECT_SOURCE_DIR}/tests/targets/run_for_target.c")
-target_link_libraries(run_for_target PRIVATE onnxopt_static)
 include(tests/abi/abi.cmake)
 
 find_package(PkgConfig QUIET)

@@ -31,6 +31,7 @@ bool oo_node_is_random(const oo_node *node);
 /* Appends bytes that are equal for nodes of the same operator, inputs and small attributes; and
  * confirms a match of those. Neither is for nodes with subgraphs. */
 void oo_node_key(oo_buffer *key, const oo_node *node);
+void oo_attr_key(oo_buffer *key, const oo_attr *attr);
 bool oo_nodes_equivalent(const oo_node *a, const oo_node *b);
 
 /* Orders the nodes, moving as few as it can. Fails on a cycle. */

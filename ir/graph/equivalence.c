@@ -31,7 +31,7 @@ bool oo_node_is_pure(const oo_node *node)
     return true;
 }
 
-static void append_attr_key(oo_buffer *key, const oo_attr *attr)
+void oo_attr_key(oo_buffer *key, const oo_attr *attr)
 {
     if (attr->kind == OO_ATTR_INT)
         oo_append(key, &attr->i, sizeof attr->i);
@@ -77,7 +77,7 @@ void oo_node_key(oo_buffer *key, const oo_node *node)
         const oo_attr *attr = oo_get_attr(node, node->schema->attrs[i].value.name);
         oo_append(key, attr ? "+" : "-", 1);
         if (attr)
-            append_attr_key(key, attr);
+            oo_attr_key(key, attr);
     }
 }
 

@@ -155,6 +155,8 @@ struct oo_model {
     const oo_notes *notes;
 
     bool has_signature; /* the roles of the inputs and outputs are written to the metadata */
+    /* Its inputs' defaults are saved beside it, for a runtime that could not override them. */
+    bool keeps_defaults_apart;
     /* The builder needed this default-domain opset; the pass manager raises the model to it. */
     int64_t needed_opset;
     struct oo_sizes *sizes; /* what holds of the inputs' sizes: see ir/infer/sizes.h */

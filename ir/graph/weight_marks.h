@@ -3,6 +3,11 @@
 
 #include "ir/graph/value_queries.h"
 
+/* The key, in a model's metadata and in that of a checkpoint that was saved from it, of a JSON
+ * object that says for each name how many passes have rewritten that weight or built it into
+ * others. A checkpoint fits a model where they agree on this number. */
+#define OO_REWRITTEN_KEY "onnxopt.rewritten"
+
 /* NAME.part_1 was cut from the weight NAME, and is of its kind. */
 #define OO_PART_INFIX ".part_"
 

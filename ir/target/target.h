@@ -2,6 +2,7 @@
  * runtime. The descriptions, with the reason for each entry, are in targets/. */
 #pragma once
 
+#include "base/map.h"
 #include "ir/operators/schema.h"
 
 /* Faults and limits that can be worked around. Each is false in plain mathematics. */
@@ -14,6 +15,7 @@
     X(average_pool_19_miscounts_unequal_pads)                                                      \
     X(batch_norm_overwrites_statistics)                                                            \
     X(conv_hangs_without_channels)                                                                 \
+    X(defaults_cannot_be_fed)                                                                      \
     X(empty_reduction_ignores_negative_axes)                                                       \
     X(empty_sum_ignores_noop)                                                                      \
     X(lstm_aborts_on_empty_batch)                                                                  \
@@ -57,24 +59,47 @@ extern const char *const oo_quirk_names[OO_QUIRK_COUNT];
 extern const char *const oo_tuning_names[OO_TUNING_COUNT];
 extern const char *const oo_occasion_names[OO_OCCASION_COUNT];
 
-/* One way in which an operator is supported. */
+/* What a node of some operator must be like for one entry of a description to hold of it. */
 typedef struct oo_support {
     uint32_t dtypes; /* the bit 1 << dtype for each; that of OO_UNDEFINED stands for unknown ones */
     int64_t first_opset, last_opset;
+    const char *dtype_source, *opset_source; /* those conditions as they were written */
+    const struct oo_rule_text *pattern;      /* the other conditions; NULL if there are none */
+    const char *reason;                      /* of a gap */
     const struct oo_support *alternative;
 } oo_support;
 
+/* The entries `supports`, `lacks` and `prefers` of one operator. */
+typedef struct {
+    const oo_support *ways, *gaps, *preferences;
+} oo_operator_support;
+
 typedef struct oo_target {
-    const oo_support *supports[OO_OP_COUNT]; /* NULL sets no limit */
+    const char *name, *release;
+    bool is_chosen;         /* by the user, so that results must suit it */
+    const char *rule_group; /* that has its rewrites */
+    int64_t first_opset, last_opset, newest_ir_version;
+
+    /* Without any `supports`, every standard operator is supported. */
+    bool lists_operators;
+    oo_operator_support standard[OO_OP_COUNT];
+    oo_map others; /* by oo_support_key */
+
     bool quirks[OO_QUIRK_COUNT];
     int64_t tunings[OO_TUNING_COUNT];
     const char *advice[OO_OCCASION_COUNT];
 } oo_target;
 
+/* As rules spell the operator. */
+const char *oo_support_key(oo_arena *arena, const char *domain, const char *name);
+bool oo_support_takes_dtype(const oo_support *entry, oo_dtype dtype);
+bool oo_support_takes_opset(const oo_support *entry, int64_t opset);
+
 /* What a description that says nothing gives. It serves a context that has no target. */
 extern const oo_target oo_plain_target;
 
-/* Whether a new node may compute in that element type. What the standard allows is not asked. */
+/* Whether a new node should compute in that element type. Conditions on anything else are left to
+ * `legalize`, and what the standard allows is not asked. */
 bool oo_target_supports(const oo_ctx *ctx, oo_op op, oo_dtype dtype, int64_t opset);
 bool oo_target_has(const oo_ctx *ctx, oo_quirk quirk);
 int64_t oo_target_tuning(const oo_ctx *ctx, oo_tuning tuning);

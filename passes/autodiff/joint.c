@@ -17,6 +17,7 @@
 #include "passes/lower/decompose/decompose.h"
 #include "passes/lower/decompose/unblocking.h"
 #include "passes/lower/inline.h"
+#include "targets/built_in_targets.h"
 
 extern const oo_pass oo_pass_fold;
 
@@ -198,6 +199,17 @@ static void note_half_defaults(oo_run *run)
     }
 }
 
+static void note_runtimes_that_need_target(oo_run *run)
+{
+    if (run->ctx->target->is_chosen)
+        return;
+    oo_names names = oo_built_in_targets_with(run->scratch, OO_QUIRK_defaults_cannot_be_fed);
+    oo_buffer list = {.arena = run->scratch};
+    for (int i = 0; i < names.count; i++)
+        oo_appendf(&list, "%s%s", !i ? "" : i + 1 < names.count ? ", " : " or ", names.items[i]);
+    oo_report(run, "joint: to run the result on %s, make it with --target", oo_buffer_text(&list));
+}
+
 static void joint(oo_run *run)
 {
     oo_model *model = run->model;
@@ -234,6 +246,7 @@ static void joint(oo_run *run)
     oo_borrow_shapes(model->graph);
     oo_order_interface(model);
     note_half_defaults(run);
+    note_runtimes_that_need_target(run);
 }
 
 const oo_pass oo_pass_joint = {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/strings.h"
+#include "passes/manager/rule_groups.h"
 #include "passes/manager/session.h"
 #include "targets/description.h"
 
@@ -21,7 +22,7 @@ oo_session *oo_session_new(oo_ctx *ctx)
     oo_session *session = OO_NEW(ctx->arena, oo_session);
     session->ctx = ctx;
     if (!ctx->target)
-        ctx->target = oo_default_target(ctx);
+        ctx->target = oo_default_target(oo_session_rules(session));
     session->tally.rule_count_index.arena = ctx->arena;
     for (const oo_pass *const *pass = built_in; *pass; pass++)
         oo_register_pass(session, *pass);

@@ -18,5 +18,7 @@ struct oo_pipeline {
 
 /* Checks everything that does not depend on a model. Its errors are OO_ERROR_USAGE. */
 const oo_pipeline *oo_parse_pipeline(oo_session *session, const char *text);
+/* With a chosen target, the same pipeline ending in `legalize`; only `outline` follows that. */
+const oo_pipeline *oo_pipeline_for_target(oo_session *session, const oo_pipeline *pipeline);
 /* The files that its passes write join the context's transaction, or else appear at its end. */
 void oo_run_pipeline(oo_session *session, const oo_pipeline *pipeline, oo_model *model);

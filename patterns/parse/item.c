@@ -46,14 +46,19 @@ static void parse_let(oo_parser *p)
     }
 }
 
+void oo_parse_condition(oo_parser *p)
+{
+    const char *start = p->lexer.token.start;
+    const oo_expr *test = oo_parse_expression(p);
+    OO_PUSH(p->arena, &p->rule->conditions,
+            (oo_condition){test, oo_memdup(p->arena, start, p->lexer.previous_end - start)});
+}
+
 static void parse_conditions(oo_parser *p)
 {
-    do {
-        const char *start = p->lexer.token.start;
-        const oo_expr *test = oo_parse_expression(p);
-        OO_PUSH(p->arena, &p->rule->conditions,
-                (oo_condition){test, oo_memdup(p->arena, start, p->lexer.previous_end - start)});
-    } while (oo_lex_accept(&p->lexer, ","));
+    do
+        oo_parse_condition(p);
+    while (oo_lex_accept(&p->lexer, ","));
 }
 
 bool oo_parse_clause(oo_parser *p)

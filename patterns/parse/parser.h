@@ -33,12 +33,28 @@ enum {
     OO_MAX_RULE_DEPTH = 128
 };
 
+/* A file of rules that has further kinds of item. */
+typedef struct {
+    const char *path;
+    const char *text; /* NULL to read the file; text from memory cannot import */
+    bool is_built_in;
+    const char *group;
+    /* Parses an item of its own, or returns false if none starts here. */
+    bool (*parse_other)(oo_parser *p, void *user);
+    void *user;
+} oo_mixed_file;
+/* Gives the lexer at the end of the file. */
+oo_lexer oo_parse_mixed_file(oo_ruleset *set, const oo_mixed_file *file);
+/* `name` as the file at `path` means it. */
+const char *oo_path_from_file(oo_arena *arena, const char *path, const char *name);
+
 void oo_start_item(oo_parser *p);
 /* Any item but an import. */
 void oo_parse_item(oo_parser *p, const char *group);
 /* The parts of a rule: its outputs and pattern, a `where` or `let` if one follows, its results. */
 void oo_parse_root(oo_parser *p);
 bool oo_parse_clause(oo_parser *p);
+void oo_parse_condition(oo_parser *p);
 void oo_parse_results(oo_parser *p);
 /* Adds the item to the set, with that name, group and flags. */
 void oo_add_parsed_rule(oo_parser *p, const oo_rule *head);

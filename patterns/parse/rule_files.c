@@ -51,6 +51,13 @@ static const char *builtin_text(const char *path)
     return NULL;
 }
 
+const char *oo_path_from_file(oo_arena *arena, const char *path, const char *name)
+{
+    const char *folder = oo_path_folder(arena, path);
+    return *name == '/' || strcmp(folder, ".") == 0 ? name
+                                                    : oo_format(arena, "%s/%s", folder, name);
+}
+
 /* Built-in files are on no disk, and an import names one from the folder of all groups. */
 static reading imported_file(const oo_parser *p, const reading *importer, const char *name)
 {
@@ -61,9 +68,7 @@ static reading imported_file(const oo_parser *p, const reading *importer, const 
         errno = ENOENT;
         return file;
     }
-    const char *folder = oo_path_folder(p->arena, importer->path);
-    bool stands_alone = *name == '/' || strcmp(folder, ".") == 0;
-    file.path = stands_alone ? name : oo_format(p->arena, "%s/%s", folder, name);
+    file.path = oo_path_from_file(p->arena, importer->path, name);
     file.identity = oo_path_resolved(p->arena, file.path);
     return file;
 }
@@ -120,14 +125,33 @@ static void parse_import(oo_parser *p, const reading *importer)
         oo_add_definition(&p->lexer, at, &p->visible, imported->in_order.items[i]);
 }
 
+static void parse_item_or_import(oo_parser *p, const char *group, const reading *file)
+{
+    if (oo_lex_accept(&p->lexer, "import"))
+        parse_import(p, file);
+    else
+        oo_parse_item(p, group);
+}
+
 static void parse_items(oo_parser *p, const char *group, const reading *file)
 {
-    while (p->lexer.token.kind != OO_TOKEN_END) {
-        if (oo_lex_accept(&p->lexer, "import"))
-            parse_import(p, file);
-        else
-            oo_parse_item(p, group);
-    }
+    while (p->lexer.token.kind != OO_TOKEN_END)
+        parse_item_or_import(p, group, file);
+}
+
+oo_lexer oo_parse_mixed_file(oo_ruleset *set, const oo_mixed_file *file)
+{
+    const char *text = file->text ? file->text : read_text(set->ctx, file->path);
+    const char *identity = file->text ? NULL : oo_path_resolved(set->ctx->arena, file->path);
+    reading open = {file->path, identity ? identity : file->path, file->group, NULL};
+    bool was_builtin = set->reading_builtin;
+    set->reading_builtin = file->is_built_in;
+    oo_parser p = open_parser(set, file->path, text);
+    while (p.lexer.token.kind != OO_TOKEN_END)
+        if (!file->parse_other(&p, file->user))
+            parse_item_or_import(&p, file->group, !file->text || file->is_built_in ? &open : NULL);
+    set->reading_builtin = was_builtin;
+    return p.lexer;
 }
 
 /* A file's rules join a group once, however many imports lead to it. */

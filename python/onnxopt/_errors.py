@@ -32,7 +32,11 @@ class _Diagnostic(Exception):
         where = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
         details = {"in": self.place, "why": self.why, "try": self.hint}
         lines = [f"{where}: {self.message}" if where else self.message]
-        lines += [f"  {label}: {text}" for label, text in details.items() if text]
+        lines += [
+            f"  {label}: {text}".replace("\n", "\n" + " " * 7)
+            for label, text in details.items()
+            if text
+        ]
         return "\n".join(lines)
 
 

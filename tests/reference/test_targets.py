@@ -23,9 +23,10 @@ def comment(case, key):
 
 
 def written_for(entries, case, folder):
-    program, output = support.PROGRAM.with_name("run_for_target"), folder / "out.onnx"
-    description = f"target t {{ {entries} }}"
-    subprocess.run([program, description, comment(case, "PIPELINE"), case, output], check=True)
+    target, output = folder / "t.target", folder / "out.onnx"
+    target.write_text(f"target t {{ {entries} }}")
+    options = ["--verify-each", "--target", target, "-p", comment(case, "PIPELINE")]
+    subprocess.run([support.PROGRAM, *options, case, "-o", output], check=True)
     onnx.checker.check_model(output, full_check=True)
     return onnx.load(output)
 

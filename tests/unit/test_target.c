@@ -27,9 +27,14 @@ static const char *read_text(const char *path)
     return oo_buffer_text(&text);
 }
 
+static const oo_target *parse_target(const char *file, const char *text)
+{
+    return oo_parse_target(oo_ruleset_new(test_ctx), file, text);
+}
+
 static const char *default_description(void)
 {
-    return read_text(ONNXOPT_SOURCE_DIR "/targets/onnxruntime.target");
+    return read_text(ONNXOPT_SOURCE_DIR "/targets/default.target");
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -88,7 +93,7 @@ static void append(void *buffer, const void *data, size_t size)
 /* The model that results, and what the passes report. No description means the default. */
 static const char *outcome(const char *source, const char *description)
 {
-    test_ctx->target = description ? oo_parse_target(test_ctx, "test.target", description) : NULL;
+    test_ctx->target = description ? parse_target("test.target", description) : NULL;
     oo_session *session = oo_session_new(test_ctx);
     session->verify_each = true;
     oo_model *model = oo_load_memory(test_ctx, source, strlen(source), "case", NULL);
@@ -139,7 +144,7 @@ PROTECTED_TEST(every_entry_has_a_case)
 
 PROTECTED_TEST(a_description_that_says_nothing_is_plain)
 {
-    test_ctx->target = oo_parse_target(test_ctx, "test.target", "target bare {}");
+    test_ctx->target = parse_target("test.target", "target bare {}");
     for (int quirk = 0; quirk < OO_QUIRK_COUNT; quirk++)
         ck_assert(!oo_target_has(test_ctx, (oo_quirk)quirk));
     ck_assert(oo_target_supports(test_ctx, OO_OP_Cos, OO_DOUBLE, 7));
@@ -161,15 +166,19 @@ PROTECTED_TEST(conditions_all_hold_and_entries_are_alternatives)
         {OO_OP_Add, OO_DOUBLE, 7, true},     {OO_OP_Add, OO_DOUBLE, 8, false},
         {OO_OP_Cos, OO_DOUBLE, 7, false},    {OO_OP_Cos, OO_UNDEFINED, 7, true},
         {OO_OP_Cos, (oo_dtype)999, 7, true}, {OO_OP_Neg, OO_INT8, 7, true},
+        {OO_OP_Neg, OO_INT16, 7, false},     {OO_OP_Neg, OO_INT32, 7, true},
+        {OO_OP_Abs, OO_FLOAT, 7, false},
     };
-    test_ctx->target = oo_parse_target(
-        test_ctx, "test.target",
-        "target t {\n"
-        "  supports Add, Mul where dtype in [float, int8], opset >= 13, opset <= 18\n"
-        "  supports Add where dtype == double, opset == 7\n"
-        "  supports Cos where dtype != double\n"
-        "  supports Neg\n"
-        "}");
+    test_ctx->target =
+        parse_target("test.target",
+                     "target t {\n"
+                     "  supports Add, Mul where dtype in [float, int8], opset >= 13, opset <= 18\n"
+                     "  supports Add where dtype == double, opset == 7\n"
+                     "  supports Cos where dtype != double\n"
+                     "  supports Neg\n"
+                     "  lacks Neg where dtype == int16\n"
+                     "  lacks Neg where dtype == int32, rank(x) == 0\n"
+                     "}");
     for (int i = 0; i < OO_COUNT(questions); i++)
         ck_assert_msg(oo_target_supports(test_ctx, questions[i].op, questions[i].dtype,
                                          questions[i].opset) == questions[i].supported,
@@ -188,13 +197,20 @@ static const mistake description_mistakes[] = {
     {"", 1, 1, "expected \"target\", but the file ends", NULL},
     {"target {}", 1, 8, "expected the target's name", NULL},
     {"target t {\nhas resize_needs_images", 2, 24, "it may be truncated", NULL},
-    {"target t {}\ntarget u {}", 2, 1, "expected the end of the file", NULL},
-    {ENTRY("lacks Cos"), 2, 1, "expected \"supports\", \"has\"", NULL},
+    {"target t {}\ntarget u {}", 2, 1, "only one target", NULL},
+    {ENTRY("misses Cos"), 2, 1, "expected supports, lacks", NULL},
+    {ENTRY("supports Conv where rank(q) == 4"), 2, 26, "unknown name \"q\"", NULL},
+    {ENTRY("supports Conv where @groups == 1"), 2, 21, "unknown name", "@group"},
+    {ENTRY("supports Conv, Relu where @group == 1"), 2, 27, "unknown name", NULL},
+    {ENTRY("lacks Cos because"), 3, 1, "text in double quotes", NULL},
+    {ENTRY("opsets 18 to 13"), 2, 8, "the opsets must include", NULL},
+    {ENTRY("include \"other.target\""), 2, 9, "only a built-in target", NULL},
+    {"import \"a.rules\" target t {}", 1, 8, "text from memory", NULL},
     {ENTRY("has resize_needs_image"), 2, 5, "unknown quirk", "resize_needs_images"},
     {ENTRY("has"), 3, 1, "expected the quirk's name", NULL},
     {ENTRY("has resize_needs_images\nhas resize_needs_images"), 3, 5, "is given twice", NULL},
     {ENTRY("supports Add, Mull"), 2, 15, "unknown operator \"Mull\"", "Mul"},
-    {ENTRY("supports Add where rank == 4"), 2, 20, "a condition on \"dtype\" or \"opset\"", NULL},
+    {ENTRY("prefers Add where rank == 4"), 2, 19, "a condition on \"dtype\" or \"opset\"", NULL},
     {ENTRY("supports Add where dtype == flaot"), 2, 29, "unknown element type", "float"},
     {ENTRY("supports Add where dtype < float"), 2, 26, "\"==\", \"!=\" or \"in\"", NULL},
     {ENTRY("supports Add where dtype in [float int8]"), 2, 36, "expected \"]\"", NULL},
@@ -224,7 +240,7 @@ static const mistake rule_mistakes[] = {
 
 static void parse_description(void *text)
 {
-    oo_parse_target(test_ctx, "mistaken", text);
+    parse_target("mistaken", text);
 }
 
 static void parse_rules(void *text)

@@ -57,12 +57,18 @@ static void print_excerpt(FILE *stream, const char *line, int column)
     fprintf(stream, "%s\n%*s^\n", at < size ? "..." : "", caret_width, "");
 }
 
-static void print_detail(FILE *stream, const char *label, const char *text)
+static void print_detail(FILE *stream, const char *label, const char *text, bool has_lines)
 {
     if (!text)
         return;
-    fprintf(stream, "  %s: ", label);
-    print_safely(stream, text);
+    int indent = fprintf(stream, "  %s: ", label), width = 0;
+    while (*text) {
+        if (*text == '\n' && text[1] && has_lines) {
+            fprintf(stream, "\n%*s", indent, "");
+            text++;
+        }
+        text += print_character(stream, text, &width);
+    }
     fputc('\n', stream);
 }
 
@@ -78,9 +84,9 @@ void print_diagnostic(FILE *stream, const onnxopt_diagnostic *diagnostic)
     fputc('\n', stream);
     if (diagnostic->source_line && diagnostic->column > 0)
         print_excerpt(stream, diagnostic->source_line, diagnostic->column);
-    print_detail(stream, "in", diagnostic->place);
-    print_detail(stream, "why", diagnostic->why);
-    print_detail(stream, "try", diagnostic->hint);
+    print_detail(stream, "in", diagnostic->place, false);
+    print_detail(stream, "why", diagnostic->why, true);
+    print_detail(stream, "try", diagnostic->hint, false);
 }
 
 short_text size_text(uint64_t bytes)

@@ -142,6 +142,19 @@ void print_passes(console *c)
         print_entry(c->out, keywords[i].name, NAME_WIDTH, keywords[i].summary);
 }
 
+void print_targets(console *c)
+{
+    const onnxopt_target_info *target;
+    for (size_t i = 0; (target = onnxopt_describe_target(c->context, i)); i++)
+        print_entry(
+            c->out, target->name, NAME_WIDTH,
+            format_text(c, "release %s, opsets %d to %d%s", target->release,
+                        (int)target->first_opset, (int)target->last_opset,
+                        target->feeds_defaults ? "" : "; initial values go to OUT.safetensors"));
+    if (onnxopt_error(c->context))
+        need(c, target);
+}
+
 static const char *yes_or_dash(bool holds)
 {
     return holds ? "yes" : "-";

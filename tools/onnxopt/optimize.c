@@ -66,8 +66,10 @@ static bool is_html(const char *output)
     return ending && strcasecmp(ending, ".html") == 0;
 }
 
-static void add_rule_files(job *j)
+static void add_target_and_rules(job *j)
 {
+    if (j->chosen.target)
+        need_success(j->c, onnxopt_set_target(j->c->context, j->chosen.target));
     for (int i = 0; i < j->chosen.rule_files.count; i++)
         need_success(j->c, onnxopt_add_rule_file(j->c->context, j->chosen.rule_files.items[i]));
 }
@@ -79,7 +81,7 @@ static onnxopt_pipeline *make_pipeline(job *j)
     for (int i = 0; i < chosen->print_after.count; i++)
         if (strcmp(chosen->print_after.items[i], "all") != 0)
             need(c, onnxopt_describe_pass(c->context, chosen->print_after.items[i]));
-    add_rule_files(j);
+    add_target_and_rules(j);
 
     onnxopt_pipeline *pipeline = need(c, onnxopt_pipeline_new(c->context, chosen->pipeline));
     onnxopt_pipeline_after_pass(pipeline, after_pass, j);
@@ -150,6 +152,13 @@ static bool write_outputs(job *j, onnxopt_model *model)
 {
     console *c = j->c;
     const char *output = j->chosen.output;
+    if (j->chosen.dry_run) {
+        onnxopt_discard_outputs(c->context);
+        release_interrupts();
+        need_success(c,
+                     onnxopt_pipeline_add_note(j->facts.pipeline, "dry run: nothing was written"));
+        return true;
+    }
     bool prints = !output || is_standard_output(output);
     bool delivered = !prints || print_model(j, model);
     hold_interrupts();
@@ -191,7 +200,7 @@ static void run_job(console *c, void *argument)
     for (int i = 0; i < j->chosen.plugins.count; i++)
         need_success(c, onnxopt_load_plugin(c->context, j->chosen.plugins.items[i]));
     if (j->chosen.list_operators)
-        add_rule_files(j);
+        add_target_and_rules(j);
     if (j->chosen.help)
         print_help(c, j->chosen.help_topic);
     else if (j->chosen.version)
@@ -200,6 +209,8 @@ static void run_job(console *c, void *argument)
         print_passes(c);
     else if (j->chosen.list_operators)
         print_operators(c);
+    else if (j->chosen.list_targets)
+        print_targets(c);
     else
         optimize(j);
 }

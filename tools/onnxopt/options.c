@@ -16,6 +16,9 @@ static const flag flags[] = {
      "the passes to run; simplify by default"},
     {"--output", 'o', SINGLE, FIELD(output), "OUT",
      "where to write; - is binary on standard output"},
+    {"--target", 0, SINGLE, FIELD(target), "TARGET",
+     "make the result suit a runtime: a built-in name, or a file"},
+    {"--dry-run", 0, SWITCH, FIELD(dry_run), "", "run the pipeline and report, but write nothing"},
     {"--rules", 0, REPEATED, FIELD(rule_files), "FILE",
      "add decompositions, gradients and rewrites from a rule file"},
     {"--explain", 0, SINGLE, FIELD(explained_rule), "RULE",
@@ -38,6 +41,7 @@ static const flag flags[] = {
     {"--list-passes", 0, SWITCH, FIELD(list_passes), "", "list the passes"},
     {"--list-operators", 0, SWITCH, FIELD(list_operators), "",
      "list what can be done with each operator"},
+    {"--list-targets", 0, SWITCH, FIELD(list_targets), "", "list the built-in targets"},
     {"--help", 'h', SWITCH, FIELD(help), "[PASS]", "show this text, or a pass's options"},
     {"--version", 0, SWITCH, FIELD(version), "", "show the version"},
 };
@@ -92,7 +96,8 @@ options parse_options(console *c, int argc, char **argv)
         chosen.pipeline = "simplify";
     if (chosen.help)
         chosen.help_topic = files.count > 0 ? files.items[0] : NULL;
-    else if (!chosen.list_passes && !chosen.list_operators && !chosen.version)
+    else if (!chosen.list_passes && !chosen.list_operators && !chosen.list_targets &&
+             !chosen.version)
         set_files(c, &chosen, files);
     return chosen;
 }

@@ -4,15 +4,15 @@
 #include "string_list.h"
 
 typedef struct {
-    const char *pipeline, *input;
+    const char *pipeline, *input, *target;
     const char *output; /* NULL for text on standard output */
     string_list rule_files, plugins, print_after;
     const char *explained_rule;
-    bool quiet, json, stats, verify_each, time_passes;
+    bool dry_run, quiet, json, stats, verify_each, time_passes;
     bool check;
     const char *check_inputs, *rtol, *atol;
     double relative_tolerance, absolute_tolerance; /* negative where not given */
-    bool help, list_passes, list_operators, version;
+    bool help, list_passes, list_operators, list_targets, version;
     const char *help_topic;
 } options;
 

@@ -2,12 +2,8 @@
  * a model's weights before and after a pass, and records both in the model. */
 #pragma once
 
+#include "ir/graph/weight_marks.h"
 #include "passes/analysis/parameters.h"
-
-/* The key, in a model's metadata and in that of a checkpoint that was saved from it, of a JSON
- * object that says for each name how many passes have rewritten that weight or built it into
- * others. A checkpoint fits a model where they agree on this number. */
-#define OO_REWRITTEN_KEY "onnxopt.rewritten"
 
 typedef struct oo_weight_watch oo_weight_watch;
 

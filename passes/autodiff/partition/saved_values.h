@@ -1,7 +1,7 @@
 /* Choosing what the forward half of a joint graph hands to the backward half. */
 #pragma once
 
-#include "passes/autodiff/partition/cost.h"
+#include "passes/analysis/cost.h"
 
 /* Gradients, and the optimizer's results if there are any. */
 bool oo_is_backward_output(const oo_output *output);

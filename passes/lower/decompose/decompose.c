@@ -16,6 +16,7 @@
 #include "passes/lower/decompose/unblocking.h"
 #include "passes/lower/inline.h"
 #include "passes/manager/explain.h"
+#include "passes/manager/operator_options.h"
 #include "passes/manager/rule_groups.h"
 
 enum {
@@ -42,22 +43,10 @@ typedef struct {
     const char *why_blocked; /* why the nodes of com.microsoft.nchwc stay */
 } lowering;
 
-/* Where the standard has an operator of its name, one of the runtime's own goes by its full name.
- */
-static bool option_names(const oo_run *run, const char *option, const oo_node *node)
-{
-    if (node->schema || !oo_argument_at(run, option, 0))
-        return oo_option_names(run, option, node->op_type);
-    const oo_operator *record = oo_operator_of(node);
-    bool is_namesake = record->versions && !record->declaration && oo_op_named(NULL, record->name);
-    return (!is_namesake && oo_option_names(run, option, node->op_type)) ||
-           oo_option_names(run, option, oo_operator_label(run->scratch, record));
-}
-
 static bool is_chosen_by_name(const lowering *lower, const oo_node *node)
 {
-    return !option_names(lower->run, "keep", node) &&
-           (!lower->restricted || option_names(lower->run, "ops", node));
+    return !oo_option_names_operator(lower->run, "keep", node) &&
+           (!lower->restricted || oo_option_names_operator(lower->run, "ops", node));
 }
 
 /* By the built-in rules. */
@@ -85,45 +74,6 @@ static void count_firing(void *user, const oo_rule *rule)
 static void explain(void *user, const oo_rule *rule, const oo_node *node, const char *why)
 {
     oo_explain_miss(((lowering *)user)->run, rule, node, why);
-}
-
-typedef struct {
-    oo_arena *arena;
-    OO_VEC(const char *) names;
-} name_list;
-
-static void add_custom_operators(oo_graph *graph, void *user)
-{
-    name_list *list = user;
-    OO_FOR_EACH_NODE (node, graph)
-        if (!node->schema)
-            OO_PUSH(list->arena, &list->names, node->op_type);
-}
-
-/* So that a mistyped name is an error, whether or not this model has the operator. */
-static void check_names(oo_run *run)
-{
-    name_list list = {.arena = run->scratch};
-    for (int op = OO_OP_UNKNOWN + 1; op < OO_OP_COUNT; op++)
-        OO_PUSH(run->scratch, &list.names, oo_op_name((oo_op)op));
-    for (int i = 0; oo_runtime_operator(i); i++) {
-        OO_PUSH(run->scratch, &list.names, oo_runtime_operator(i)->name);
-        OO_PUSH(run->scratch, &list.names, oo_operator_label(run->scratch, oo_runtime_operator(i)));
-    }
-    for (int i = 0; i < run->model->functions.count; i++) {
-        const oo_function *function = run->model->functions.items[i];
-        OO_PUSH(run->scratch, &list.names, function->name);
-        OO_PUSH(run->scratch, &list.names, oo_function_name(run->scratch, function));
-    }
-    oo_visit_model(run->model, add_custom_operators, &list);
-    bool *chosen = OO_NEW_ARRAY(run->scratch, bool, list.names.count);
-    for (int i = 0; i < run->argument_count; i++) {
-        oo_argument name = run->arguments[i];
-        name.is_integer = false; /* operators have no index */
-        if (!oo_same_text(name.key, "channel-block"))
-            oo_select(run, &name, "operator or function", list.names.items, list.names.count,
-                      chosen);
-    }
 }
 
 static void inline_unless_kept(oo_run *run)
@@ -183,8 +133,8 @@ static void warn_of_leftovers(oo_graph *graph, void *user)
 
 static void decompose(oo_run *run)
 {
-    if (run->argument_count)
-        check_names(run);
+    oo_check_operator_names(run, "keep");
+    oo_check_operator_names(run, "ops");
     lowering lower = {.run = run,
                       .restricted = oo_argument_at(run, "ops", 0) != NULL,
                       .warned = {.arena = run->scratch}};

@@ -5,14 +5,13 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "passes/analysis/fixed_loops.h"
 #include "passes/simplify/fold/fold.h"
 
 enum {
     MAX_TRIPS = 64,
     MAX_UNROLLED_NODES = 2048,
     MAX_AXES = 8,
-    /* A Loop has a trip count and a condition before its carried values, and so has its body. */
-    FIRST_CARRIED = 2,
 };
 
 static oo_value *graph_output(const oo_graph *graph, int index)
@@ -48,42 +47,6 @@ bool oo_fold_if(oo_folder *folder, oo_node *node)
         results[i] = oo_clone_lookup(&cloner, graph_output(branch, i));
     replace_and_prune(node, results, end);
     oo_arena_close(scratch);
-    return true;
-}
-
-static bool is_true(const oo_value *value)
-{
-    double number;
-    return oo_constant_number(value, &number) && number != 0;
-}
-
-static bool never_breaks(const oo_node *loop, const oo_graph *body)
-{
-    const oo_value *going_on = graph_output(body, 0);
-    while (oo_produced_by(going_on, OO_OP_Identity))
-        going_on = oo_input(going_on->producer, 0);
-    return (!oo_input(loop, 1) || is_true(oo_input(loop, 1))) &&
-           (going_on == body->inputs.items[1] || is_true(going_on));
-}
-
-static bool is_optional(const oo_value *value)
-{
-    const oo_type *declared = value->input ? value->input->type : NULL;
-    return (value->type && value->type->kind == OO_TYPE_OPTIONAL) ||
-           (declared && declared->kind == OO_TYPE_OPTIONAL);
-}
-
-/* A Loop wraps a plain value for an optional input of its body; an unrolled one would not. */
-static bool is_regular(const oo_node *loop, const oo_graph *body)
-{
-    int carried = loop->input_count - FIRST_CARRIED;
-    if (!body || carried < 0 || body->inputs.count != loop->input_count ||
-        loop->output_count < carried || body->outputs.count != 1 + loop->output_count)
-        return false;
-    for (int i = FIRST_CARRIED; i < loop->input_count; i++)
-        if (!oo_input(loop, i) || is_optional(oo_input(loop, i)) ||
-            is_optional(body->inputs.items[i]))
-            return false;
     return true;
 }
 
@@ -130,7 +93,7 @@ static bool is_walked_shape(const oo_value *value, int trips)
 
 static bool reads_only_constants(const oo_folder *folder, const oo_node *loop, int trips)
 {
-    for (int i = FIRST_CARRIED; i < loop->input_count; i++)
+    for (int i = OO_FIRST_CARRIED; i < loop->input_count; i++)
         if (!is_constant(folder, oo_input(loop, i)))
             return false;
     oo_values captures = oo_captures(folder->arena, loop);
@@ -145,7 +108,7 @@ static bool pays_to_unroll(const oo_folder *folder, const oo_node *loop, oo_grap
 {
     body_survey survey = {.foldable = true};
     oo_visit_graphs(body, survey_graph, &survey);
-    int64_t scanned = loop->output_count - (loop->input_count - FIRST_CARRIED);
+    int64_t scanned = loop->output_count - (loop->input_count - OO_FIRST_CARRIED);
     int64_t unrolled = trips * (survey.nodes + scanned) + (trips > 1 ? scanned : 0);
     if (trips == 0)
         return scanned == 0;
@@ -169,37 +132,20 @@ static void clone_iteration(oo_cloner *cloner, const oo_graph *body, oo_builder 
             oo_clone_node(cloner, node, b->graph, b->before);
 }
 
-static oo_value *stack(oo_builder *b, oo_values slices)
-{
-    for (int i = 0; i < slices.count; i++)
-        slices.items[i] = OO_EMIT(b, Unsqueeze, slices.items[i], oo_build_ints(b, OO_INTS(0)));
-    if (slices.count == 1)
-        return slices.items[0];
-    return oo_build_value(b, OO_OP_Concat, OO_ATTRS(oo_attr_int("axis", 0)), slices.items,
-                          slices.count);
-}
-
-/* With the rank that the body declares, as some exporters count in tensors of shape [1]. */
-static oo_value *counter_for(oo_builder *b, const oo_value *input, oo_dtype dtype, int value)
-{
-    oo_ints dims = oo_rank(input) == 1 ? OO_INTS(1) : (oo_ints){0};
-    return oo_build_constant(b, oo_tensor_filled(b->ctx->arena, dtype, dims, value));
-}
-
 static void unroll(oo_builder *b, oo_node *loop, const oo_graph *body, int trips)
 {
-    int carried = loop->input_count - FIRST_CARRIED;
+    int carried = loop->input_count - OO_FIRST_CARRIED;
     oo_cloner cloner = oo_cloner_new(b->scratch);
     oo_value **results = OO_NEW_ARRAY(b->scratch, oo_value *, loop->output_count);
     oo_values *slices = OO_NEW_ARRAY(b->scratch, oo_values, loop->output_count);
     oo_value *const *inputs = body->inputs.items;
     for (int i = 0; i < carried; i++)
-        results[i] = oo_input(loop, FIRST_CARRIED + i);
+        results[i] = oo_input(loop, OO_FIRST_CARRIED + i);
     for (int trip = 0; trip < trips; trip++) {
-        oo_clone_bind(&cloner, inputs[0], counter_for(b, inputs[0], OO_INT64, trip));
-        oo_clone_bind(&cloner, inputs[1], counter_for(b, inputs[1], OO_BOOL, true));
+        oo_clone_bind(&cloner, inputs[0], oo_build_loop_counter(b, inputs[0], OO_INT64, trip));
+        oo_clone_bind(&cloner, inputs[1], oo_build_loop_counter(b, inputs[1], OO_BOOL, true));
         for (int i = 0; i < carried; i++)
-            oo_clone_bind(&cloner, inputs[FIRST_CARRIED + i], results[i]);
+            oo_clone_bind(&cloner, inputs[OO_FIRST_CARRIED + i], results[i]);
         clone_iteration(&cloner, body, b, trip);
         for (int i = 0; i < loop->output_count; i++) {
             results[i] = oo_clone_lookup(&cloner, graph_output(body, 1 + i));
@@ -207,23 +153,21 @@ static void unroll(oo_builder *b, oo_node *loop, const oo_graph *body, int trips
         }
     }
     for (int i = carried; i < loop->output_count; i++)
-        results[i] = stack(b, slices[i]);
+        results[i] = oo_build_stack(b, slices[i], 0);
     replace_and_prune(loop, results, b->before);
     oo_builder_commit(b);
 }
 
 bool oo_fold_loop(oo_folder *folder, oo_node *node)
 {
-    double trips;
-    if (node->op != OO_OP_Loop || !oo_constant_number(oo_input(node, 0), &trips) ||
-        !(trips >= 0 && trips <= MAX_TRIPS))
+    int trips = oo_fixed_trips(node);
+    if (trips < 0 || trips > MAX_TRIPS)
         return false;
     oo_graph *body = oo_get_graph(node, "body");
-    if (!is_regular(node, body) || !never_breaks(node, body) ||
-        !pays_to_unroll(folder, node, body, (int)trips))
+    if (!pays_to_unroll(folder, node, body, trips))
         return false;
     oo_builder b = oo_builder_after(node);
-    unroll(&b, node, body, (int)trips);
+    unroll(&b, node, body, trips);
     oo_arena_close(b.scratch);
     return true;
 }

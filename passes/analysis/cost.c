@@ -1,4 +1,4 @@
-#include "passes/autodiff/partition/cost.h"
+#include "passes/analysis/cost.h"
 
 #include <math.h>
 

@@ -1,0 +1,122 @@
+/* An unsupported node that depends on constants alone needs no operator at all. */
+#include "ir/eval/evaluate.h"
+#include "ir/graph/edit.h"
+#include "ir/graph/traits.h"
+#include "ir/graph/value_queries.h"
+#include "passes/lower/legalize/legalizer.h"
+#include "passes/simplify/constant_pool.h"
+
+#include <math.h>
+
+enum {
+    MOST_FOLDED_NODES = 64,
+    SMALL_BYTES = 1 << 14,
+    MOST_BYTES = 1 << 30
+};
+/* Far above any node's, so that quantised weights stay small wherever a rule can keep them so. */
+static const double COST_OF_GROWTH = 1e13;
+
+static oo_value *read_input(const oo_node *node, int index)
+{
+    return oo_ignores_elements(node, index) ? NULL : oo_input(node, index);
+}
+
+static bool has_evident_results(const oo_node *node)
+{
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && !oo_constant(node->outputs[i]))
+            return false;
+    return node->output_count > 0 && !node->has_subgraphs;
+}
+
+/* -1 unless every result can be stored. */
+static double result_bytes(const oo_node *node)
+{
+    double bytes = 0;
+    for (int i = 0; i < node->output_count; i++) {
+        const oo_value *result = node->outputs[i];
+        if (!result)
+            continue;
+        /* A subgraph's output needs a node, which would be this one again. */
+        if (oo_static_count(result) < 0 || result->pinned ||
+            (oo_is_plain_copy(node) && node->graph->owner && oo_is_graph_output(result)))
+            return -1;
+        bytes += (double)oo_static_count(result) * oo_dtype_bits(oo_dtype_of(result)) / 8;
+    }
+    return bytes;
+}
+
+/* The bytes of the constants that it starts from; -1 if it starts from anything else. */
+static double source_bytes(const oo_node *node, int *nodes_left)
+{
+    if (--*nodes_left < 0 || result_bytes(node) < 0)
+        return -1;
+    if (has_evident_results(node))
+        return result_bytes(node);
+    if (!node->op || !oo_can_evaluate(oo_operator_of(node)))
+        return -1;
+    double total = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const oo_value *input = read_input(node, i);
+        double bytes = 0;
+        if (oo_constant(input))
+            bytes = (double)oo_constant(input)->size;
+        else if (input)
+            bytes = input->producer ? source_bytes(input->producer, nodes_left) : -1;
+        if (bytes < 0)
+            return -1;
+        total += bytes;
+    }
+    return total;
+}
+
+double oo_folding_cost(const oo_node *node)
+{
+    int nodes_left = MOST_FOLDED_NODES;
+    double before = source_bytes(node, &nodes_left), after = result_bytes(node);
+    if (before < 0 || (after > before && after > MOST_BYTES))
+        return INFINITY;
+    return after <= fmax(before, SMALL_BYTES) ? 0 : COST_OF_GROWTH + after;
+}
+
+/* `origin` receives the largest stored tensor that the results come from. */
+static const oo_tensor **evaluate(oo_arena *arena, const oo_node *node, oo_value **origin)
+{
+    const oo_tensor **results = OO_NEW_ARRAY(arena, const oo_tensor *, node->output_count);
+    const oo_tensor **inputs = OO_NEW_ARRAY(arena, const oo_tensor *, node->input_count);
+    bool is_evident = has_evident_results(node);
+    for (int i = 0; i < node->input_count; i++) {
+        oo_value *input = read_input(node, i);
+        inputs[i] = oo_constant(input);
+        if (inputs[i] && input->initializer && oo_static_count(input) > oo_static_count(*origin))
+            *origin = input;
+        if (!input || inputs[i] || is_evident)
+            continue;
+        const oo_tensor **earlier = evaluate(arena, input->producer, origin);
+        if (!earlier)
+            return NULL;
+        inputs[i] = earlier[input->index];
+    }
+    for (int i = 0; is_evident && i < node->output_count; i++)
+        results[i] = oo_constant(node->outputs[i]);
+    return is_evident || oo_evaluate_lazily(node, inputs, results) ? results : NULL;
+}
+
+bool oo_fold_away(oo_run *run, oo_node *node)
+{
+    oo_arena *arena = oo_arena_open(run->ctx);
+    oo_value *origin = NULL, *stored = NULL;
+    const oo_tensor **results = evaluate(arena, node, &origin);
+    if (results) {
+        oo_constant_pool pool = {.values = {.arena = arena}};
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i] && node->outputs[i]->uses)
+                stored = oo_replace_with_constant(&pool, node->outputs[i], results[i], false);
+        oo_remove_and_prune(node);
+        if (stored && oo_static_count(stored) == oo_static_count(origin))
+            oo_inherit_weight_name(stored, origin);
+        oo_count_rule(run, "store_constant");
+    }
+    oo_arena_close(arena);
+    return results != NULL;
+}

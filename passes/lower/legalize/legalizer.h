@@ -1,0 +1,40 @@
+/* What the parts of `legalize` share. Private to this folder. */
+#pragma once
+
+#include "passes/manager/rule_groups.h"
+
+typedef OO_VEC(const oo_rule_group *) oo_rule_groups;
+
+/* One attempt to legalize a model in the opset that it has. */
+typedef struct {
+    oo_run *run;
+    oo_arena *arena; /* of the attempt */
+    oo_rewriter rewriter;
+    oo_rule_groups groups; /* the target's first */
+    oo_map forms;          /* see search.c */
+    oo_map ceilings;       /* by node: the cost that the way which built it promised */
+    oo_map blockers;       /* by node: the operators that a way of lowering it would need */
+    uint64_t other_opsets; /* a bit for each in which some way might open */
+} oo_legalizer;
+
+/* By the target and by ops=; NULL if the node is legal. */
+const char *oo_why_illegal(const oo_legalizer *l, oo_arena *arena, oo_node *node);
+
+/* Replaces the node by the first step of its cheapest way, if it has any. */
+bool oo_lower_node(oo_legalizer *l, oo_node *node);
+/* Applies a rule of the target's that gains something although the node needs no lowering. */
+bool oo_fuse_for_target(oo_legalizer *l, oo_node *node);
+
+/* Of storing the results of a node that depends on constants alone; else infinity. */
+double oo_folding_cost(const oo_node *node);
+/* False if the evaluator declines after all. */
+bool oo_fold_away(oo_run *run, oo_node *node);
+
+/* Rules for any operator, ended by one without a name. */
+extern const oo_rule *const oo_widening_rules;
+
+typedef struct {
+    int node_count;
+    OO_VEC(const char *) lines; /* one for each operator and cause */
+} oo_leftovers;
+oo_leftovers oo_find_leftovers(oo_legalizer *l);

@@ -1,0 +1,115 @@
+"""Loading a model on each runtime, on the CPU and as its own manual does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+# Both runtimes that have telemetry decide on it when they are imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["CI"] = "true"
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+Session = Callable[[Tensors], Tensors]
+_Positional = Callable[[list[Array]], Sequence[Any]]
+
+
+def _required_inputs(model: onnx.ModelProto) -> list[str]:
+    defaults = {tensor.name for tensor in model.graph.initializer}
+    return [value.name for value in model.graph.input if value.name not in defaults]
+
+
+def _onnxruntime(path: Path, model: onnx.ModelProto) -> _Positional:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(path, options)
+    names = _required_inputs(model)
+    return lambda arrays: session.run(None, dict(zip(names, arrays, strict=True)))
+
+
+def _openvino(path: Path, _: onnx.ModelProto) -> _Positional:
+    import openvino
+
+    # Left to itself it computes in bfloat16 on processors that have it.
+    network = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return lambda arrays: list(network(arrays).to_tuple())
+
+
+def _tract(path: Path, _: onnx.ModelProto) -> _Positional:
+    import tract
+
+    plan = tract.onnx().load(str(path)).into_model().into_runnable()
+    return lambda arrays: [result.to_numpy() for result in plan.run(arrays)]
+
+
+def _iree(path: Path, model: onnx.ModelProto) -> _Positional:
+    from iree import compiler, runtime
+    from iree.compiler.tools.import_onnx import __main__ as importer
+
+    imported, compiled = Path(f"{path}.mlir"), Path(f"{path}.vmfb")
+    importer.main(importer.parse_arguments([str(path), "-o", str(imported)]))
+    flags = [
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-target-cpu=host",
+    ]
+    compiler.compile_file(str(imported), output_file=str(compiled), extra_args=flags)
+    main = runtime.load_vm_flatbuffer_file(str(compiled), driver="local-sync")[model.graph.name]
+
+    def call(arrays: list[Array]) -> list[Any]:
+        results = main(*arrays)
+        return [r.to_host() for r in (results if len(model.graph.output) > 1 else [results])]
+
+    return call
+
+
+def _tvm(_: Path, model: onnx.ModelProto) -> _Positional:
+    import tvm
+    from tvm.relax.frontend.onnx import from_onnx
+
+    program = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(model))
+    machine = tvm.relax.VirtualMachine(tvm.compile(program, "llvm"), tvm.cpu())
+
+    def call(arrays: list[Array]) -> list[Any]:
+        results = machine["main"](*(tvm.runtime.tensor(array) for array in arrays))
+        return [r.numpy() for r in (results if len(model.graph.output) > 1 else [results])]
+
+    return call
+
+
+# Each with the package whose version is the runtime's release.
+_RUNTIMES = {
+    "iree": (_iree, "iree-base-compiler"),
+    "onnxruntime": (_onnxruntime, "onnxruntime"),
+    "openvino": (_openvino, "openvino"),
+    "tract": (_tract, "tract"),
+    "tvm": (_tvm, "apache-tvm"),
+}
+NAMES = tuple(_RUNTIMES)
+
+
+def release(runtime: str) -> str:
+    return version(_RUNTIMES[runtime][1])
+
+
+def open_session(runtime: str, path: Path) -> Session:
+    """It takes just the inputs that have no default. A compiler may write files beside `path`."""
+    model = onnx.load(path)
+    call = _RUNTIMES[runtime][0](path, model)
+    inputs, outputs = _required_inputs(model), [value.name for value in model.graph.output]
+
+    def run(feeds: Tensors) -> Tensors:
+        results = call([np.array(feeds[name]) for name in inputs])
+        return {name: np.array(result) for name, result in zip(outputs, results, strict=True)}
+
+    return run
