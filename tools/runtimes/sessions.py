@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 # Both runtimes that have telemetry decide on it when they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CI"] = "true"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -27,14 +28,23 @@ def _required_inputs(model: onnx.ModelProto) -> list[str]:
     return [value.name for value in model.graph.input if value.name not in defaults]
 
 
+def _all_inputs(model: onnx.ModelProto) -> list[str]:
+    return [value.name for value in model.graph.input]
+
+
 def _onnxruntime(path: Path, model: onnx.ModelProto) -> _Positional:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, options)
-    names = _required_inputs(model)
-    return lambda arrays: session.run(None, dict(zip(names, arrays, strict=True)))
+    required, every = _required_inputs(model), _all_inputs(model)
+
+    def call(arrays: list[Array]) -> list[Any]:
+        names = required if len(arrays) == len(required) else every
+        return list(session.run(None, dict(zip(names, arrays, strict=True))))
+
+    return call
 
 
 def _openvino(path: Path, _: onnx.ModelProto) -> _Positional:
@@ -102,11 +112,15 @@ def release(runtime: str) -> str:
     return version(_RUNTIMES[runtime][1])
 
 
-def open_session(runtime: str, path: Path) -> Session:
-    """It takes just the inputs that have no default. A compiler may write files beside `path`."""
+def open_session(runtime: str, path: Path, overrides_defaults: bool = False) -> Session:
+    """It takes just the inputs that have no default, or else all, which few runtimes allow.
+
+    A compiler may write files beside `path`.
+    """
     model = onnx.load(path)
     call = _RUNTIMES[runtime][0](path, model)
-    inputs, outputs = _required_inputs(model), [value.name for value in model.graph.output]
+    inputs = _all_inputs(model) if overrides_defaults else _required_inputs(model)
+    outputs = [value.name for value in model.graph.output]
 
     def run(feeds: Tensors) -> Tensors:
         results = call([np.array(feeds[name]) for name in inputs])
