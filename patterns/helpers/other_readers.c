@@ -34,8 +34,8 @@ static bool is_fixed(const oo_value *value, int *values_left)
 static bool is_view(const oo_node *node)
 {
     return node && node->output_count && node->outputs[0] &&
-           (oo_has_trait(node, OO_ONLY_RESHAPES | OO_CONVERTS) || node->op == OO_OP_Transpose ||
-            node->op == OO_OP_DequantizeLinear);
+           (oo_has_trait(node, OO_ONLY_RESHAPES | OO_CONVERTS) || oo_is_plain_copy(node) ||
+            node->op == OO_OP_Transpose || node->op == OO_OP_DequantizeLinear);
 }
 
 static bool moves_last_axis(const oo_node *node)
