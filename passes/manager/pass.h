@@ -62,6 +62,8 @@ struct oo_pass {
     /* If skip= names its rules: those outside the rule group of its name, ended by NULL. */
     const char *const *rules;
     oo_weight_effect weights;
+    /* A user's pass of this name replaces it, since programs had one before it was built in. */
+    bool yields_name;
 };
 
 /* The `index`-th argument of that option, or NULL. */

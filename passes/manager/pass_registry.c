@@ -33,6 +33,13 @@ void oo_register_pass(oo_session *session, const oo_pass *pass)
 {
     oo_ctx *ctx = session->ctx;
     bool reserved = strcmp(pass->name, "none") == 0 || strcmp(pass->name, "repeat") == 0;
+    for (int i = 0; i < session->passes.count; i++) {
+        const oo_pass **known = &session->passes.items[i];
+        if ((*known)->yields_name && strcmp((*known)->name, pass->name) == 0) {
+            *known = pass;
+            return;
+        }
+    }
     if (reserved || oo_find_pass(session, pass->name))
         oo_fail(ctx, OO_ERROR_USAGE, "the pass name %s is taken",
                 oo_quoted(ctx->arena, pass->name));
