@@ -3,6 +3,8 @@
 #include "ir/target/target.h"
 #include "passes/manager/pipeline.h"
 
+extern const oo_pass oo_pass_outline;
+
 static bool is_pass(const oo_step *step, const char *name)
 {
     return step->pass && oo_same_text(step->pass->name, name);
@@ -22,7 +24,7 @@ const oo_pipeline *oo_pipeline_for_target(oo_session *session, const oo_pipeline
     const oo_step *steps = pipeline->steps.items;
     int end = pipeline->steps.count;
     bool is_partial = false;
-    for (; end && is_pass(&steps[end - 1], "outline"); end--)
+    for (; end && steps[end - 1].pass == &oo_pass_outline; end--)
         is_partial |= shares_model(&steps[end - 1]);
     if (!session->ctx->target->is_chosen || (end && is_pass(&steps[end - 1], "legalize")))
         return pipeline;

@@ -45,6 +45,7 @@ SAMPLE_PIPELINES = [
     "loss(kind=bce,soft=true),joint(freeze=b),optimizer(kind=lamb,lr=0.01),simplify",
     "mutate(output=next,target=mean),joint(loss=y,wrt=@parameters,wrt=x,detach=h,seed=1)",
     "joint,partition(part=forward),set-shapes(N=4)",
+    "outline(ops=MatMul,ops=Add,ops=If,domain=acme),outline(ops=*),inline",
     "set-shapes(x=[B,2]),extract(input=h,output=d),convert-opset(to=9)",
     "strip-weights(file=weights),bind-weights(file=weights)",
     "rewrite(rules=none,list=true)",

@@ -221,6 +221,7 @@ static const struct {
     {"decompose,convert-opset(to=13),infer-shapes", "out.onnxtxt", just_run},
     {"loss(kind=mse),joint,optimizer(kind=adam)", "out.onnx", just_run},
     {"joint,partition(part=backward)", "out.onnxtxt", just_run},
+    {"outline(ops=*)", "out.onnx", just_run},
     {"strip-weights(file=weights),bind-weights(file=weights)", "out.html", just_run},
     {"inline,rewrite,double-negations,set-shapes(N=2),extract(output=h)", "out.dot", just_run},
     {"inline,rewrite,strip-weights(file=weights),bind-weights(file=weights)", "out.onnx",
