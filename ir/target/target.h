@@ -21,14 +21,17 @@
     X(lstm_aborts_on_empty_batch)                                                                  \
     X(matmul_cannot_broadcast_to_empty_batch)                                                      \
     X(max_pool_is_slower_with_indices)                                                             \
+    X(nodes_are_named_after_values)                                                                \
     X(optional_refuses_constant)                                                                   \
     X(pool_refuses_empty_image)                                                                    \
     X(quantized_weights_expand_early)                                                              \
     X(resize_copies_if_shape_stays)                                                                \
     X(resize_needs_images)                                                                         \
+    X(scan_outputs_cannot_be_read)                                                                 \
     X(scatter_elements_lacks_16_bit_reductions)                                                    \
     X(scatter_nd_races_on_repeated_indices)                                                        \
-    X(shape_runs_late)
+    X(shape_runs_late)                                                                             \
+    X(sizes_are_symbols)
 
 /* Thresholds between forms that compute the same, each with the value that gives the plain form. */
 #define OO_TUNINGS(X)                                                                              \

@@ -1,5 +1,6 @@
 /* Helpers that ask what is known about a value. */
 #include "ir/graph/operand.h"
+#include "ir/graph/size_formulas.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/sizes.h"
@@ -138,6 +139,25 @@ static OO_HELPER(all_equal)
     return oo_term_int(all);
 }
 
+static OO_HELPER(sole_element)
+{
+    const oo_tensor *tensor = filling(b, args[0].value);
+    if (tensor && tensor->count > 0 && tensor->count <= LARGEST_SCANNED &&
+        oo_dtype_is_float(tensor->dtype) && oo_tensor_available(b->ctx, tensor)) {
+        oo_arena *scratch = oo_arena_open(b->ctx);
+        oo_term first = oo_term_float(oo_tensor_double(oo_tensor_load(scratch, tensor), 0));
+        oo_arena_close(scratch);
+        if (all_equal(b, (oo_term[]){args[0], first}).integer)
+            return first;
+    }
+    return oo_decline("a value is not one float throughout");
+}
+
+static OO_HELPER(is_size_formula)
+{
+    return oo_term_int(oo_is_size_formula(args[0].value));
+}
+
 static OO_HELPER(ints)
 {
     return oo_term_ints(b->scratch, args[0].ints);
@@ -210,6 +230,8 @@ const oo_helper oo_helpers_asking[] = {
     {"bits", "a", bits},
     {"is_constant", "a", is_constant},
     {"all_equal", "af", all_equal},
+    {"sole_element", "v", sole_element},
+    {"is_size_formula", "v", is_size_formula},
     {"ints", "L", ints},
     {"int", "i", converted},
     {"number", "f", converted},

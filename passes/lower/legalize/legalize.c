@@ -277,6 +277,16 @@ static void keep_defaults_apart(oo_run *run)
     run_part(run, &oo_pass_dce);
 }
 
+static void suit_importer(oo_run *run)
+{
+    if (oo_target_has(run->ctx, OO_QUIRK_scan_outputs_cannot_be_read))
+        oo_separate_scan_outputs(run);
+    if (oo_target_has(run->ctx, OO_QUIRK_sizes_are_symbols))
+        oo_suit_symbolic_sizes(run);
+    if (oo_target_has(run->ctx, OO_QUIRK_nodes_are_named_after_values))
+        oo_name_nodes_apart(run);
+}
+
 static void lower_ir_version(oo_run *run)
 {
     oo_model *model = run->model;
@@ -332,6 +342,7 @@ static void legalize(oo_run *run)
     keep_defaults_apart(run);
     oo_leftovers left = lower_in_best_opset(run);
     report(run, left);
+    suit_importer(run);
     oo_drop_unused_imports(run->model, lowered_imports);
     lower_ir_version(run);
 }

@@ -33,6 +33,11 @@ bool oo_fold_away(oo_run *run, oo_node *node);
 /* Rules for any operator, ended by one without a name. */
 extern const oo_rule *const oo_widening_rules;
 
+/* For quirks of the target that concern the graph as a whole. They come after lowering. */
+void oo_separate_scan_outputs(oo_run *run);
+void oo_suit_symbolic_sizes(oo_run *run);
+void oo_name_nodes_apart(oo_run *run);
+
 typedef struct {
     int node_count;
     OO_VEC(const char *) lines; /* one for each operator and cause */

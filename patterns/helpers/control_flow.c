@@ -1,0 +1,34 @@
+/* Helpers that ask about nodes with subgraphs, for the conditions of targets. */
+#include "ir/graph/operand.h"
+#include "ir/graph/value_queries.h"
+#include "patterns/term.h"
+
+static OO_HELPER(is_only_one)
+{
+    const oo_node *own = args[0].value->producer;
+    if (!own || !own->op)
+        return oo_decline("no standard operator made the value");
+    OO_FOR_EACH_NODE (node, own->graph)
+        if (node != own && node->op == own->op)
+            return oo_term_int(false);
+    return oo_term_int(true);
+}
+
+static OO_HELPER(branches_agree)
+{
+    const oo_node *node = oo_produced_by(args[0].value, OO_OP_If);
+    if (!node)
+        return oo_decline("no If made the value");
+    const oo_graph *yes = oo_get_graph(node, "then_branch"),
+                   *no = oo_get_graph(node, "else_branch");
+    bool agree = yes->outputs.count == no->outputs.count;
+    for (int i = 0; agree && i < yes->outputs.count; i++)
+        agree = oo_same_shape(yes->outputs.items[i]->use.value, no->outputs.items[i]->use.value);
+    return oo_term_int(agree);
+}
+
+const oo_helper oo_helpers_control_flow[] = {
+    {"is_only_one", "v", is_only_one},
+    {"branches_agree", "v", branches_agree},
+    {0},
+};
