@@ -20,7 +20,7 @@ struct onnxopt_context {
     bool stopping;  /* a failure that the progress handler asked for is unwinding */
     bool checking;  /* the runtime reads models from temporary files */
     oo_map origins; /* from a model to where it came from, until a pipeline runs on it */
-    oo_map handles, pending_edits; /* see handles.h and editing.h */
+    oo_map handles, pending_edits, values_files; /* see the headers of those subjects */
 };
 
 /* Runs `body`, and keeps its failure as the context's latest. */

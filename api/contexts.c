@@ -102,7 +102,10 @@ static void open_session(void *argument)
     oo_ctx *ctx = argument;
     oo_session *session = oo_session_new(ctx);
     ctx->api = OO_NEW(ctx->arena, onnxopt_context);
-    *ctx->api = (onnxopt_context){.ctx = ctx, .session = session, .origins.arena = ctx->arena};
+    *ctx->api = (onnxopt_context){.ctx = ctx,
+                                  .session = session,
+                                  .origins.arena = ctx->arena,
+                                  .values_files.arena = ctx->arena};
 }
 
 onnxopt_context *onnxopt_context_new(void)

@@ -1,6 +1,7 @@
 /* Loading, running and saving. */
 #include "api/api.h"
 #include "api/editing.h"
+#include "api/values_files.h"
 #include "io/io.h"
 #include "io/weights/initial_values.h"
 #include "ir/infer/infer.h"
@@ -27,6 +28,7 @@ void oo_api_adopt(oo_model *model, const char *path)
     origin *from = OO_NEW(ctx->arena, origin);
     *from = (origin){path, model->edits};
     *oo_map_pointer_slot(&ctx->api->origins, model) = from;
+    oo_api_note_values_file(model, path);
 }
 
 static const origin *origin_of(const oo_model *model)

@@ -1,7 +1,7 @@
 /* Writing files, one at a time or together. */
 #include "api/api.h"
+#include "api/values_files.h"
 #include "io/files/transaction.h"
-#include "io/weights/initial_values.h"
 
 void oo_api_require_no_failure(const onnxopt_context *context)
 {
@@ -16,7 +16,7 @@ void oo_api_save(oo_model *model, const char *path)
     const onnxopt_context *context = model->ctx->api;
     oo_api_require_no_failure(context);
     oo_transaction *own = context->outputs ? NULL : oo_transaction_begin(model->ctx);
-    oo_write_model_and_values(own ? own : context->outputs, model, path);
+    oo_api_write_with_values(own ? own : context->outputs, model, path);
     if (own)
         oo_transaction_commit(own, false);
 }
@@ -35,12 +35,22 @@ onnxopt_status onnxopt_begin_outputs(onnxopt_context *context)
     return context ? oo_api_call(context->ctx, begin, context) : ONNXOPT_ERROR_USAGE;
 }
 
+onnxopt_status onnxopt_begin_dry_run(onnxopt_context *context)
+{
+    onnxopt_status status = onnxopt_begin_outputs(context);
+    if (status == ONNXOPT_OK)
+        oo_transaction_make_dry(context->outputs);
+    return status;
+}
+
 static void commit(void *argument)
 {
     onnxopt_context *context = argument;
     oo_api_require_no_failure(context);
     oo_api_require(context->ctx, context->outputs,
                    "onnxopt_commit_outputs needs onnxopt_begin_outputs first");
+    if (oo_transaction_is_dry(context->outputs))
+        return;
     oo_transaction_commit(context->outputs, false);
     context->outputs = NULL;
 }

@@ -1,5 +1,6 @@
 /* Training. */
 #include "api/pipelines.h"
+#include "api/values_files.h"
 #include "base/strings.h"
 #include "runtime/train/trainer.h"
 #include "runtime/train/trainer_parts.h"
@@ -53,6 +54,7 @@ static void note_origin(void *argument)
 static void make(void *argument)
 {
     making *m = argument;
+    oo_follow_earlier_values(m->origin, oo_api_earlier_values(m->model));
     m->trainer = oo_trainer_new(m->model->ctx->api->session, m->origin);
 }
 
@@ -62,11 +64,15 @@ onnxopt_trainer *onnxopt_trainer_new(onnxopt_model *model, onnxopt_pipeline *pip
     if (!model || !pipeline || oo_api_read(m.model, note_origin, &m) != ONNXOPT_OK)
         return NULL;
     m.origin->pipeline = pipeline->text;
-    oo_session *session = m.model->ctx->api->session;
+    oo_ctx *ctx = m.model->ctx;
+    oo_session *session = ctx->api->session;
     oo_pass_watcher *outer = session->watcher;
+    const struct oo_target *target = ctx->target;
+    ctx->target = m.origin->target;
     session->watcher = &m.origin->watcher;
     onnxopt_status status = onnxopt_pipeline_run(pipeline, model);
     session->watcher = outer;
+    ctx->target = target;
     if (status == ONNXOPT_OK)
         oo_api_read(m.model, make, &m);
     return (onnxopt_trainer *)m.trainer;

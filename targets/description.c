@@ -18,7 +18,9 @@ enum {
 typedef struct {
     oo_target *target;
     oo_mixed_file file;
+    oo_map *readers; /* of all the target's files so far, by identity */
     int depth;
+    bool is_done;
     const char *name;
     bool has[OO_QUIRK_COUNT], tuned[OO_TUNING_COUNT], advised[OO_OCCASION_COUNT];
 } reader;
@@ -90,26 +92,55 @@ static bool is_bare_name(const char *name)
     return !strpbrk(name, "./");
 }
 
-static void read_include(reader *r, oo_parser *p)
+static const char *identity_of(oo_arena *arena, const oo_mixed_file *file)
+{
+    if (file->text)
+        return oo_format(arena, "%s:%s", file->is_built_in ? "built in" : "text", file->path);
+    const char *resolved = oo_path_resolved(arena, file->path);
+    return resolved ? resolved : file->path; /* a pipe has none */
+}
+
+/* NULL if nothing speaks against it. */
+static const char *why_unreadable(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return strerror(errno);
+    return S_ISDIR(status.st_mode) ? strerror(EISDIR) : NULL;
+}
+
+static oo_mixed_file included_file(const reader *r, oo_parser *p)
 {
     oo_token at = p->lexer.token;
     const char *name = oo_parse_quoted(&p->lexer);
+    oo_mixed_file file = built_in_file(p->arena, name);
+    if (file.text && (r->file.is_built_in || is_bare_name(name)))
+        return file;
+    /* Text may be an upload, which must not make the library read files. */
+    if (r->file.text)
+        oo_lex_fail(&p->lexer, at, "text from memory can include only a built-in target");
+    file = (oo_mixed_file){.path = oo_path_from_file(p->arena, r->file.path, name)};
+    const char *cause = why_unreadable(file.path);
+    if (cause)
+        oo_lex_fail(&p->lexer, at, "cannot include %s: %s", oo_quoted(p->arena, file.path), cause);
+    return file;
+}
+
+/* A file is read once, however many includes lead to it. */
+static void read_include(reader *r, oo_parser *p)
+{
+    oo_token at = p->lexer.token;
+    reader *inner = OO_NEW(p->arena, reader);
+    *inner = (reader){r->target, included_file(r, p), r->readers, .depth = r->depth + 1};
+    const reader *earlier = oo_map_get_name(r->readers, identity_of(p->arena, &inner->file));
+    if (earlier && !earlier->is_done)
+        oo_lex_fail(&p->lexer, at, "the includes go round in a circle: %s leads to this file",
+                    oo_quoted(p->arena, inner->file.path));
+    if (earlier)
+        return;
     if (r->depth == DEEPEST_INCLUDE)
-        oo_lex_fail(&p->lexer, at, "includes go round in a circle, or nest beyond the limit of %d",
-                    DEEPEST_INCLUDE);
-    reader inner = {r->target, built_in_file(p->arena, name), .depth = r->depth + 1};
-    if (!inner.file.text || !(r->file.is_built_in || is_bare_name(name))) {
-        /* Text may be an upload, which must not make the library read files. */
-        if (r->file.text)
-            oo_lex_fail(&p->lexer, at, "text from memory can include only a built-in target");
-        inner.file = (oo_mixed_file){.path = oo_path_from_file(p->arena, r->file.path, name)};
-        if (!oo_path_resolved(p->arena, inner.file.path)) {
-            const char *cause = strerror(errno);
-            oo_lex_fail(&p->lexer, at, "cannot include %s: %s",
-                        oo_quoted(p->arena, inner.file.path), cause);
-        }
-    }
-    read_file(p->set, &inner);
+        oo_lex_fail(&p->lexer, at, "includes nest deeper than the limit of %d", DEEPEST_INCLUDE);
+    read_file(p->set, inner);
 }
 
 static void read_entry(reader *r, oo_parser *p)
@@ -152,13 +183,17 @@ static bool read_block(oo_parser *p, void *user)
 
 static void read_file(oo_ruleset *set, reader *r)
 {
+    *oo_map_name_slot(r->readers, identity_of(set->ctx->arena, &r->file)) = r;
+    r->file.kind = "target";
     r->file.group = r->target->rule_group;
     r->file.parse_other = read_block;
     r->file.user = r;
     oo_lexer end = oo_parse_mixed_file(set, &r->file);
     if (!r->name)
-        oo_lex_fail_expected(&end, "\"target\"");
+        oo_lex_fail(&end, end.token,
+                    "this describes no target: it has no block \"target NAME { ... }\"");
     r->target->name = r->name;
+    r->is_done = true;
 }
 
 static oo_target *read_target(oo_ruleset *set, oo_mixed_file file)
@@ -168,7 +203,7 @@ static oo_target *read_target(oo_ruleset *set, oo_mixed_file file)
     target->others.arena = arena;
     /* Rules that an earlier target left in the set are not this one's. */
     target->rule_group = oo_format(arena, "target %d", oo_ruleset_all(set)->count);
-    read_file(set, &(reader){.target = target, .file = file});
+    read_file(set, &(reader){target, file, .readers = &(oo_map){.arena = arena}});
     return target;
 }
 
@@ -194,7 +229,14 @@ oo_target *oo_read_target(oo_ruleset *set, const char *name)
                      .message = oo_format(arena, "unknown target %s", oo_quoted(arena, name)),
                      .hint = oo_format(arena, "name %sor a file", oo_buffer_text(&list)),
                  });
-    return read_target(set, (oo_mixed_file){.path = oo_strdup(arena, name)});
+    const char *path = oo_strdup(arena, name), *cause = why_unreadable(path);
+    if (cause)
+        oo_raise(set->ctx, (oo_diagnostic){
+                               .status = OO_ERROR_IO,
+                               .file = path,
+                               .message = oo_format(arena, "cannot read this target: %s", cause),
+                           });
+    return read_target(set, (oo_mixed_file){.path = path});
 }
 
 const oo_target *oo_default_target(oo_ruleset *set)

@@ -55,6 +55,9 @@ ONNXOPT_API onnxopt_status onnxopt_commit_outputs(onnxopt_context *context);
 /* In place of the commit: writes nothing, and the context saves no more files. Without
  * onnxopt_begin_outputs it does nothing. */
 ONNXOPT_API void onnxopt_discard_outputs(onnxopt_context *context);
+/* In place of onnxopt_begin_outputs, as --dry-run does: no file appears, devices and pipes get
+ * nothing, and the commit discards. A pass can still read what an earlier one has saved. */
+ONNXOPT_API onnxopt_status onnxopt_begin_dry_run(onnxopt_context *context);
 /* Whether ending the process now might leave files behind. A program that wants to clean up asks
  * in its progress handler, and from then on stops through that handler instead. */
 ONNXOPT_API bool onnxopt_has_temporary_files(const onnxopt_context *context);

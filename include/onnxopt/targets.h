@@ -2,7 +2,7 @@
 #ifndef ONNXOPT_TARGETS_H
 #define ONNXOPT_TARGETS_H
 
-#include "context.h"
+#include "model.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,9 +19,20 @@ ONNXOPT_API onnxopt_status onnxopt_set_target_text(onnxopt_context *context, con
                                                    const char *text);
 
 typedef struct {
+    const char *path;
+    size_t count;
+    size_t carried;   /* of those, how many came from the file beside the one that was loaded */
+    size_t missing;   /* weights and state that have no value in either place */
+    const char *text; /* a line for a summary */
+} onnxopt_initial_values;
+
+/* What the model's latest onnxopt_save has put beside it. NULL, with no error, if nothing. */
+ONNXOPT_API const onnxopt_initial_values *onnxopt_saved_initial_values(const onnxopt_model *model);
+
+typedef struct {
     const char *name;
-    const char *release; /* that was probed */
-    int64_t first_opset, last_opset;
+    const char *release;             /* that was probed; NULL if the target does not say */
+    int64_t first_opset, last_opset; /* of those that onnxopt can convert to */
     bool feeds_defaults;
 } onnxopt_target_info;
 

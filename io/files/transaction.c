@@ -26,7 +26,7 @@ struct oo_transaction {
     oo_transaction *outer;
     OO_VEC(output *) outputs;
     OO_VEC(const char *) folders; /* that it has made, outer ones first */
-    bool is_replay;
+    bool is_replay, is_dry;
     oo_cleanup cleanup;
 };
 
@@ -57,6 +57,16 @@ void oo_transaction_discard(oo_transaction *transaction)
 {
     oo_cleanup_run(transaction->ctx, &transaction->cleanup);
     oo_arena_close(transaction->arena);
+}
+
+void oo_transaction_make_dry(oo_transaction *transaction)
+{
+    transaction->is_dry = true;
+}
+
+bool oo_transaction_is_dry(const oo_transaction *transaction)
+{
+    return transaction->is_dry;
 }
 
 /* Adding files. */
@@ -120,7 +130,8 @@ static void set_access(const output *out, oo_output_file *file)
 /* `*file` is set before anything can fail, so that `release` finds it. */
 static void start_file(oo_transaction *transaction, const output *out, oo_output_file **file)
 {
-    *file = oo_output_file_new(transaction->arena, out->path, out->entry);
+    const char *path = transaction->is_dry && !out->entry ? "/dev/null" : out->path;
+    *file = oo_output_file_new(transaction->arena, path, out->entry);
     oo_output_file_open(*file);
     if (out->entry)
         set_access(out, *file);

@@ -15,6 +15,10 @@ oo_transaction *oo_transaction_begin(oo_ctx *ctx);
 void oo_transaction_commit(oo_transaction *transaction, bool durable);
 void oo_transaction_discard(oo_transaction *transaction);
 
+/* For one that will be discarded: devices and pipes get nothing either. */
+void oo_transaction_make_dry(oo_transaction *transaction);
+bool oo_transaction_is_dry(const oo_transaction *transaction);
+
 /* Starts a file, which the caller writes and finishes. Files are put in place in the order that
  * they were added, so add a file before the model that needs it. Fails if the path is another
  * output's, or if oo_protect_inputs does. */

@@ -17,6 +17,7 @@
 #include "passes/lower/decompose/decompose.h"
 #include "passes/lower/decompose/unblocking.h"
 #include "passes/lower/inline.h"
+#include "passes/manager/session.h"
 #include "targets/built_in_targets.h"
 
 extern const oo_pass oo_pass_fold;
@@ -201,7 +202,8 @@ static void note_half_defaults(oo_run *run)
 
 static void note_runtimes_that_need_target(oo_run *run)
 {
-    if (run->ctx->target->is_chosen)
+    /* Only a trainer watches the passes, and it runs the result itself. */
+    if (run->ctx->target->is_chosen || run->session->watcher)
         return;
     oo_names names = oo_built_in_targets_with(run->scratch, OO_QUIRK_defaults_cannot_be_fed);
     oo_buffer list = {.arena = run->scratch};

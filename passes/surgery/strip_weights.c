@@ -1,15 +1,16 @@
 /* Take the weights out of a model, so that the graph can travel and be worked on without them. */
-#include "base/json.h"
 #include "base/strings.h"
 #include "io/files/path.h"
 #include "io/files/transaction.h"
-#include "io/weights/safetensors.h"
+#include "io/weights/lost_tensors.h"
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "passes/analysis/weights/folded_masks.h"
 #include "passes/analysis/weights/hidden_weights.h"
 #include "passes/analysis/weights/rewritten_weights.h"
 #include "passes/analysis/weights/tied_weights.h"
+#include "passes/lower/legalize/full_state.h"
 #include "passes/manager/pass.h"
 
 #include <inttypes.h>
@@ -92,33 +93,10 @@ static bool has_trained_inputs(const oo_graph *graph)
     return false;
 }
 
-/* Fails unless the new file has every tensor of the one that it would replace. */
 static void require_nothing_lost(const stripper *state, const char *path, const char *why)
 {
-    oo_ctx *ctx = state->run->ctx;
-    oo_arena *arena = state->run->scratch;
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
-        return;
-    oo_protect_inputs(ctx, path, &status, OO_FILE_WEIGHTS, NULL);
-    oo_map kept = {.arena = arena};
-    for (int i = 0; i < state->stripped.count; i++) {
-        oo_named_tensor *weight = &state->stripped.items[i];
-        *oo_map_name_slot(&kept, oo_json_spelling(arena, weight->name)) = weight;
-    }
-    oo_named_tensors old = oo_read_safetensors(ctx, path);
-    for (int i = 0; i < old.count; i++) {
-        const oo_named_tensor *weight = oo_map_get_name(&kept, old.items[i].name);
-        if (!weight || !oo_tensor_equal(ctx, weight->tensor, old.items[i].tensor))
-            oo_raise(ctx, (oo_diagnostic){
-                              .status = OO_ERROR_PASS,
-                              .message = oo_format(arena, "replacing %s would lose its tensor %s",
-                                                   oo_quoted(arena, path),
-                                                   oo_quoted(arena, old.items[i].name)),
-                              .why = why,
-                              .hint = "give strip-weights another file=",
-                          });
-    }
+    oo_require_nothing_lost(state->run->ctx, path, state->stripped, false, why,
+                            "give strip-weights another file=");
 }
 
 static void save(const stripper *state, const char *path, bool was_stripped)
@@ -164,6 +142,9 @@ static void strip_weights(oo_run *run)
     oo_model *model = run->model;
     oo_raise_ir_version(model, 4);
     oo_assign_names(model);
+    /* `legalize` would do this later, and the file would then no longer fit the model. */
+    if (oo_target_has(run->ctx, OO_QUIRK_defaults_cannot_be_fed))
+        oo_give_state_full_shapes(run->scratch, model);
     oo_reveal_weights(model, OO_HIDDEN_BY_EXPORTER);
     oo_note_doubtful_zeros(model);
     const oo_role *roles = oo_classify_weights(run->scratch, model);

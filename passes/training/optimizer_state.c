@@ -58,5 +58,8 @@ const oo_tensor *oo_optional_state_start(const oo_value *input)
     oo_dtype dtype = oo_dtype_of(input);
     if (dtype != OO_INT64 && !oo_dtype_is_differentiable(dtype))
         return NULL;
-    return single_element(oo_graph_ctx(input->graph), dtype, oo_rank(input), 0);
+    oo_ctx *ctx = oo_graph_ctx(input->graph);
+    oo_ints dims = {0};
+    return oo_static_shape(input, &dims) ? oo_tensor_filled(ctx->arena, dtype, dims, 0)
+                                         : single_element(ctx, dtype, oo_rank(input), 0);
 }

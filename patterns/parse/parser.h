@@ -38,6 +38,7 @@ typedef struct {
     const char *path;
     const char *text; /* NULL to read the file; text from memory cannot import */
     bool is_built_in;
+    const char *kind; /* for messages, such as "target" */
     const char *group;
     /* Parses an item of its own, or returns false if none starts here. */
     bool (*parse_other)(oo_parser *p, void *user);

@@ -73,22 +73,26 @@ static reading imported_file(const oo_parser *p, const reading *importer, const 
     return file;
 }
 
-static const char *read_text(oo_ctx *ctx, const char *path)
+static const char *read_text(oo_ctx *ctx, const char *path, const char *kind)
 {
     uint64_t size = 0;
     const oo_source *source = oo_file_source(ctx, path, &size);
     if (size > LARGEST_RULE_FILE)
-        oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_LIMIT,
-                                      .file = path,
-                                      .message = "a rule file is larger than the limit of 16 MiB"});
+        oo_raise(ctx, (oo_diagnostic){
+                          .status = OO_ERROR_LIMIT,
+                          .file = path,
+                          .message = oo_format(
+                              ctx->arena, "a %s file is larger than the limit of 16 MiB", kind)});
     char *text = oo_alloc_array(ctx->arena, size + 1, 1);
     source->read(ctx, source, 0, size, text);
     if (strlen(text) != size)
         oo_raise(ctx,
-                 (oo_diagnostic){.status = OO_ERROR_MODEL,
-                                 .file = path,
-                                 .message = "this is not a rule file: it is binary, or UTF-16 text",
-                                 .hint = "save rules as UTF-8"});
+                 (oo_diagnostic){
+                     .status = OO_ERROR_MODEL,
+                     .file = path,
+                     .message = oo_format(
+                         ctx->arena, "this is not a %s file: it is binary, or UTF-16 text", kind),
+                     .hint = oo_format(ctx->arena, "save %ss as UTF-8", kind)});
     return text;
 }
 
@@ -141,7 +145,7 @@ static void parse_items(oo_parser *p, const char *group, const reading *file)
 
 oo_lexer oo_parse_mixed_file(oo_ruleset *set, const oo_mixed_file *file)
 {
-    const char *text = file->text ? file->text : read_text(set->ctx, file->path);
+    const char *text = file->text ? file->text : read_text(set->ctx, file->path, file->kind);
     const char *identity = file->text ? NULL : oo_path_resolved(set->ctx->arena, file->path);
     reading open = {file->path, identity ? identity : file->path, file->group, NULL};
     bool was_builtin = set->reading_builtin;
@@ -165,7 +169,7 @@ static const known_file *read_file(oo_ruleset *set, const reading *file)
         return known;
     oo_parser p = open_parser(set, file->path,
                               set->reading_builtin ? builtin_text(file->path)
-                                                   : read_text(set->ctx, file->path));
+                                                   : read_text(set->ctx, file->path, "rule"));
     parse_items(&p, file->group, file);
     known_file read = {p.visible.definitions, file->importer != NULL};
     return *slot = oo_memdup(arena, &read, sizeof read);

@@ -13,6 +13,7 @@ from ._explain import Explanation, Miss, explain
 from ._fit import FitEvent, FitStatus
 from ._library import version as _version
 from ._pictures import dot, html
+from ._targets import Target, targets
 
 if TYPE_CHECKING:
     from ._trainer import Trainer as Trainer
@@ -31,6 +32,7 @@ __all__ = [
     "Miss",
     "ModelWarning",
     "OperatorChange",
+    "Target",
     "WeightPair",
     "check",
     "diff",
@@ -42,6 +44,7 @@ __all__ = [
     "run",
     "signature",
     "summary",
+    "targets",
 ]
 __version__ = _version()
 

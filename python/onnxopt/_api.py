@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
 from ._extensions import Extensions, FilePath, Operators, Paths
 from ._library import Context
+from ._targets import saved_initial_values
 
 
 class Proto(Protocol):
@@ -44,11 +45,11 @@ def quoted(name: FilePath) -> str:
 
 
 @contextmanager
-def opened(model: Model, extensions: Extensions) -> Iterator[Context]:
+def opened(model: Model, extensions: Extensions, dry_run: bool = False) -> Iterator[Context]:
     """A context that holds the model. The files of the block appear at its end, if it succeeds."""
     with Context() as context, extensions.added_to(context):
         context.load(source_of(model))
-        with context.outputs_together():
+        with context.outputs_together(dry_run):
             yield context
 
 
@@ -61,6 +62,7 @@ def run(
     *,
     plugins: Paths = ...,
     operators: Operators = ...,
+    target: FilePath | None = ...,
 ) -> bytes: ...
 @overload
 def run(
@@ -71,6 +73,7 @@ def run(
     *,
     plugins: Paths = ...,
     operators: Operators = ...,
+    target: FilePath | None = ...,
 ) -> _Proto: ...
 @overload
 def run(
@@ -81,6 +84,7 @@ def run(
     *,
     plugins: Paths = ...,
     operators: Operators = ...,
+    target: FilePath | None = ...,
 ) -> Path: ...
 @overload
 def run(
@@ -91,6 +95,7 @@ def run(
     rules: Paths = ...,
     plugins: Paths = ...,
     operators: Operators = ...,
+    target: FilePath | None = ...,
 ) -> Path: ...
 def run(
     model: Model,
@@ -100,16 +105,19 @@ def run(
     *,
     plugins: Paths = None,
     operators: Operators = None,
+    target: FilePath | None = None,
 ) -> Any:
     """Runs a pipeline, spelled as on the command line.
 
     `rules` names rule files, and `plugins` shared libraries, whose code is run. `operators` has
-    declarations, as text or as `onnxopt.graph.Operator`.
+    declarations, as text or as `onnxopt.graph.Operator`. `target` is the runtime that the result
+    must suit: one of `targets()`, or a file.
 
     With `output` it writes that file and returns its path; from path to path the weights are
-    streamed. Otherwise a ModelProto gives a new ModelProto, and anything else gives bytes.
+    streamed. Otherwise a ModelProto gives a new ModelProto, and anything else gives bytes. A model
+    whose initial values the target puts in `OUTPUT.safetensors` needs `output`.
     """
-    with opened(model, Extensions(rules, plugins, operators)) as context:
+    with opened(model, Extensions(rules, plugins, operators, target)) as context:
         context.run(pipeline)
         if output is not None:
             context.save(output)
@@ -131,12 +139,21 @@ def summary(
     *,
     plugins: Paths = None,
     operators: Operators = None,
+    target: FilePath | None = None,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
-    """As `run`, but returns what happened: "before", "after", "rules" and "notes"."""
-    with opened(model, Extensions(rules, plugins, operators)) as context:
+    """As `run`, but returns what happened: "before", "after", "rules" and "notes".
+
+    "initial_values" names the file beside `output`, if one is written. `dry_run` writes nothing.
+    """
+    with opened(model, Extensions(rules, plugins, operators, target), dry_run) as context:
         facts = context.run_with_summary(pipeline)
-        if output is not None:
-            context.save(output)
+        if output is None or dry_run:
+            return facts
+        context.save(output)
+        if values := saved_initial_values(context):
+            facts["initial_values"] = values.path
+            facts["notes"].append(values.text)
         return facts
 
 

@@ -74,6 +74,7 @@ def check(
     *,
     plugins: Paths = None,
     operators: Operators = None,
+    target: FilePath | None = None,
     inputs: FilePath | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -85,7 +86,7 @@ def check(
     """
     tolerances = _tolerance("rtol", rtol), _tolerance("atol", atol)
     _prefer_this_onnxruntime()
-    with opened(model, Extensions(rules, plugins, operators)) as context:
+    with opened(model, Extensions(rules, plugins, operators, target)) as context:
         handle = context.new_pipeline(pipeline)
         _c.onnxopt_pipeline_check(handle, True)
         context._checked(_c.onnxopt_pipeline_check_tolerance(handle, *tolerances) == 0)

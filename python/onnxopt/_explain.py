@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ._api import Model, opened
-from ._extensions import Extensions, Operators, Paths
+from ._extensions import Extensions, FilePath, Operators, Paths
 from ._library import _c, _c_string
 from ._structs import read_struct
 
@@ -34,9 +34,10 @@ def explain(
     *,
     plugins: Paths = None,
     operators: Operators = None,
+    target: FilePath | None = None,
 ) -> Explanation:
     """Runs a pipeline as `--explain` does. One of its passes must have a rule of that name."""
-    with opened(model, Extensions(rules, plugins, operators)) as context:
+    with opened(model, Extensions(rules, plugins, operators, target)) as context:
         handle = context.new_pipeline(pipeline)
         context._checked(_c.onnxopt_pipeline_explain(handle, _c_string(rule)) == 0)
         context.run_pipeline(handle)

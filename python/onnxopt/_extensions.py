@@ -26,11 +26,14 @@ class Extensions:
     rules: Paths = None
     plugins: Paths = None
     operators: Operators = None
+    target: FilePath | None = None
 
     def _add_files(self, context: Context) -> None:
-        """Plugins come first, because rules may call their helpers."""
+        """Plugins come first, because a target and rules may call their helpers."""
         for path in _each(self.plugins):
             context.load_plugin(path)
+        if self.target is not None:
+            context.set_target(self.target)
         for path in _each(self.rules):
             context.add_rule_file(path)
 

@@ -49,8 +49,12 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "save": (c_int, c_void_p, c_char_p),
     "save_memory": (c_void_p, c_void_p, POINTER(c_size_t)),
     "begin_outputs": (c_int, c_void_p),
+    "begin_dry_run": (c_int, c_void_p),
     "commit_outputs": (c_int, c_void_p),
     "add_rule_file": (c_int, c_void_p, c_char_p),
+    "set_target": (c_int, c_void_p, c_char_p),
+    "describe_target": (c_void_p, c_void_p, c_size_t),
+    "saved_initial_values": (c_void_p, c_void_p),
     "load_plugin": (c_int, c_void_p, c_char_p),
     "write": (c_int, c_void_p, c_int, _Writer, c_void_p, POINTER(c_bool)),
     "load_contents": (c_void_p, c_void_p, c_char_p),
@@ -182,6 +186,13 @@ class Context:
     def add_rule_file(self, path: "str | os.PathLike[str]") -> None:
         self._checked(_c.onnxopt_add_rule_file(self._context, _c_string(path)) == 0)
 
+    def set_target(self, target: "str | os.PathLike[str]") -> None:
+        """A `Path` is a file, even if it is called as a built-in target is."""
+        name = _c_string(target)
+        if not isinstance(target, str) and b"/" not in name:
+            name = b"./" + name
+        self._checked(_c.onnxopt_set_target(self._context, name) == 0)
+
     def load(self, source: "bytes | str | os.PathLike[str]") -> None:
         self._sources.append(source)  # the library reads bytes in place
         if isinstance(source, bytes):
@@ -198,9 +209,10 @@ class Context:
         return int(self._checked(_c.onnxopt_model_contents(self._model)))
 
     @contextmanager
-    def outputs_together(self) -> Iterator[None]:
+    def outputs_together(self, dry_run: bool = False) -> Iterator[None]:
         """The files of the block appear at its end, and only if it succeeds."""
-        self._checked(_c.onnxopt_begin_outputs(self._context) == 0)
+        begin = _c.onnxopt_begin_dry_run if dry_run else _c.onnxopt_begin_outputs
+        self._checked(begin(self._context) == 0)
         yield
         self._checked(_c.onnxopt_commit_outputs(self._context) == 0)
 

@@ -3,7 +3,7 @@
 import ctypes
 
 from ._api import Model, opened
-from ._extensions import Extensions, Operators, Paths
+from ._extensions import Extensions, FilePath, Operators, Paths
 from ._library import Context, _c, _text, _Writer
 
 # Of onnxopt_format.
@@ -28,9 +28,10 @@ def dot(
     *,
     plugins: Paths = None,
     operators: Operators = None,
+    target: FilePath | None = None,
 ) -> str:
     """The result of the pipeline, for Graphviz."""
-    with opened(model, Extensions(rules, plugins, operators)) as context:
+    with opened(model, Extensions(rules, plugins, operators, target)) as context:
         context.run(pipeline)
         return _written(context, _DOT)
 
@@ -42,9 +43,10 @@ def html(
     *,
     plugins: Paths = None,
     operators: Operators = None,
+    target: FilePath | None = None,
 ) -> str:
     """A page that works offline, with a column for the model and one for each pass."""
-    with opened(model, Extensions(rules, plugins, operators)) as context:
+    with opened(model, Extensions(rules, plugins, operators, target)) as context:
         handle = context.new_pipeline(pipeline)
         _c.onnxopt_pipeline_record_stages(handle, True)
         context.run_pipeline(handle)

@@ -41,6 +41,7 @@ class Trainer:
     `pipeline` makes it a training step, as "loss(kind=mse),joint,optimizer(kind=adam)" does; leave
     it out if it is one. `providers` is onnxruntime's list, and the state lives on the first.
     `session_options` has its configuration entries, and `seed` is that of Dropout's masks.
+    With a `target`, the step and the exported model suit that runtime.
     Threads may share a Trainer; their calls take turns.
     """
 
@@ -56,11 +57,12 @@ class Trainer:
         rules: Paths = None,
         plugins: Paths = None,
         operators: Operators = None,
+        target: FilePath | None = None,
     ) -> None:
         _prefer_this_onnxruntime()
         self._owner = Owner()
         with self._owner as context:
-            Extensions(rules, plugins, operators).add_for_good(self._owner)
+            Extensions(rules, plugins, operators, target).add_for_good(self._owner)
             context.load(source_of(model))
             with context.outputs_together():
                 passes = context.new_pipeline(pipeline)

@@ -11,6 +11,7 @@
 #include "patterns/declared_operators.h"
 #include "patterns/driver.h"
 #include "runtime/onnxruntime/gpu_forms.h"
+#include "runtime/onnxruntime/runtime_target.h"
 
 #include <string.h>
 
@@ -150,6 +151,8 @@ oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operato
     oo_ctx *ctx = model->ctx;
     oo_assign_names(model); /* callers find inputs and outputs by the original's names */
     oo_model *copy = oo_clone_model(model);
+    oo_target_pause pause;
+    oo_pause_target(ctx, &pause);
     oo_session *session = oo_session_new(ctx);
     if (s.found_in_function)
         oo_run_pipeline(session, oo_parse_pipeline(session, "inline"), copy);
@@ -165,5 +168,6 @@ oo_model *oo_without_missing_operators(oo_model *model, const oo_missing_operato
     oo_visit_graphs(copy->graph, remove_dead, &s);
     if (copy->needed_opset > oo_graph_opset(copy->graph))
         oo_convert_opset(copy, copy->needed_opset);
+    oo_cleanup_run(ctx, &pause.cleanup);
     return copy;
 }

@@ -4,6 +4,8 @@
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
 #include "passes/analysis/activity.h"
+#include "passes/analysis/weights/earlier_values.h"
+#include "runtime/onnxruntime/runtime_target.h"
 
 /* After these, the step's forward part computes what it did before, in the same weights. */
 static const char *const faithful_passes[] = {
@@ -20,6 +22,8 @@ static const char *const faithful_passes[] = {
     "lift-constants",
     "inline",
     "convert-opset",
+    "legalize",
+    "outline",
     "none",
 };
 
@@ -50,13 +54,14 @@ oo_stored_weights *oo_list_stored_weights(oo_arena *arena, const oo_model *model
     return stored;
 }
 
-void oo_follow_bound_weights(oo_origin *origin, const oo_stored_weights *before)
+/* Gives NULL if the copy cannot follow. */
+static oo_model *with_bound_weights(oo_model *copy, const oo_stored_weights *before)
 {
-    if (!origin->forward)
-        return;
-    oo_arena *scratch = oo_arena_open(origin->step->ctx);
-    oo_map names = oo_collect_names(scratch, origin->forward->graph);
-    for (int i = 0; origin->forward && i < before->values.count; i++) {
+    if (!copy)
+        return NULL;
+    oo_arena *scratch = oo_arena_open(copy->ctx);
+    oo_map names = oo_collect_names(scratch, copy->graph);
+    for (int i = 0; copy && i < before->values.count; i++) {
         const oo_value *value = before->values.items[i];
         if (value->initializer == before->tensors[i] || oo_is_state(value))
             continue;
@@ -66,9 +71,24 @@ void oo_follow_bound_weights(oo_origin *origin, const oo_stored_weights *before)
             twin->use_count <= value->use_count)
             oo_set_initializer(twin, value->initializer);
         else
-            origin->forward = NULL;
+            copy = NULL;
     }
     oo_arena_close(scratch);
+    return copy;
+}
+
+void oo_follow_bound_weights(oo_origin *origin, const oo_stored_weights *before)
+{
+    origin->forward = with_bound_weights(origin->forward, before);
+    origin->unlowered = with_bound_weights(origin->unlowered, before);
+}
+
+void oo_follow_earlier_values(oo_origin *origin, oo_earlier_values values)
+{
+    oo_model *models[] = {origin->step, origin->forward, origin->unlowered};
+    for (int i = 0; values.tensors.count && i < OO_COUNT(models); i++)
+        if (models[i])
+            oo_restore_earlier_values(models[i], values);
 }
 
 static bool is_called(const oo_pass *pass, const char *name)
@@ -94,14 +114,19 @@ static void before_pass(oo_pass_watcher *watcher, const oo_pass *pass, oo_model 
     if (is_called(pass, "joint")) {
         oo_assign_names(model);
         origin->forward = oo_clone_model(model);
+        origin->unlowered = NULL;
         return;
+    }
+    if (is_called(pass, "legalize") && !origin->unlowered) {
+        oo_assign_names(model);
+        origin->unlowered = oo_clone_model(model);
     }
     if (is_called(pass, "bind-weights")) {
         origin->before_binding = oo_list_stored_weights(model->ctx->arena, model);
         return;
     }
     if (!is_among(pass, faithful_passes, OO_COUNT(faithful_passes)))
-        origin->forward = NULL;
+        origin->forward = origin->unlowered = NULL;
 }
 
 /* One run of a pass. */
@@ -141,7 +166,9 @@ static void after_pass(oo_pass_watcher *watcher, const oo_pass *pass, oo_model *
     note_additions(origin, is_called(pass, "joint"));
     bool converts = is_called(pass, "convert-opset") ||
                     oo_graph_opset(model->graph) != origin->opset_before_pass;
-    if (converts && !origin->forward && !is_among(pass, training_passes, OO_COUNT(training_passes)))
+    bool serves_training = is_among(pass, training_passes, OO_COUNT(training_passes)) ||
+                           (is_called(pass, "legalize") && oo_is_training_step(model->graph));
+    if (converts && !origin->forward && !serves_training)
         note_versions(origin);
     if (is_called(pass, "bind-weights"))
         oo_follow_bound_weights(origin, origin->before_binding);
@@ -153,6 +180,7 @@ oo_origin *oo_origin_new(oo_model *model)
     oo_origin *origin = OO_NEW(arena, oo_origin);
     *origin = (oo_origin){.watcher = {before_pass, after_pass},
                           .step = model,
+                          .target = oo_with_runtime_quirks(model->ctx),
                           .inputs.arena = arena,
                           .added.arena = arena};
     oo_assign_names(model);

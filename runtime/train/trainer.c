@@ -12,9 +12,11 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
+#include "ir/target/target.h"
 #include "passes/analysis/named_values.h"
 #include "passes/training/optimizer_state.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
+#include "runtime/onnxruntime/missing_operators.h"
 #include "runtime/train/seeded_random.h"
 
 oo_trainer *oo_trainer_new(oo_session *session, oo_origin *origin)
@@ -115,11 +117,29 @@ static void load_session(void *argument)
     job->session = oo_engine_load(job->engine, job->model);
 }
 
+/* A target's rules may have made operators that only its own runtime has. */
+static void load_with_stand_ins(void *argument)
+{
+    loading *job = argument;
+    oo_model *model = job->model;
+    oo_ctx *ctx = model->ctx;
+    oo_missing_operators missing = {0};
+    bool inlines = oo_may_hide_missing_operator(model);
+    for (;;) {
+        job->model = oo_without_missing_operators(model, &missing, inlines);
+        if (oo_protect(ctx, load_session, job) == OO_OK)
+            return;
+        if (ctx->error.status != OO_ERROR_PASS ||
+            !oo_learn_missing_operator(ctx, &missing, ctx->error.message))
+            oo_raise(ctx, ctx->error);
+    }
+}
+
 /* The state has no defaults there, which the runtime would hold too, and a pass could make
  * constants. */
-static oo_model *copy_step(const oo_trainer *trainer)
+static oo_model *copy_step(const oo_model *step)
 {
-    oo_model *model = oo_clone_model(trainer->origin->step);
+    oo_model *model = oo_clone_model(step);
     for (int i = 0; i < model->graph->inputs.count; i++)
         if (oo_is_state(model->graph->inputs.items[i]))
             oo_set_initializer(model->graph->inputs.items[i], NULL);
@@ -165,7 +185,8 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
     }
     loaded.results = list_results(trainer, graph);
     loading job = {trainer->engine, model, NULL};
-    explain_refusal(ctx, "onnxruntime cannot load the graph", load_session, &job);
+    explain_refusal(ctx, "onnxruntime cannot load the graph",
+                    ctx->target->is_chosen ? load_with_stand_ins : load_session, &job);
     loaded.session = job.session;
     OO_ORT_RELEASE(trainer->engine->rt, Session, into->session);
     *into = loaded;
@@ -194,7 +215,7 @@ static void put_loss_last(oo_graph *graph)
 
 void oo_trainer_load_step(oo_trainer *trainer)
 {
-    oo_model *model = copy_step(trainer);
+    oo_model *model = copy_step(trainer->origin->step);
     if (!trainer->returns_outputs) {
         oo_names outputs = loss_alone(trainer);
         for (int i = 0; i < trainer->state_count; i++)
@@ -215,7 +236,8 @@ static void load_evaluation(oo_trainer *trainer)
         OO_PUSH(trainer->latest, &outputs, trainer->inference_outputs.items[i]);
     if (!outputs.count)
         oo_fail(trainer->ctx, OO_ERROR_PASS, "the step has no loss to evaluate");
-    oo_model *model = copy_step(trainer);
+    const oo_origin *origin = trainer->origin;
+    oo_model *model = copy_step(origin->unlowered ? origin->unlowered : origin->step);
     oo_cut_for_inference(trainer->session, model, outputs, NULL);
     load(trainer, model, &trainer->evaluation);
 }

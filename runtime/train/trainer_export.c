@@ -4,7 +4,7 @@
 
 #include "base/strings.h"
 #include "io/files/transaction.h"
-#include "io/io.h"
+#include "io/weights/initial_values.h"
 #include "ir/graph/clone.h"
 #include "ir/graph/edit.h"
 #include "ir/infer/infer.h"
@@ -71,8 +71,10 @@ static oo_model *inference_model(oo_trainer *trainer, oo_names outputs)
     outputs = outputs.count ? outputs : trainer->inference_outputs;
     oo_named_tensors weights = read_weights(arena, trainer);
     oo_model *model = NULL;
-    if (origin->forward && has_values(arena, origin->forward, outputs))
-        model = bound_copy(trainer, origin->forward, weights);
+    const oo_model *copies[] = {origin->forward, origin->unlowered};
+    for (int i = 0; !model && i < OO_COUNT(copies); i++)
+        if (copies[i] && has_values(arena, copies[i], outputs))
+            model = bound_copy(trainer, copies[i], weights);
     model = model ? model : bound_copy(trainer, origin->step, weights);
     if (!model)
         oo_fail(trainer->ctx, OO_ERROR_PASS, "the trained weights no longer fit the step");
@@ -110,6 +112,19 @@ static oo_model *with_original_versions(const oo_origin *origin, oo_model *model
     return model;
 }
 
+/* Takes off the end those steps whose opset must have the last word. */
+static oo_pipeline split_off_lowering(oo_pipeline *pipeline)
+{
+    oo_step *steps = pipeline->steps.items;
+    int count = pipeline->steps.count, end = count;
+    while (end && steps[end - 1].pass &&
+           (oo_same_text(steps[end - 1].pass->name, "legalize") ||
+            oo_same_text(steps[end - 1].pass->name, "outline")))
+        end--;
+    pipeline->steps.count = end;
+    return end < count ? (oo_pipeline){{steps + end, count - end, count - end}} : (oo_pipeline){0};
+}
+
 void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeline,
                        oo_names outputs)
 {
@@ -120,11 +135,15 @@ void oo_trainer_export(oo_trainer *trainer, const char *path, const char *pipeli
     if (!pipeline)
         pipeline = "merge-lora";
     int64_t opset = oo_graph_opset(model->graph);
-    oo_run_pipeline(trainer->session,
-                    oo_parse_pipeline(trainer->session, oo_strdup(ctx->arena, pipeline)), model);
+    oo_session *session = trainer->session;
+    oo_pipeline passes = *oo_pipeline_for_target(
+        session, oo_parse_pipeline(session, oo_strdup(ctx->arena, pipeline)));
+    oo_pipeline lowering = split_off_lowering(&passes);
+    oo_run_pipeline(session, &passes, model);
     if (opset == oo_graph_opset(model->graph))
         model = with_original_versions(trainer->origin, model);
-    oo_write_model(ctx->transaction, model, path);
+    oo_run_pipeline(session, &lowering, model);
+    oo_write_model_and_values(ctx->transaction, model, path, (oo_earlier_values){0});
     if (own)
         oo_transaction_commit(own, true);
     oo_arena_reset(arena);

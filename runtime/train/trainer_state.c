@@ -141,8 +141,8 @@ static void stage(const oo_trainer *trainer, const oo_state *state, const oo_ten
     oo_ort_copy_tensor(trainer->engine->rt, tensor, &port->value);
 }
 
-/* A weight that comes without its master copy gets one of a single zero, which leaves it to the
- * weight. */
+/* A weight that comes without its master copy gets one of zeros, which leaves it to the weight. A
+ * single one will do, unless the step has fixed the copy's shape. */
 static void stage_absent_masters(const oo_trainer *trainer)
 {
     for (int i = 0; i < trainer->state_count; i++) {
@@ -153,9 +153,11 @@ static void stage_absent_masters(const oo_trainer *trainer)
         int64_t *ones = OO_NEW_ARRAY(trainer->latest, int64_t, rank);
         for (int axis = 0; axis < rank; axis++)
             ones[axis] = 1;
+        oo_ints dims = oo_static_count(master->input) < 0
+                           ? (oo_ints){ones, rank}
+                           : oo_tensor_dims(state->input->initializer);
         stage(trainer, master,
-              oo_tensor_filled(trainer->latest, oo_dtype_of(master->input), (oo_ints){ones, rank},
-                               0));
+              oo_tensor_filled(trainer->latest, oo_dtype_of(master->input), dims, 0));
     }
 }
 

@@ -172,6 +172,17 @@ def rule_seeds(models: list[bytes]) -> Iterator[bytes]:
             yield f"{RULE_PIPELINES[item.split()[0]]}\n{needed}\0{model}".encode()
 
 
+def target_seeds(models: list[bytes]) -> Iterator[bytes]:
+    """Each entry of a built-in target, and the smallest model with its first operator."""
+    texts = sorted((model.decode(errors="replace") for model in models), key=len)
+    for path in sorted((ROOT / "targets").glob("*.target")):
+        block = re.search(r"(?ms)^target .*?^}", re.sub(r"#.*", "", path.read_text()))
+        for entry in re.findall(r"(?m)^  \S.*(?:\n   .*)*", block[0] if block else ""):
+            operator = re.search(r"\b[A-Z]\w+|$", entry)
+            model = next((text for text in texts if operator and f"= {operator[0]}" in text), "")
+            yield f"none\ntarget t {{\n{entry}\n}}\0{model}".encode()
+
+
 def safetensors_seeds() -> Iterator[bytes]:
     for dtype, size in {"F32": 4, "F16": 2, "BF16": 2, "F64": 8, "I64": 8, "F8_E5M2": 1}.items():
         entries = {
@@ -231,6 +242,7 @@ def main(program: str, folder: Path) -> None:
     write(folder / "binary", model_seeds([*all_binaries, ("simplify", external_model())]))
     write(folder / "edges", edge_seeds(untested_operators(program, lowered)))
     write(folder / "rules", rule_seeds([text for _, text in all_texts]))
+    write(folder / "target", target_seeds([text for _, text in all_texts]))
     write(folder / "pipeline", map(str.encode, sorted(pipelines)), help_of_passes(program))
     write(folder / "safetensors", safetensors_seeds(), b"BOOL U16 U32 U64 C64 F8_E4M3 F8_E8M0")
     write(folder / "adapter", adapter_seeds(), b"lora_alpha init_lora_weights modules_to_save")

@@ -154,6 +154,7 @@ def test_the_manual_page_has_every_flag(prefix):
         ("inline,joi", "-p", "inline,joint"),
         ("dce,joint(loss=0,fre", "-p", "dce,joint(loss=0,freeze="),
         ("inf", "onnxopt", "info"),
+        ("openv", "--target", "openvino"),
     ],
 )
 def test_bash_completion(use, word, previous, expected):

@@ -213,6 +213,27 @@ static bool make_trainer(onnxopt_context *context, onnxopt_model *model, const c
            onnxopt_fit_new(trainer, "data");
 }
 
+/* Two commands, of which the second carries over the initial values that the first has saved. */
+static bool aim_at_target(onnxopt_context *context, onnxopt_model *model, const char *pipeline)
+{
+    static const char target[] = "target t { include \"default\" has defaults_cannot_be_fed "
+                                 "lacks Neg where rank(x) == 2 } "
+                                 "rule by_product exact { Neg(x) => x * -1 }";
+    static const char small[] = "<ir_version: 10, opset_import: [\"\" : 18]>"
+                                "g (float[2] x) => (float[2] y) <float[2,2] w = {1,2,3,4}>"
+                                "{ y = MatMul (x, w) }";
+    if (onnxopt_set_target_text(context, "t", target) || onnxopt_run(model, "none"))
+        return false;
+    model = onnxopt_load_memory(context, small, sizeof small - 1, NULL);
+    bool done = model && !onnxopt_run(model, "joint") && !onnxopt_save(model, "joint");
+    model = done ? onnxopt_load(context, "joint") : NULL;
+    done = model && !onnxopt_run(model, pipeline) && !onnxopt_save(model, "step");
+    const char *files[] = {"joint", "joint.safetensors", "step", "step.safetensors"};
+    for (int i = 0; i < OO_COUNT(files); i++)
+        (void)unlink(files[i]);
+    return done;
+}
+
 static const struct {
     const char *pipeline, *output;
     bool (*work)(onnxopt_context *context, onnxopt_model *model, const char *pipeline);
@@ -234,6 +255,7 @@ static const struct {
     {"lora,head(classes=3),loss(kind=cross-entropy,smoothing=0.1),joint,"
      "optimizer(kind=sgd,accumulate=2,group=classifier.*,group-lr=1)",
      "out.onnx", make_trainer},
+    {"optimizer(kind=sgd,momentum=0.5,skip-nonfinite=false)", "out.onnx", aim_at_target},
 };
 
 /* Text is read, then binary is written and read, so that both formats take part. */

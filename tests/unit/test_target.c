@@ -194,7 +194,7 @@ typedef struct {
 #define ENTRY(text) "target t {\n" text "\n}"
 
 static const mistake description_mistakes[] = {
-    {"", 1, 1, "expected \"target\", but the file ends", NULL},
+    {"", 1, 1, "describes no target", NULL},
     {"target {}", 1, 8, "expected the target's name", NULL},
     {"target t {\nhas resize_needs_images", 2, 24, "it may be truncated", NULL},
     {"target t {}\ntarget u {}", 2, 1, "only one target", NULL},

@@ -1,4 +1,4 @@
-# bash completion for onnxopt. Flags, passes and their options come from the program itself.
+# bash completion for onnxopt. Flags, targets, passes and their options come from the program itself.
 
 _onnxopt_words() {
     local program=$1 word=$2 previous=$3 last pass command=()
@@ -14,6 +14,10 @@ _onnxopt_words() {
         fi | while read -r name; do
             [[ $name != "$last"* ]] || printf '%s\n' "${word%"$last"}$name"
         done
+        ;;
+    --target)
+        compgen -W "$("$program" --list-targets | sed -n 's/^  \([a-z][a-z0-9_-]*\).*/\1/p')" -- "$word"
+        compgen -f -- "$word"
         ;;
     *)
         if [[ $word == -* ]]; then

@@ -148,7 +148,8 @@ void print_targets(console *c)
     for (size_t i = 0; (target = onnxopt_describe_target(c->context, i)); i++)
         print_entry(
             c->out, target->name, NAME_WIDTH,
-            format_text(c, "release %s, opsets %d to %d%s", target->release,
+            format_text(c, "%sopsets %d to %d%s",
+                        target->release ? format_text(c, "release %s, ", target->release) : "",
                         (int)target->first_opset, (int)target->last_opset,
                         target->feeds_defaults ? "" : "; initial values go to OUT.safetensors"));
     if (onnxopt_error(c->context))

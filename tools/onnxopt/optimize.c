@@ -155,8 +155,6 @@ static bool write_outputs(job *j, onnxopt_model *model)
     if (j->chosen.dry_run) {
         onnxopt_discard_outputs(c->context);
         release_interrupts();
-        need_success(c,
-                     onnxopt_pipeline_add_note(j->facts.pipeline, "dry run: nothing was written"));
         return true;
     }
     bool prints = !output || is_standard_output(output);
@@ -166,6 +164,9 @@ static bool write_outputs(job *j, onnxopt_model *model)
         need_success(c, onnxopt_save(model, output));
     need_success(c, onnxopt_commit_outputs(c->context));
     release_interrupts();
+    j->facts.values = onnxopt_saved_initial_values(model);
+    if (j->facts.values)
+        need_success(c, onnxopt_pipeline_add_note(j->facts.pipeline, j->facts.values->text));
     return delivered;
 }
 
@@ -173,7 +174,7 @@ static void optimize(job *j)
 {
     console *c = j->c;
     const options *chosen = &j->chosen;
-    if (is_standard_output(chosen->output) && isatty(fileno(c->out)))
+    if (is_standard_output(chosen->output) && !chosen->dry_run && isatty(fileno(c->out)))
         fail_usage(c, "-o - writes binary, which a terminal cannot show; leave it out for text");
     j->facts = (report){.chosen = chosen, .pipeline = make_pipeline(j), .times = room_for_times(c)};
 
@@ -181,12 +182,14 @@ static void optimize(job *j)
     onnxopt_model *model = need(c, onnxopt_load(c->context, chosen->input));
     add_time(&j->facts, "load", seconds_now() - start);
 
-    need_success(c, onnxopt_begin_outputs(c->context));
+    need_success(c, chosen->dry_run ? onnxopt_begin_dry_run(c->context)
+                                    : onnxopt_begin_outputs(c->context));
     run_pipeline(j, model);
 
     start = seconds_now();
     bool delivered = write_outputs(j, model);
-    add_time(&j->facts, "save", seconds_now() - start);
+    if (!chosen->dry_run)
+        add_time(&j->facts, "save", seconds_now() - start);
     if (delivered)
         print_report(c, &j->facts);
 }

@@ -48,8 +48,12 @@ static void print_summary(console *c, const report *facts, const onnxopt_report 
 {
     FILE *stream = c->err;
     const onnxopt_summary *before = run->before, *after = run->after;
-    const char *output = facts->chosen->output ? facts->chosen->output : "-";
-    fprintf(stream, "%s -> %s\n", printable(c, facts->chosen->input), printable(c, output));
+    const options *chosen = facts->chosen;
+    fputs(printable(c, chosen->input), stream);
+    if (chosen->dry_run)
+        fputs(": a dry run, which writes nothing\n", stream);
+    else
+        fprintf(stream, " -> %s\n", printable(c, chosen->output ? chosen->output : "-"));
     print_count(stream, "nodes", before->nodes, after->nodes);
     print_count(stream, "initializers", before->initializers, after->initializers);
     fprintf(stream, "  %-12s %10s -> %s\n", "weights", size_text(before->weight_bytes).text,
@@ -92,15 +96,28 @@ static const char *json_times(console *c, const report *facts)
     return format_text(c, ",\"times\":[%s]", entries);
 }
 
+/* The members that only some runs have. */
+static const char *json_extras(console *c, const report *facts)
+{
+    const options *chosen = facts->chosen;
+    const char *text = chosen->dry_run ? ",\"dry_run\":true" : "";
+    if (chosen->target)
+        text = format_text(c, "%s,\"target\":%s", text, json_string(c, chosen->target));
+    if (facts->values)
+        text =
+            format_text(c, "%s,\"initial_values\":%s", text, json_string(c, facts->values->path));
+    return format_text(c, "%s%s", text, chosen->time_passes ? json_times(c, facts) : "");
+}
+
 static void print_json_report(console *c, const report *facts)
 {
     const options *chosen = facts->chosen;
     const char *run = members_of(c, need(c, onnxopt_pipeline_report_json(facts->pipeline)));
     print_json(c, c->err,
                format_text(c, "\"input\":%s,\"output\":%s,\"pipeline\":%s,%s%s",
-                           json_string(c, chosen->input), json_string(c, chosen->output),
-                           json_string(c, chosen->pipeline), run,
-                           chosen->time_passes ? json_times(c, facts) : ""));
+                           json_string(c, chosen->input),
+                           json_string(c, chosen->dry_run ? NULL : chosen->output),
+                           json_string(c, chosen->pipeline), run, json_extras(c, facts)));
 }
 
 void print_report(console *c, const report *facts)

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     const options *chosen;
     onnxopt_pipeline *pipeline;
+    const onnxopt_initial_values *values; /* NULL if none were written */
     stage_time *times;
     int time_count;
 } report;

@@ -25,6 +25,8 @@ static onnxopt_trainer *make_trainer(console *c, const train_options *chosen,
 {
     for (int i = 0; i < chosen->plugins.count; i++)
         need_success(c, onnxopt_load_plugin(c->context, chosen->plugins.items[i]));
+    if (chosen->target)
+        need_success(c, onnxopt_set_target(c->context, chosen->target));
     for (int i = 0; i < chosen->rule_files.count; i++)
         need_success(c, onnxopt_add_rule_file(c->context, chosen->rule_files.items[i]));
     *pipeline = need(c, onnxopt_pipeline_new(c->context, chosen->pipeline));

@@ -51,6 +51,7 @@ static const flag flags[] = {
      "an execution provider of onnxruntime, with its options"},
     {"--session-option", 0, REPEATED, FIELD(session_options), "K=V",
      "one of onnxruntime's configuration entries"},
+    {"--target", 0, SINGLE, FIELD(target), "TARGET", "make the step and the result suit a runtime"},
     {"--rules", 0, REPEATED, FIELD(rule_files), "FILE", "add the rules of a file"},
     {"--plugin", 0, REPEATED, FIELD(plugins), "FILE", "load passes and rule helpers"},
     {"--quiet", 'q', SWITCH, FIELD(quiet), "", "no summary and no progress"},

@@ -6,7 +6,7 @@
 /* As they were typed, and NULL where they were not, except that the pipeline and the paths of the
  * log and the checkpoint have their defaults. */
 typedef struct {
-    const char *pipeline, *input, *output, *data;
+    const char *pipeline, *input, *output, *data, *target;
     string_list feeds, providers, session_options, rule_files, plugins;
     const char *batch, *epochs, *steps, *seed, *threads;
     const char *validation, *validation_data, *validate_every;

@@ -30,7 +30,7 @@ static bool fill_out(oo_value *state, const oo_value *parameter)
     oo_ctx *ctx = oo_graph_ctx(state->graph);
     const oo_tensor *start = state->initializer;
     oo_ints dims = {0};
-    if (oo_static_count(state) >= 0 || !oo_static_shape(parameter, &dims))
+    if (!parameter || oo_static_count(state) >= 0 || !oo_static_shape(parameter, &dims))
         return false;
     if (start && !oo_ints_equal(oo_tensor_dims(start), dims)) {
         if (start->count != 1)

@@ -101,6 +101,11 @@ class Model(Handle):
         with self.owner as context:
             context.add_rule_file(path)
 
+    def set_target(self, target: FilePath) -> None:
+        """As --target does, for every later `run`. A model takes one target."""
+        with self.owner as context:
+            context.set_target(target)
+
     def declare_operator(self, operator: Operator | str) -> None:
         """A string is a declaration without callbacks."""
         (Operator(operator) if isinstance(operator, str) else operator)._declare(self.owner)
