@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -106,10 +107,20 @@ _RUNTIMES = {
     "tvm": (_tvm, "apache-tvm"),
 }
 NAMES = tuple(_RUNTIMES)
+_MODULES = {
+    "iree": ("iree.runtime", "iree.compiler.api", "iree.compiler.tools.import_onnx.__main__"),
+    "tvm": ("tvm.relax.frontend.onnx",),
+}
 
 
 def release(runtime: str) -> str:
     return version(_RUNTIMES[runtime][1])
+
+
+def load(runtime: str) -> None:
+    """Imports it, which saves the time in each process that is forked afterwards."""
+    for module in _MODULES.get(runtime, (runtime,)):
+        import_module(module)
 
 
 def open_session(runtime: str, path: Path, overrides_defaults: bool = False) -> Session:

@@ -1,0 +1,1 @@
+"""Finds out what a runtime supports by running small models on it."""

@@ -1,0 +1,145 @@
+"""Runs probes on a runtime, in few processes and few compilations, and remembers the verdicts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import onnx
+
+import runtimes
+
+from .judging import Exercise, Unjudged, prepare, run_model
+from .models import Inexpressible, Probe
+from .subjects import Subject
+
+_RIGHT = ""
+_PROBES_IN_A_PROCESS = 64
+_PROBES_IN_A_MODEL = 32
+_PROBES_IN_A_SCREENING = 8
+_SECONDS = 240
+_Work = Callable[[list[Exercise]], list[str]]
+
+
+def _digest(exercise: Exercise) -> str:
+    digest = hashlib.sha256(exercise.model.SerializeToString(deterministic=True))
+    for array in (*exercise.feeds.values(), *exercise.expected.values()):
+        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+    digest.update(str(exercise.tolerance).encode())
+    return digest.hexdigest()[:24]
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+
+
+def _one_by_one(runtime: str, exercises: list[Exercise]) -> list[str]:
+    def verdict(exercise: Exercise) -> str:
+        try:
+            return exercise.fault(run_model(runtime, exercise.model, exercise.feeds)) or _RIGHT
+        except Exception as error:
+            return _brief(error)
+
+    return [verdict(exercise) for exercise in exercises]
+
+
+def _packed(exercises: list[Exercise]) -> tuple[onnx.ModelProto, runtimes.Tensors]:
+    model, feeds = onnx.ModelProto(), {}
+    model.CopyFrom(exercises[0].model)
+    model.graph.Clear()
+    for i, exercise in enumerate(exercises):
+        model.graph.MergeFrom(onnx.compose.add_prefix_graph(exercise.model.graph, f"p{i}_"))
+        feeds |= {f"p{i}_{name}": array for name, array in exercise.feeds.items()}
+    model.graph.name = "main"
+    return model, feeds
+
+
+def _screened(screen: Callable[[onnx.ModelProto], None], exercises: list[Exercise]) -> list[str]:
+    screen(_packed(exercises)[0])
+    return [_RIGHT] * len(exercises)
+
+
+def _in_one_model(runtime: str, exercises: list[Exercise]) -> list[str]:
+    results = run_model(runtime, *_packed(exercises))
+    return [
+        exercise.fault({name: results[f"p{i}_{name}"] for name in exercise.expected}) or _RIGHT
+        for i, exercise in enumerate(exercises)
+    ]
+
+
+def _bisected(work: _Work, exercises: list[Exercise]) -> list[str]:
+    """A probe is blamed for a crash or an error only when it was alone."""
+    try:
+        return runtimes.isolated(lambda: work(exercises), _SECONDS)
+    except runtimes.RuntimeFault as fault:
+        if len(exercises) == 1:
+            return [_brief(fault)]
+    half = len(exercises) // 2
+    return _bisected(work, exercises[:half]) + _bisected(work, exercises[half:])
+
+
+def _verdicts(work: _Work, waiting: dict[str, Exercise], size: int) -> Iterator[tuple[str, str]]:
+    digests = list(waiting)
+    for start in range(0, len(digests), size):
+        part = digests[start : start + size]
+        yield from zip(part, _bisected(work, [waiting[digest] for digest in part]), strict=True)
+
+
+class Trials:
+    def __init__(self, subject: Subject, cache: Path | None = None) -> None:
+        self.subject = subject
+        self.faults: dict[Probe, str | None] = {}
+        self._known: dict[str, str] = {}
+        self._file = cache and cache / f"{subject.name}-{runtimes.release(subject.name)}.jsonl"
+        if self._file and self._file.exists():
+            self._known = dict(map(json.loads, self._file.read_text().splitlines()))
+        runtimes.load(subject.name)
+
+    def holds(self, probe: Probe) -> bool | None:
+        """None if the standard has no such node."""
+        self.run([probe])
+        fault = self.faults[probe]
+        return None if fault is None else fault == _RIGHT
+
+    def run(self, probes: Iterable[Probe]) -> None:
+        """Asking for many at once is far quicker."""
+        digests, waiting = {}, {}
+        for probe in dict.fromkeys(p for p in probes if p not in self.faults):
+            try:
+                exercise = prepare(probe, self.subject.hidden_types)
+            except Inexpressible:
+                self.faults[probe] = None
+            except Unjudged:
+                self.faults[probe] = "no judge can compute it"
+            else:
+                digests[probe] = digest = _digest(exercise)
+                if digest not in self._known:
+                    waiting[digest] = exercise
+        self._try(waiting)
+        self.faults |= {probe: self._known[digest] for probe, digest in digests.items()}
+
+    def _try(self, waiting: dict[str, Exercise]) -> None:
+        name, screen = self.subject.name, self.subject.screen
+        if not screen:
+            self._note(_verdicts(partial(_one_by_one, name), waiting, _PROBES_IN_A_PROCESS))
+            return
+        by_version: dict[tuple[int, int], dict[str, Exercise]] = defaultdict(dict)
+        for digest, exercise in waiting.items():
+            model = exercise.model
+            by_version[model.opset_import[0].version, model.ir_version][digest] = exercise
+        for group in by_version.values():
+            screened = _verdicts(partial(_screened, screen), group, _PROBES_IN_A_SCREENING)
+            self._note((digest, verdict) for digest, verdict in screened if verdict != _RIGHT)
+            left = {digest: group[digest] for digest in group if digest not in self._known}
+            self._note(_verdicts(partial(_in_one_model, name), left, _PROBES_IN_A_MODEL))
+
+    def _note(self, verdicts: Iterable[tuple[str, str]]) -> None:
+        for digest, verdict in verdicts:
+            self._known[digest] = verdict
+            if self._file:
+                with self._file.open("a") as lines:
+                    print(json.dumps([digest, verdict]), file=lines)
