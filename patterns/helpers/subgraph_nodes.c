@@ -27,7 +27,7 @@ static OO_HELPER(branches_agree)
     return oo_term_int(agree);
 }
 
-const oo_helper oo_helpers_control_flow[] = {
+const oo_helper oo_helpers_subgraph_nodes[] = {
     {"is_only_one", "v", is_only_one},
     {"branches_agree", "v", branches_agree},
     {0},
