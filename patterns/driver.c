@@ -22,6 +22,7 @@ typedef struct {
     int64_t rewrites, budget;
     uint32_t first_new_node;
     int spelling_depth;
+    uint64_t spared_opsets;
     const oo_rule *recent[RECALLED];
 } driver;
 
@@ -130,20 +131,37 @@ static bool is_enabled(const oo_rewriter *rewriter, const oo_rule *rule, const o
            (!rewriter->accept || rewriter->accept(rewriter->user, rule, node));
 }
 
+static bool spell_out_by(driver *d, const oo_rule_group *group, oo_node *node, oo_value **results)
+{
+    const oo_rule_list *rules = oo_rules_for(group, node->op);
+    oo_rewrite rewrite = {&d->b, node, results, d->rewriter->allowed, .wants_unused_outputs = true};
+    int64_t opset = oo_builder_opset(&d->b);
+    for (int i = 0; i < rules->count; i++) {
+        oo_builder_mark mark = oo_builder_now(&d->b);
+        if (!is_enabled(d->rewriter, rules->items[i], node) ||
+            !oo_try_rewrite(rules->items[i], &rewrite, NULL))
+            continue;
+        if (!d->rewriter->substitutes || oo_builder_opset(&d->b) == opset)
+            return true;
+        oo_builder_discard(&d->b, mark);
+    }
+    return false;
+}
+
 /* So a decomposition may be written with newer composite operators, and raises no opset by it. */
 static bool spell_out(void *user, oo_node *node, oo_value **results)
 {
     driver *d = user;
-    if (d->spelling_depth == DEEPEST_SPELLING_OUT || !oo_is_composite(oo_operator_of(node)))
+    const oo_rule_group *substitutes = d->rewriter->substitutes;
+    if (d->spelling_depth == DEEPEST_SPELLING_OUT ||
+        !(substitutes ? node->op : oo_is_composite(oo_operator_of(node))))
         return false;
-    const oo_rule_list *rules = oo_rules_for(d->rewriter->rules, node->op);
-    oo_rewrite rewrite = {&d->b, node, results, d->rewriter->allowed, .wants_unused_outputs = true};
-    bool done = false;
     d->spelling_depth++;
-    for (int i = 0; !done && i < rules->count; i++)
-        done = is_enabled(d->rewriter, rules->items[i], node) &&
-               oo_try_rewrite(rules->items[i], &rewrite, NULL);
+    bool done = spell_out_by(d, d->rewriter->rules, node, results) ||
+                (substitutes && spell_out_by(d, substitutes, node, results));
     d->spelling_depth--;
+    if (done && node->schema)
+        d->spared_opsets |= UINT64_C(1) << node->schema->since;
     for (int i = 0; done && i < node->output_count; i++)
         done = results[i] != NULL;
     for (int i = 0; done && i < node->output_count; i++)
@@ -304,6 +322,33 @@ static void restore_imports(const oo_proposal *proposal)
     proposal->node->graph->model->needed_opset = proposal->needed_opset;
 }
 
+/* The results must look as they will once they are accepted, so a graph's output gets the Identity
+ * that it would get then, and counts as an output. */
+static void hold_results(oo_proposal *p)
+{
+    const oo_node *node = p->node;
+    p->holder = oo_node_new(node->graph, NULL, NULL, node->output_count, 0);
+    for (int i = 0; i < node->output_count; i++) {
+        oo_value *old = node->outputs[i], **fresh = &p->d.results.items[i];
+        if (!old || !*fresh)
+            continue;
+        if (!oo_replaces_freely(old, *fresh))
+            *fresh = oo_build_node(&p->d.b, OO_OP_Identity, OO_NO_ATTRS, fresh, 1, 1)->outputs[0];
+        oo_set_input(p->holder, i, *fresh);
+        (*fresh)->output_uses += oo_is_graph_output(old);
+        if ((*fresh)->producer && (*fresh)->producer->id >= p->first_built)
+            oo_assume_shape(*fresh, old);
+    }
+}
+
+static void release_results(oo_proposal *p)
+{
+    for (int i = 0; i < p->holder->input_count; i++)
+        if (oo_input(p->holder, i))
+            oo_input(p->holder, i)->output_uses -= oo_is_graph_output(p->node->outputs[i]);
+    oo_node_remove(p->holder);
+}
+
 oo_proposal *oo_propose(const oo_rewriter *rewriter, oo_arena *arena, const oo_rule *rule,
                         oo_node *node)
 {
@@ -323,18 +368,20 @@ oo_proposal *oo_propose(const oo_rewriter *rewriter, oo_arena *arena, const oo_r
         restore_imports(p);
         return NULL;
     }
-    p->holder = oo_node_new(node->graph, NULL, NULL, node->output_count, 0);
-    for (int i = 0; i < node->output_count; i++) {
-        oo_value *fresh = p->d.results.items[i];
-        oo_set_input(p->holder, i, fresh);
-        if (fresh && node->outputs[i] && fresh->producer && fresh->producer->id >= p->first_built)
-            oo_assume_shape(fresh, node->outputs[i]);
-    }
+    hold_results(p);
     const oo_nodes *built = &p->d.b.built;
     for (int i = built->count - 1; i >= 0; i--)
         if (oo_node_is_dead(built->items[i]))
             oo_node_remove(built->items[i]);
-    return p;
+    if (!p->d.b.failure)
+        return p;
+    oo_abandon_proposal(p);
+    return NULL;
+}
+
+uint64_t oo_spared_opsets(const oo_proposal *proposal)
+{
+    return proposal->d.spared_opsets;
 }
 
 oo_nodes oo_proposed_nodes(const oo_proposal *proposal)
@@ -350,7 +397,7 @@ oo_nodes oo_proposed_nodes(const oo_proposal *proposal)
 void oo_accept_proposal(oo_proposal *proposal)
 {
     const oo_rewriter *rewriter = proposal->d.rewriter;
-    oo_node_remove(proposal->holder);
+    release_results(proposal);
     replace(&proposal->d, proposal->rule, proposal->node, proposal->first_built);
     if (rewriter->applied)
         rewriter->applied(rewriter->user, proposal->rule);
@@ -358,7 +405,7 @@ void oo_accept_proposal(oo_proposal *proposal)
 
 void oo_abandon_proposal(oo_proposal *proposal)
 {
-    oo_node_remove(proposal->holder);
+    release_results(proposal);
     oo_builder_discard(&proposal->d.b, proposal->mark);
     restore_imports(proposal);
 }

@@ -7,6 +7,9 @@ typedef struct {
     const oo_rule_group *rules;
     unsigned allowed; /* OO_RULE_ flags */
     bool lowers;      /* may raise the opset, and makes no float initializers */
+    /* If set, any operator that the model's opset lacks is spelled out where these rules or the
+     * decompositions can do that within the opset. Otherwise only composite ones are. */
+    const oo_rule_group *substitutes;
     /* Each is optional. */
     bool (*accept)(void *user, const oo_rule *rule, const oo_node *node);
     /* Sees each rewrite before it is made; false leaves the node as it is. */
@@ -30,5 +33,7 @@ oo_proposal *oo_propose(const oo_rewriter *rewriter, oo_arena *arena, const oo_r
                         oo_node *node);
 /* The new nodes that the results need, in order, without those in subgraphs. */
 oo_nodes oo_proposed_nodes(const oo_proposal *proposal);
+/* A bit for each later opset whose operator the rule wanted, and had to spell out. */
+uint64_t oo_spared_opsets(const oo_proposal *proposal);
 void oo_accept_proposal(oo_proposal *proposal);
 void oo_abandon_proposal(oo_proposal *proposal);

@@ -31,7 +31,9 @@ def _documented_rules(page: Path) -> set[str]:
 
 
 def built_in_rules() -> set[str]:
-    files, pages = ROOT.glob("patterns/rules/**/*.rules"), ROOT.glob("docs/*.md")
+    """Without those of legalize, which only a target makes fire; its tests count them."""
+    files = [f for f in ROOT.glob("patterns/rules/**/*.rules") if f.parent.name != "legalize"]
+    pages = ROOT.glob("docs/*.md")
     return set().union(*map(_text_rules, files), *map(_documented_rules, pages))
 
 

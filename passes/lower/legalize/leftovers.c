@@ -31,7 +31,7 @@ static void survey_graph(oo_graph *graph, void *user)
     survey *s = user;
     oo_arena *arena = s->l->run->scratch;
     OO_FOR_EACH_NODE (node, graph) {
-        const char *why = oo_why_illegal(s->l, arena, node);
+        const char *why = oo_why_illegal(s->l->run, arena, node);
         if (!why)
             continue;
         leftover found = {oo_support_key(arena, node->domain, node->op_type),
@@ -67,7 +67,7 @@ oo_leftovers oo_find_leftovers(oo_legalizer *l)
     oo_arena *arena = l->run->scratch;
     survey s = {.l = l, .by_cause.arena = arena};
     oo_visit_graphs(l->run->model->graph, survey_graph, &s);
-    oo_leftovers all = {0};
+    oo_leftovers all = {.other_opsets = l->other_opsets};
     if (s.list.count) /* an example needs a name */
         oo_assign_names(l->run->model);
     for (int i = 0; i < s.list.count; i++) {
@@ -75,4 +75,36 @@ oo_leftovers oo_find_leftovers(oo_legalizer *l)
         OO_PUSH(arena, &all.lines, describe(l, s.list.items[i]));
     }
     return all;
+}
+
+void oo_report_leftovers(oo_run *run, oo_leftovers left)
+{
+    const oo_target *target = run->ctx->target;
+    const char *set = target->is_chosen               ? target->name
+                      : oo_argument_at(run, "ops", 0) ? "ops="
+                                                      : "the standard";
+    if (!left.node_count) {
+        oo_report(run, "legalize: every node is supported by %s%s%s", set,
+                  target->release ? " " : "", target->release ? target->release : "");
+        return;
+    }
+    const char *message =
+        oo_format(run->scratch, "legalize: %d %s not supported by %s", left.node_count,
+                  left.node_count == 1 ? "node is" : "nodes are", set);
+    if (oo_option_bool(run, "partial", false)) {
+        oo_report(run, "%s", message);
+        for (int i = 0; i < left.lines.count; i++)
+            oo_report(run, "legalize: %s", left.lines.items[i]);
+        return;
+    }
+    oo_buffer lines = {.arena = run->scratch};
+    for (int i = 0; i < left.lines.count; i++)
+        oo_appendf(&lines, "%s%s", i ? "\n" : "", left.lines.items[i]);
+    oo_raise(run->ctx, (oo_diagnostic){
+                           .status = OO_ERROR_PASS,
+                           .message = message,
+                           .why = oo_buffer_text(&lines),
+                           .hint = "many rules need fixed sizes, which set-shapes gives; a target "
+                                   "file can add operators and rules",
+                       });
 }

@@ -11,14 +11,20 @@ typedef struct {
     oo_arena *arena; /* of the attempt */
     oo_rewriter rewriter;
     oo_rule_groups groups; /* the target's first */
-    oo_map forms;          /* see search.c */
-    oo_map ceilings;       /* by node: the cost that the way which built it promised */
+    oo_map forms;          /* see forms.h */
+    uint64_t form_count, visits;
+    oo_map efforts;        /* by operator: how long a search may take */
+    oo_map promises;       /* by node: what the way that built it expected */
     oo_map blockers;       /* by node: the operators that a way of lowering it would need */
     uint64_t other_opsets; /* a bit for each in which some way might open */
 } oo_legalizer;
 
 /* By the target and by ops=; NULL if the node is legal. */
-const char *oo_why_illegal(const oo_legalizer *l, oo_arena *arena, oo_node *node);
+const char *oo_why_illegal(const oo_run *run, oo_arena *arena, oo_node *node);
+/* A rule built it in a later opset than the model has. */
+bool oo_is_too_new(const oo_node *node);
+/* Runs another pass as a part of this one. */
+void oo_run_and_infer(oo_run *run, const oo_pass *pass);
 
 /* Replaces the node by the first step of its cheapest way, if it has any. */
 bool oo_lower_node(oo_legalizer *l, oo_node *node);
@@ -41,5 +47,11 @@ void oo_name_nodes_apart(oo_run *run);
 typedef struct {
     int node_count;
     OO_VEC(const char *) lines; /* one for each operator and cause */
+    uint64_t other_opsets;      /* as in oo_legalizer */
 } oo_leftovers;
 oo_leftovers oo_find_leftovers(oo_legalizer *l);
+/* As an error, unless there are none or the lowering may be partial. */
+void oo_report_leftovers(oo_run *run, oo_leftovers left);
+
+oo_leftovers oo_lower_and_clean(oo_run *run);
+oo_leftovers oo_lower_in_best_opset(oo_run *run);

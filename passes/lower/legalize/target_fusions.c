@@ -38,7 +38,7 @@ static tally count_removed(const oo_legalizer *l, oo_arena *arena, oo_node *root
         oo_node *node = pending.items[--pending.count];
         count_node(&t, node);
         t.has_illegal_part |=
-            node != root && oo_folding_cost(node) > 0 && oo_why_illegal(l, arena, node);
+            node != root && oo_folding_cost(node) > 0 && oo_why_illegal(l->run, arena, node);
         for (int i = 0; i < node->input_count; i++) {
             oo_node *source = oo_input(node, i) ? oo_input(node, i)->producer : NULL;
             if (!source || oo_map_get_pointer(&dying, source) || !serves_only(source, &dying))
@@ -60,7 +60,8 @@ static const char *objection(const oo_legalizer *l, oo_arena *arena, const oo_pr
         oo_node *node = built.items[i];
         if (oo_folding_cost(node) == 0)
             continue;
-        const char *why = oo_why_illegal(l, arena, node);
+        const char *why = oo_is_too_new(node) ? "the model's opset lacks it"
+                                              : oo_why_illegal(l->run, arena, node);
         if (why)
             return oo_format(arena, "it would build %s, but %s", node->op_type, why);
         count_node(&added, node);
