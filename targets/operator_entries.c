@@ -213,7 +213,7 @@ static bool starts_pattern(const oo_parser *p)
     oo_token first = oo_lex(&ahead);
     return (first.kind == OO_TOKEN_NAME && *first.start == '$') ||
            oo_rule_token_is(ahead.token, "(") || oo_rule_token_is(ahead.token, "<") ||
-           oo_rule_token_is(ahead.token, "=") ||
+           oo_rule_token_is(ahead.token, "=") || oo_rule_token_is(ahead.token, "...") ||
            (first.kind == OO_TOKEN_NAME && !oo_names_operator(first) &&
             oo_rule_token_is(ahead.token, ","));
 }

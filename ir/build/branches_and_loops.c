@@ -1,5 +1,6 @@
 #include "ir/build/branches_and_loops.h"
 
+#include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
 
@@ -58,6 +59,24 @@ oo_node *oo_loop_end(oo_counted_loop *loop, oo_value *trips)
     oo_close_subgraph(loop->outer, &loop->body);
     return oo_build_node(loop->outer, OO_OP_Loop, OO_ATTRS(oo_attr_graph("body", body)),
                          loop->inputs.items, loop->inputs.count, body->outputs.count - 1);
+}
+
+static bool is_true(const oo_value *value)
+{
+    double number;
+    return oo_constant_number(value, &number) && number != 0;
+}
+
+bool oo_loop_never_breaks(const oo_node *loop)
+{
+    const oo_graph *body = loop->op == OO_OP_Loop ? oo_get_graph(loop, "body") : NULL;
+    if (!body || body->inputs.count < 2 || body->outputs.count < 1)
+        return false;
+    const oo_value *going_on = body->outputs.items[0]->use.value;
+    while (oo_produced_by(going_on, OO_OP_Identity))
+        going_on = oo_input(going_on->producer, 0);
+    return (!oo_input(loop, 1) || is_true(oo_input(loop, 1))) &&
+           (going_on == body->inputs.items[1] || is_true(going_on));
 }
 
 bool oo_is_sequence(const oo_value *value)

@@ -25,6 +25,8 @@ oo_value *oo_loop_carry(oo_counted_loop *loop, oo_value *initial, const oo_type 
 /* The same for a sequence, whose items may have any shape. */
 oo_value *oo_loop_carry_sequence(oo_counted_loop *loop, oo_value *initial);
 oo_node *oo_loop_end(oo_counted_loop *loop, oo_value *trips);
+/* Whether the node is a Loop that only its count ends. */
+bool oo_loop_never_breaks(const oo_node *loop);
 
 /* Commits a subgraph's builder, or hands its failure to the outer one. */
 void oo_close_subgraph(oo_builder *outer, oo_builder *inner);

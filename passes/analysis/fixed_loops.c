@@ -1,21 +1,7 @@
 #include "passes/analysis/fixed_loops.h"
 
+#include "ir/build/branches_and_loops.h"
 #include "ir/graph/operand.h"
-
-static bool is_true(const oo_value *value)
-{
-    double number;
-    return oo_constant_number(value, &number) && number != 0;
-}
-
-static bool never_breaks(const oo_node *loop, const oo_graph *body)
-{
-    const oo_value *going_on = body->outputs.items[0]->use.value;
-    while (oo_produced_by(going_on, OO_OP_Identity))
-        going_on = oo_input(going_on->producer, 0);
-    return (!oo_input(loop, 1) || is_true(oo_input(loop, 1))) &&
-           (going_on == body->inputs.items[1] || is_true(going_on));
-}
 
 static bool is_optional(const oo_value *value)
 {
@@ -45,7 +31,7 @@ int oo_fixed_trips(const oo_node *node)
         !(trips >= 0 && trips <= INT32_MAX))
         return -1;
     const oo_graph *body = oo_get_graph(node, "body");
-    return is_regular(node, body) && never_breaks(node, body) ? (int)trips : -1;
+    return is_regular(node, body) && oo_loop_never_breaks(node) ? (int)trips : -1;
 }
 
 oo_value *oo_build_stack(oo_builder *b, oo_values slices, int64_t axis)

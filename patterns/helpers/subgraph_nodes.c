@@ -1,4 +1,5 @@
 /* Helpers that ask about nodes with subgraphs, for the conditions of targets. */
+#include "ir/build/branches_and_loops.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/value_queries.h"
 #include "patterns/term.h"
@@ -27,8 +28,15 @@ static OO_HELPER(branches_agree)
     return oo_term_int(agree);
 }
 
+static OO_HELPER(never_breaks)
+{
+    const oo_node *node = args[0].value->producer;
+    return oo_term_int(node && oo_loop_never_breaks(node));
+}
+
 const oo_helper oo_helpers_subgraph_nodes[] = {
     {"is_only_one", "v", is_only_one},
     {"branches_agree", "v", branches_agree},
+    {"never_breaks", "v", never_breaks},
     {0},
 };
