@@ -163,7 +163,10 @@ static oo_value *add_rows(oo_builder *b, oo_value *g, oo_value *indices, oo_valu
 oo_value *oo_build_add_along(oo_builder *b, oo_value *g, int axis, oo_value *indices,
                              oo_value *size)
 {
-    if (oo_builder_opset(b) < SCATTER_REDUCTION_OPSET)
+    int64_t opset = oo_builder_opset(b);
+    /* A target without Unique is better served by a later opset. */
+    if (opset < SCATTER_REDUCTION_OPSET &&
+        oo_target_supports(b->ctx, OO_OP_Unique, OO_INT64, opset))
         return add_by_sorting(b, g, axis, indices, size);
     oo_value *wide = oo_dtype_bits(oo_dtype_of(g)) == 16 ? oo_build_cast(b, g, OO_FLOAT) : g;
     if (axis == 0 && !oo_target_has(b->ctx, OO_QUIRK_scatter_nd_races_on_repeated_indices))
