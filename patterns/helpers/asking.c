@@ -179,6 +179,25 @@ static OO_HELPER(contents)
     return dim_list(b->scratch, args[0].value->contents, (int)oo_static_count(args[0].value));
 }
 
+static OO_HELPER(is_symbolic)
+{
+    const oo_value *x = args[0].kind == OO_TERM_VALUE ? args[0].value : NULL;
+    return oo_term_int(x && x->contents && !oo_constant(x) && oo_is_size_formula(x));
+}
+
+static OO_HELPER(is_output)
+{
+    return oo_term_int(oo_is_graph_output(args[0].value));
+}
+
+static OO_HELPER(has_input)
+{
+    const oo_node *node = args[0].value->producer;
+    int64_t index = args[1].integer;
+    return oo_term_int(node && index >= 0 && index < node->input_count &&
+                       oo_input(node, (int)index));
+}
+
 static OO_HELPER(used_once)
 {
     return oo_term_int(args[0].value->use_count == 1 && !args[0].value->pinned);
@@ -236,6 +255,9 @@ const oo_helper oo_helpers_asking[] = {
     {"int", "i", converted},
     {"number", "f", converted},
     {"contents", "a", contents},
+    {"is_symbolic", "a", is_symbolic},
+    {"is_output", "v", is_output},
+    {"has_input", "vi", has_input},
     {"used_once", "v", used_once},
     {"is_used", "a", is_used},
     {"opset", "", opset},
