@@ -34,8 +34,9 @@ _ROUNDING_PASSES = (
     "convert-opset",
     "partition",
     "lora",
+    "legalize",
 )
-_MAY_NEED_OTHER_KERNELS = ("convert-opset", "decompose", "joint")
+_MAY_NEED_OTHER_KERNELS = ("convert-opset", "decompose", "joint", "legalize")
 
 
 class Fault(Exception):

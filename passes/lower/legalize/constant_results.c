@@ -79,8 +79,20 @@ double oo_folding_cost(const oo_node *node)
     return after <= fmax(before, SMALL_BYTES) ? 0 : COST_OF_GROWTH + after;
 }
 
-/* `origin` receives the largest stored tensor that the results come from. */
-static const oo_tensor **evaluate(oo_arena *arena, const oo_node *node, oo_value **origin)
+/* The largest stored tensor that the node's results come from, or `largest` if that is larger. */
+static oo_value *origin_of(const oo_node *node, oo_value *largest, int *nodes_left)
+{
+    for (int i = 0; i < node->input_count; i++) {
+        oo_value *input = read_input(node, i);
+        if (input && input->initializer && oo_static_count(input) > oo_static_count(largest))
+            largest = input;
+        else if (input && input->producer && --*nodes_left > 0)
+            largest = origin_of(input->producer, largest, nodes_left);
+    }
+    return largest;
+}
+
+static const oo_tensor **evaluate(oo_arena *arena, const oo_node *node)
 {
     const oo_tensor **results = OO_NEW_ARRAY(arena, const oo_tensor *, node->output_count);
     const oo_tensor **inputs = OO_NEW_ARRAY(arena, const oo_tensor *, node->input_count);
@@ -88,11 +100,9 @@ static const oo_tensor **evaluate(oo_arena *arena, const oo_node *node, oo_value
     for (int i = 0; i < node->input_count; i++) {
         oo_value *input = read_input(node, i);
         inputs[i] = oo_constant(input);
-        if (inputs[i] && input->initializer && oo_static_count(input) > oo_static_count(*origin))
-            *origin = input;
         if (!input || inputs[i] || is_evident)
             continue;
-        const oo_tensor **earlier = evaluate(arena, input->producer, origin);
+        const oo_tensor **earlier = evaluate(arena, input->producer);
         if (!earlier)
             return NULL;
         inputs[i] = earlier[input->index];
@@ -105,8 +115,8 @@ static const oo_tensor **evaluate(oo_arena *arena, const oo_node *node, oo_value
 bool oo_fold_away(oo_run *run, oo_node *node)
 {
     oo_arena *arena = oo_arena_open(run->ctx);
-    oo_value *origin = NULL, *stored = NULL;
-    const oo_tensor **results = evaluate(arena, node, &origin);
+    oo_value *origin = origin_of(node, NULL, &(int){MOST_FOLDED_NODES}), *stored = NULL;
+    const oo_tensor **results = evaluate(arena, node);
     if (results) {
         oo_constant_pool pool = {.values = {.arena = arena}};
         for (int i = 0; i < node->output_count; i++)

@@ -29,7 +29,8 @@ struct oo_form {
 oo_form *oo_new_form(oo_legalizer *l, const oo_node *node);
 oo_form *oo_form_of(oo_legalizer *l, oo_arena *scratch, const oo_node *node);
 
-/* Builds every rule on the node and drops it again, which gives the form's ways. */
+/* Builds every rule on the node and drops it again, which gives the form's ways. That of storing
+ * the results comes last. */
 void oo_explore_form(oo_legalizer *l, oo_form *form, oo_node *node);
 /* Makes the way describe the proposal, and gives a node for each form that is left. */
 oo_nodes oo_weigh_way(oo_legalizer *l, oo_arena *scratch, oo_way *way, const oo_proposal *proposal);

@@ -1,13 +1,8 @@
 /* Rewrites until only supported operators are left, in whichever opset that can be done. */
 #include "ir/graph/edit.h"
-#include "ir/infer/infer.h"
 #include "ir/target/target.h"
 #include "passes/lower/convert_opset/conversion.h"
-#include "passes/lower/decompose/channel_blocks.h"
-#include "passes/lower/decompose/decompose.h"
 #include "passes/lower/decompose/lowered_imports.h"
-#include "passes/lower/decompose/unblocking.h"
-#include "passes/lower/inline.h"
 #include "passes/lower/legalize/full_state.h"
 #include "passes/lower/legalize/legalizer.h"
 #include "passes/manager/operator_options.h"
@@ -16,39 +11,6 @@
 #include <inttypes.h>
 
 extern const oo_pass oo_pass_canonicalize, oo_pass_dce, oo_pass_fold;
-
-typedef struct {
-    const oo_run *run;
-    bool has_legacy_node, has_blocked_node;
-} survey;
-
-static void find_unreachable_nodes(oo_graph *graph, void *user)
-{
-    survey *s = user;
-    OO_FOR_EACH_NODE (node, graph) {
-        bool is_legacy = !node->op && node->schema;
-        if ((is_legacy || oo_is_blocked_operator(node)) &&
-            oo_why_illegal(s->run, s->run->scratch, node))
-            *(is_legacy ? &s->has_legacy_node : &s->has_blocked_node) = true;
-    }
-}
-
-/* No rule reaches into functions, old opsets or blocked layouts. */
-static void prepare(oo_run *run)
-{
-    oo_model *model = run->model;
-    if (model->functions.count) {
-        oo_function_set keep = oo_function_set_new(run->scratch);
-        oo_inline_functions(run, &keep);
-        oo_infer_model(model);
-    }
-    survey s = {.run = run};
-    oo_visit_graphs(model->graph, find_unreachable_nodes, &s);
-    if (s.has_legacy_node)
-        oo_leave_legacy_opset(run);
-    if (s.has_blocked_node)
-        oo_unblock_channels(run, 0);
-}
 
 static void keep_defaults_apart(oo_run *run)
 {
@@ -92,7 +54,7 @@ static void legalize(oo_run *run)
 {
     oo_check_operator_names(run, "ops");
     oo_opsets lowered_imports = oo_imports_of_lowered_domains(run->scratch, run->model);
-    prepare(run);
+    oo_expose_to_rules(run);
     keep_defaults_apart(run);
     oo_report_leftovers(run, oo_lower_in_best_opset(run));
     suit_importer(run);

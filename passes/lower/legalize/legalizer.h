@@ -53,5 +53,7 @@ oo_leftovers oo_find_leftovers(oo_legalizer *l);
 /* As an error, unless there are none or the lowering may be partial. */
 void oo_report_leftovers(oo_run *run, oo_leftovers left);
 
+/* Inlines functions, and leaves legacy opsets and blocked layouts, where those are unsupported. */
+void oo_expose_to_rules(oo_run *run);
 oo_leftovers oo_lower_and_clean(oo_run *run);
 oo_leftovers oo_lower_in_best_opset(oo_run *run);

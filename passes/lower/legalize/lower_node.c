@@ -31,8 +31,6 @@ static void promise_all(oo_graph *graph, void *user)
 static bool take_way(oo_legalizer *l, oo_arena *scratch, const oo_way *way, oo_node *node,
                      promise next)
 {
-    if (!way->rule)
-        return oo_fold_away(l->run, node);
     oo_proposal *proposal = oo_propose(&l->rewriter, scratch, way->rule, node);
     if (!proposal)
         return false;
@@ -49,7 +47,7 @@ static bool take_way(oo_legalizer *l, oo_arena *scratch, const oo_way *way, oo_n
 
 /* The node's own ways are found anew, since they may depend on its neighbours. But unless they lead
  * to new forms, the search that was made for a like node holds for this one. */
-static const oo_form *find_ways(oo_legalizer *l, oo_arena *scratch, oo_node *node, double ceiling)
+static oo_form *find_ways(oo_legalizer *l, oo_arena *scratch, oo_node *node, double ceiling)
 {
     oo_form *like = oo_form_of(l, scratch, node), *own = oo_new_form(l, node);
     uint64_t known_forms = l->form_count;
@@ -60,20 +58,34 @@ static const oo_form *find_ways(oo_legalizer *l, oo_arena *scratch, oo_node *nod
     return own;
 }
 
-bool oo_lower_node(oo_legalizer *l, oo_node *node)
+static bool lower(oo_legalizer *l, oo_arena *scratch, oo_node *node)
 {
-    if (oo_folding_cost(node) == 0 && oo_fold_away(l->run, node))
-        return true;
     const promise *given = oo_map_get_pointer(&l->promises, node);
     promise old = given ? *given : (promise){INFINITY, 0}, next = old;
-    oo_arena *scratch = oo_arena_open(l->run->ctx);
-    const oo_form *form = find_ways(l, scratch, node, old.ceiling);
+    oo_form *form = find_ways(l, scratch, node, old.ceiling);
     const oo_way *best = oo_cheapest_way(form, &next.ceiling);
+    if (best && !best->rule) {
+        if (oo_fold_away(l->run, node))
+            return true;
+        form->ways.count--; /* the evaluator has declined the last of them */
+        form->is_settled = false;
+        oo_search_ways(l, form, node, old.ceiling);
+        best = oo_cheapest_way(form, &next.ceiling);
+    }
     next.broken += next.ceiling >= old.ceiling;
     bool lowered =
         best && next.broken <= MOST_BROKEN_PROMISES && take_way(l, scratch, best, node, next);
     if (!lowered)
         *oo_map_pointer_slot(&l->blockers, node) = (void *)oo_blockers_of(l, scratch, form);
+    return lowered;
+}
+
+bool oo_lower_node(oo_legalizer *l, oo_node *node)
+{
+    if (oo_folding_cost(node) == 0 && oo_fold_away(l->run, node))
+        return true;
+    oo_arena *scratch = oo_arena_open(l->run->ctx);
+    bool lowered = lower(l, scratch, node);
     oo_arena_close(scratch);
     return lowered;
 }

@@ -16,7 +16,7 @@
 enum {
     DEEPEST_WAY = 32,
     /* An effort is a round, or an explored form. */
-    EFFORT_FOR_ANY_WAY = 3000,
+    EFFORT_FOR_ANY_WAY = 2000,
     EFFORT_FOR_A_CHEAPER_WAY = 150,
     LEAST_EFFORT = 40
 };
@@ -89,37 +89,38 @@ static void find_open_forms(search *s)
     }
 }
 
-static bool lower_cost(const search *s, oo_form *form)
+static bool lower_costs(const search *s)
 {
-    (void)s;
-    double before = form->cost;
-    oo_cheapest_way(form, &form->cost);
-    return form->cost < before;
-}
-
-static bool lower_bound(const search *s, oo_form *form)
-{
-    double before = form->bound, after = INFINITY;
-    most_promising_way(s, form, &after);
-    form->bound = after;
-    return after < before;
-}
-
-static void until_none_changes(const search *s, bool (*lower)(const search *, oo_form *))
-{
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (int i = s->open.count - 1; i >= 0; i--)
-            changed |= lower(s, s->open.items[i]);
+    bool changed = false;
+    for (int i = s->open.count - 1; i >= 0; i--) {
+        double cost = INFINITY;
+        oo_cheapest_way(s->open.items[i], &cost);
+        changed |= cost < s->open.items[i]->cost;
+        s->open.items[i]->cost = cost;
     }
+    return changed;
+}
+
+static bool lower_bounds(const search *s)
+{
+    bool changed = false;
+    for (int i = s->open.count - 1; i >= 0; i--) {
+        double bound = INFINITY;
+        most_promising_way(s, s->open.items[i], &bound);
+        changed |= bound < s->open.items[i]->bound;
+        s->open.items[i]->bound = bound;
+    }
+    return changed;
 }
 
 static void relax(search *s)
 {
     find_open_forms(s);
-    until_none_changes(s, lower_cost);
+    while (lower_costs(s))
+        continue;
     s->has_way = isfinite(s->root->cost);
-    until_none_changes(s, lower_bound);
+    while (lower_bounds(s))
+        continue;
     for (int i = 0; i < s->open.count; i++) {
         oo_form *form = s->open.items[i];
         form->is_settled = isinf(form->bound) || (s->has_way && form->cost <= form->bound);

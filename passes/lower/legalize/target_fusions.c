@@ -6,10 +6,17 @@ typedef struct {
     bool has_illegal_part;
 } tally;
 
+/* What will be stored as a constant counts on neither side, or rules could trade such nodes for
+ * ever. */
+static bool will_run(const oo_node *node)
+{
+    return node->op != OO_OP_Constant && oo_folding_cost(node) > 0;
+}
+
 static void count_node(tally *t, const oo_node *node)
 {
-    t->nodes += node->op != OO_OP_Constant;
-    t->standard_nodes += node->op != OO_OP_Constant && node->schema;
+    t->nodes++;
+    t->standard_nodes += node->schema != NULL;
 }
 
 static bool serves_only(const oo_node *node, const oo_map *readers)
@@ -36,9 +43,10 @@ static tally count_removed(const oo_legalizer *l, oo_arena *arena, oo_node *root
     OO_PUSH(arena, &pending, root);
     while (pending.count) {
         oo_node *node = pending.items[--pending.count];
+        if (!will_run(node))
+            continue;
         count_node(&t, node);
-        t.has_illegal_part |=
-            node != root && oo_folding_cost(node) > 0 && oo_why_illegal(l->run, arena, node);
+        t.has_illegal_part |= node != root && oo_why_illegal(l->run, arena, node);
         for (int i = 0; i < node->input_count; i++) {
             oo_node *source = oo_input(node, i) ? oo_input(node, i)->producer : NULL;
             if (!source || oo_map_get_pointer(&dying, source) || !serves_only(source, &dying))
@@ -58,7 +66,7 @@ static const char *objection(const oo_legalizer *l, oo_arena *arena, const oo_pr
     oo_nodes built = oo_proposed_nodes(proposal);
     for (int i = 0; i < built.count; i++) {
         oo_node *node = built.items[i];
-        if (oo_folding_cost(node) == 0)
+        if (!will_run(node))
             continue;
         const char *why = oo_is_too_new(node) ? "the model's opset lacks it"
                                               : oo_why_illegal(l->run, arena, node);

@@ -1,6 +1,7 @@
 /* A node whose element type the target lacks, computed in a type that holds that one. */
 #include "ir/build/common_graphs.h"
 #include "ir/graph/edit.h"
+#include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
@@ -8,6 +9,21 @@
 #include "passes/lower/legalize/legalizer.h"
 #include "passes/lower/legalize/node_copies.h"
 #include "passes/simplify/eliminate_casts/lossless_types.h"
+
+#include <math.h>
+
+/* The largest of no integers is the lowest of their type. */
+static bool may_give_limit(const oo_node *node)
+{
+    const oo_value *x = oo_input(node, 0);
+    oo_ints axes = {0};
+    if (node->op != OO_OP_ReduceMax && node->op != OO_OP_ReduceMin)
+        return false;
+    bool has_terms = oo_reduced_axes(node, &axes);
+    for (int i = 0; has_terms && i < axes.count; i++)
+        has_terms = oo_dim_at_least(oo_node_ctx(node), oo_dim_of(x, axes.items[i]), 1);
+    return !has_terms;
+}
 
 /* A float result is then rounded once, and an integer loses the bits that it would have lost. The
  * levels of a quantiser are different, as their type sets the range. */
@@ -36,6 +52,16 @@ static int working_group(const oo_node *node)
     return -1;
 }
 
+static oo_value *within_range(oo_builder *b, const oo_node *node, oo_value *wide, oo_dtype own)
+{
+    bool is_signed = own == OO_INT8 || own == OO_INT16 || own == OO_INT32;
+    double count = own == OO_BOOL ? 2 : ldexp(1, oo_dtype_bits(own));
+    double lowest = is_signed ? -count / 2 : 0;
+    return node->op == OO_OP_ReduceMax
+               ? OO_EMIT(b, Max, wide, oo_build_scalar_like(b, lowest, wide))
+               : OO_EMIT(b, Min, wide, oo_build_scalar_like(b, lowest + count - 1, wide));
+}
+
 static bool compute_in(oo_rewrite *rewrite, oo_dtype wide)
 {
     oo_builder *b = rewrite->b;
@@ -62,7 +88,10 @@ static bool compute_in(oo_rewrite *rewrite, oo_dtype wide)
         oo_dtype dtype = oo_dtype_of(node->outputs[i]);
         if (node->outputs[i] && !dtype)
             return false;
-        rewrite->results[i] = dtype ? oo_build_cast(b, twin->outputs[i], dtype) : NULL;
+        oo_value *result = twin->outputs[i];
+        if (dtype && !oo_dtype_is_float(own) && may_give_limit(node))
+            result = within_range(b, node, result, own);
+        rewrite->results[i] = dtype ? oo_build_cast(b, result, dtype) : NULL;
     }
     return true;
 }
