@@ -31,7 +31,8 @@
     X(scatter_elements_lacks_16_bit_reductions)                                                    \
     X(scatter_nd_races_on_repeated_indices)                                                        \
     X(shape_runs_late)                                                                             \
-    X(sizes_are_symbols)
+    X(sizes_are_symbols)                                                                           \
+    X(types_must_be_declared)
 
 /* Thresholds between forms that compute the same, each with the value that gives the plain form. */
 #define OO_TUNINGS(X)                                                                              \

@@ -31,6 +31,8 @@ static void suit_importer(oo_run *run)
         oo_separate_scan_outputs(run);
     if (oo_target_has(run->ctx, OO_QUIRK_sizes_are_symbols))
         oo_suit_symbolic_sizes(run);
+    if (oo_target_has(run->ctx, OO_QUIRK_types_must_be_declared))
+        oo_declare_all_types(run);
     if (oo_target_has(run->ctx, OO_QUIRK_nodes_are_named_after_values))
         oo_name_nodes_apart(run);
 }

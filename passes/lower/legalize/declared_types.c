@@ -1,0 +1,39 @@
+/* For a runtime that takes the type of every value from the file, or else from ONNX's inference. */
+#include "ir/build/builder.h"
+#include "ir/graph/value_queries.h"
+#include "passes/lower/legalize/legalizer.h"
+
+extern const oo_pass oo_pass_dce, oo_pass_infer_shapes;
+
+static bool is_outer_shape_operand(const oo_value *value, const oo_graph *graph)
+{
+    const oo_tensor *tensor = value && value->graph != graph ? oo_stored_constant(value) : NULL;
+    return tensor && tensor->dtype == OO_INT64 && tensor->rank <= 1 &&
+           tensor->count <= OO_SMALL_TENSOR;
+}
+
+/* In a subgraph, ONNX's inference cannot read the constants around it. It takes such axes for
+ * absent ones, and then contradicts the declarations. */
+static void copy_outer_shape_operands(oo_graph *graph, void *scratch)
+{
+    if (!graph->owner)
+        return;
+    oo_builder b = oo_builder_new(scratch, graph, graph->first);
+    OO_FOR_EACH_NODE (node, graph) {
+        for (int i = 0; i < node->input_count; i++) {
+            const oo_value *operand = oo_input(node, i);
+            if (is_outer_shape_operand(operand, graph))
+                oo_set_input(node, i, oo_build_constant(&b, oo_stored_constant(operand)));
+        }
+    }
+    oo_builder_commit(&b);
+}
+
+void oo_declare_all_types(oo_run *run)
+{
+    uint64_t edits = run->model->edits;
+    oo_visit_graphs(run->model->graph, copy_outer_shape_operands, run->scratch);
+    if (run->model->edits != edits)
+        oo_run_and_infer(run, &oo_pass_dce);
+    oo_run_and_infer(run, &oo_pass_infer_shapes);
+}
