@@ -214,6 +214,12 @@ static OO_HELPER(opset)
     return oo_term_int(oo_builder_opset(b));
 }
 
+static OO_HELPER(number_of_node)
+{
+    const oo_node *node = args[0].value->producer;
+    return node ? oo_term_int(node->id) : oo_decline("no node made the value");
+}
+
 static OO_HELPER(version_of)
 {
     const oo_node *node = args[0].value->producer;
@@ -261,6 +267,7 @@ const oo_helper oo_helpers_asking[] = {
     {"used_once", "v", used_once},
     {"is_used", "a", is_used},
     {"opset", "", opset},
+    {"number_of_node", "v", number_of_node},
     {"version_of", "v", version_of},
     {"refuse", "s", refuse},
     {"reduced_axes", "v", reduced_axes},
