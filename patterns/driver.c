@@ -21,6 +21,7 @@ typedef struct {
     oo_values shared_inputs; /* of the node being rewritten */
     int64_t rewrites, budget;
     uint32_t first_new_node;
+    bool is_speculative; /* other ways may serve if this rule cannot */
     int spelling_depth;
     uint64_t spared_opsets;
     const oo_rule *recent[RECALLED];
@@ -66,7 +67,7 @@ static bool results_fit(const driver *d, const oo_rule *rule, const oo_node *nod
                        oo_quoted(arena, rule->name));
         if (!oo_types_contradict(old->type, fresh->type))
             continue;
-        if (!rule->from_user && !d->rewriter->lowers)
+        if (!rule->from_user && (d->is_speculative || !d->rewriter->lowers))
             return false;
         oo_fail_at(node, OO_ERROR_PASS, "rule %s would replace %s by %s",
                    oo_quoted(arena, rule->name), oo_type_text(arena, old->type),
@@ -362,6 +363,7 @@ oo_proposal *oo_propose(const oo_rewriter *rewriter, oo_arena *arena, const oo_r
                        .first_built = model->node_count,
                        .import_count = oo_graph_opsets(node->graph)->count,
                        .needed_opset = model->needed_opset};
+    p->d.is_speculative = true;
     move_to(&p->d, node);
     p->mark = oo_builder_now(&p->d.b);
     if (!build_replacement(&p->d, rule, node)) {

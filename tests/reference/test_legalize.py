@@ -229,10 +229,10 @@ def test_an_operator_of_a_later_opset_is_spelled_out_where_the_opset_cannot_rise
     rule = """rule by_order exact {
       Floor(x) => Ceil(x) - cast_like(Not(GreaterOrEqual(x, Ceil(x))), x)
     }"""
-    entries = "opsets 11 to 11\nsupports Ceil, Sub, Cast, Not, Or, Greater, Equal"
-    lowered, fired = legalized(
-        model, "legalize", entries=entries + "\nlacks Sub(-0.0, x)", rules=rule
-    )
+    entries = """opsets 11 to 11
+                 supports Ceil, Cast, Not, Or, Greater, Equal
+                 supports Sub where not is_constant(a)  # so that there is no way by Neg"""
+    lowered, fired = legalized(model, entries=entries, rules=rule)
     assert opset_of(lowered) == 11 and fired["by_order"]
     assert_same_results(model, lowered)
 
@@ -267,7 +267,9 @@ def test_rules_that_gain_nothing_leave_supported_nodes_alone(operand):
 
 
 def test_a_fusion_never_leaves_the_targets_opsets():
-    rule = 'rule dot rounding { ReduceSum<keepdims = 0>(Mul(a, a)!) => Einsum<equation = "i,i->">(a, a) }'
+    rule = """rule dot rounding {
+      ReduceSum<keepdims = 0>(Mul(a, a)!) => Einsum<equation = "i,i->">(a, a)
+    }"""
     model = text(
         "(float[4] x) => (float y) { t = Mul (x, x) y = ReduceSum <keepdims = 0> (t) }", 11
     )
@@ -337,7 +339,8 @@ def test_a_branch_that_could_fail_is_not_run_unasked(nodes, inputs, tmp_path):
 )
 def test_loops_that_cannot_be_unrolled(turns, step, why, tmp_path):
     model = text(
-        f"""(float[2] x, int64 count) => (float[2] y) <int64 many = {{1000000}}, int64 few = {{2}}> {{
+        f"""(float[2] x, int64 count) => (float[2] y)
+        <int64 many = {{1000000}}, int64 few = {{2}}> {{
           y = Loop ({turns}, , x) <body = b (int64 k, bool c, float[2] h) => (bool d, float[2] n) {{
             d = Identity (c) t = {step} (h) n = Add (h, t)
           }}>

@@ -11,6 +11,7 @@ The outputs are the values whose names begin with y. The options are:
     float, int8, ...   what T stands for, one after another; the default is float
     opset=13           the default is 21
     no-nan             the standard does not say what NaN gives, or onnxruntime drops it
+    finite             the rule inserts zeros, which turn an infinity into NaN
     no-empty           N is never 0, which the original does not accept on onnxruntime
     on-reference       onnx.reference runs both, as onnxruntime loses a zero's sign or a long sum
 
@@ -64,9 +65,8 @@ class Case:
         graph = re.sub(r"\bT\b", self.type, self.graph)
         inputs, rest = graph.split(")", 1)
         names = dict.fromkeys(re.findall(r"\by\d?\b", rest))
-        model = onnx.parser.parse_model(
-            f'<ir_version: 10, opset_import: ["" : {opset}]> g {inputs}) => ({",".join(names)}){rest}'
-        )
+        header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
+        model = onnx.parser.parse_model(f"{header} g {inputs}) => ({','.join(names)}){rest}")
         model = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
         del model.graph.value_info[:]
         for output in model.graph.output:
@@ -162,7 +162,7 @@ def test_rule_keeps_results(case):
     is_exact &= all("exact" in FLAGS[rule] for rule in case.rules)
     may_be_empty = "no-empty" not in case.options and "[N" in case.graph
     all_feeds = [ordinary_feeds(model, size) for size in [3, 1, 0][: 3 if may_be_empty else 2]]
-    all_feeds += [] if is_lossy else awkward_feeds(model, case.options)
+    all_feeds += [] if is_lossy or "finite" in case.options else awkward_feeds(model, case.options)
     load = reference_runner if "on-reference" in case.options else partial(runner, fallback=True)
     before, after = load(model), load(lowered)
     for feeds in all_feeds:

@@ -26,7 +26,7 @@ def write_target(folder: Path, entries: str, rules: str = "") -> Path:
 def legalized(
     model: Model, pipeline: str = "legalize", *, entries: str | None = None, rules: str = ""
 ) -> tuple[onnx.ModelProto, Counter[str]]:
-    """The checked result, for a target of those entries and rules, and how often each rule fired."""
+    """The checked result for a target of those entries and rules, and the rules that fired."""
     with tempfile.TemporaryDirectory() as name:
         source, output = Path(name) / "in.onnx", Path(name) / "out.onnx"
         source.write_bytes(as_model(model).SerializeToString())
