@@ -27,6 +27,7 @@
     X(quantized_weights_expand_early)                                                              \
     X(resize_copies_if_shape_stays)                                                                \
     X(resize_needs_images)                                                                         \
+    X(scan_confuses_equal_states)                                                                  \
     X(scan_outputs_cannot_be_read)                                                                 \
     X(scatter_elements_lacks_16_bit_reductions)                                                    \
     X(scatter_nd_races_on_repeated_indices)                                                        \

@@ -142,15 +142,17 @@ static OO_HELPER(all_equal)
 static OO_HELPER(sole_element)
 {
     const oo_tensor *tensor = filling(b, args[0].value);
-    if (tensor && tensor->count > 0 && tensor->count <= LARGEST_SCANNED &&
-        oo_dtype_is_float(tensor->dtype) && oo_tensor_available(b->ctx, tensor)) {
+    bool is_float = tensor && oo_dtype_is_float(tensor->dtype);
+    if (tensor && (is_float || oo_dtype_is_integer(tensor->dtype)) && tensor->count > 0 &&
+        tensor->count <= LARGEST_SCANNED && oo_tensor_available(b->ctx, tensor)) {
         oo_arena *scratch = oo_arena_open(b->ctx);
-        oo_term first = oo_term_float(oo_tensor_double(oo_tensor_load(scratch, tensor), 0));
+        double first = oo_tensor_double(oo_tensor_load(scratch, tensor), 0);
         oo_arena_close(scratch);
-        if (all_equal(b, (oo_term[]){args[0], first}).integer)
-            return first;
+        if ((is_float || (first > INT32_MIN && first < INT32_MAX)) &&
+            all_equal(b, (oo_term[]){args[0], oo_term_float(first)}).integer)
+            return is_float ? oo_term_float(first) : oo_term_int((int64_t)first);
     }
-    return oo_decline("a value is not one float throughout");
+    return oo_decline("a value is not one number throughout");
 }
 
 static OO_HELPER(is_size_formula)

@@ -167,7 +167,23 @@ static OO_HELPER(has_embedding_settings)
     return oo_term_int(lookup && oo_has_embedding_settings(lookup));
 }
 
+static bool keeps_repetition(const oo_node *node)
+{
+    return node && (oo_has_trait(node, OO_KEEPS_ALL_ELEMENTS | OO_CONVERTS) ||
+                    (oo_has_trait(node, OO_ELEMENTWISE) && node->input_count == 1));
+}
+
+static OO_HELPER(is_repetition)
+{
+    const oo_value *x = args[0].value;
+    while (keeps_repetition(x->producer))
+        x = oo_input(x->producer, 0);
+    return oo_term_int(oo_produced_by(x, OO_OP_Expand) || oo_produced_by(x, OO_OP_Tile) ||
+                       (oo_produced_by(x, OO_OP_ConstantOfShape) && oo_static_count(x) < 0));
+}
+
 const oo_helper oo_helpers_operands[] = {
+    {"is_repetition", "v", is_repetition},
     {"has_embedding_settings", "v", has_embedding_settings},
     {"filled_with", "af", filled_with},
     {"is_scalar", "av", is_scalar},

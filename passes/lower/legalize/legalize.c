@@ -27,6 +27,8 @@ static void keep_defaults_apart(oo_run *run)
 
 static void suit_importer(oo_run *run)
 {
+    if (oo_target_has(run->ctx, OO_QUIRK_scan_confuses_equal_states))
+        oo_separate_scan_states(run);
     if (oo_target_has(run->ctx, OO_QUIRK_scan_outputs_cannot_be_read))
         oo_separate_scan_outputs(run);
     if (oo_target_has(run->ctx, OO_QUIRK_sizes_are_symbols))

@@ -40,6 +40,7 @@ bool oo_fold_away(oo_run *run, oo_node *node);
 extern const oo_rule *const oo_widening_rules;
 
 /* For quirks of the target that concern the graph as a whole. They come after lowering. */
+void oo_separate_scan_states(oo_run *run);
 void oo_separate_scan_outputs(oo_run *run);
 void oo_suit_symbolic_sizes(oo_run *run);
 void oo_declare_all_types(oo_run *run);

@@ -123,10 +123,44 @@ static void keep_symbols_from_data(oo_graph *graph, void *run)
             make_plain(run, &graph->outputs.items[i]->use, graph);
 }
 
+static bool is_hidden(const oo_value *range)
+{
+    OO_FOR_EACH_USE (use, range)
+        if (use->node && use->node->op != OO_OP_Abs)
+            return false;
+    return true;
+}
+
+static bool counts_up(const oo_node *range)
+{
+    double start = 0, delta = 0;
+    return oo_constant_number(oo_input(range, 0), &start) && start >= 0 &&
+           oo_constant_number(oo_input(range, 2), &delta) && delta > 0;
+}
+
+/* The runtime would go on to treat each element as a formula of its place, but stops at Abs. */
+static void hide_ranges(oo_graph *graph, void *user)
+{
+    const oo_run *run = user;
+    OO_FOR_EACH_NODE (node, graph) {
+        oo_value *range = oo_result(node, 0);
+        if (node->op != OO_OP_Range || oo_static_count(range) >= 0 || !counts_up(node) ||
+            is_hidden(range))
+            continue;
+        oo_builder b = oo_builder_new(run->scratch, graph, node->next);
+        oo_node *copy = oo_build_node(&b, OO_OP_Abs, OO_NO_ATTRS, OO_OPERANDS(range), 1);
+        OO_FOR_EACH_USE (use, range)
+            if (use->node && use->node != copy)
+                oo_redirect_use(use, copy->outputs[0]);
+        oo_builder_commit(&b);
+    }
+}
+
 void oo_suit_symbolic_sizes(oo_run *run)
 {
     oo_graph *graph = run->model->graph;
     oo_visit_graphs(graph, keep_symbols_from_data, run);
+    oo_visit_graphs(graph, hide_ranges, run);
     bool renamed = false;
     for (int i = 0; i < graph->inputs.count; i++)
         renamed |= name_sizes(run, graph->inputs.items[i]);
