@@ -222,7 +222,9 @@ static void parse_rule(oo_parser *p, const char *group)
             if (!oo_parse_clause(p))
                 parse_gradient_line(p);
     } else {
-        oo_lex_fail_expected(&p->lexer, "rule, decompose, grad, operator, pattern, def or import");
+        const char *words = "rule, decompose, grad, operator, pattern, def or import";
+        oo_lex_fail_expected(
+            &p->lexer, p->other_item ? oo_format(p->arena, "%s, %s", p->other_item, words) : words);
     }
     oo_add_parsed_rule(p, &rule);
 }

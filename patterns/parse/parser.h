@@ -26,6 +26,7 @@ typedef struct {
     oo_rule_text *rule;
     bool in_gradient;
     int nesting, pattern_size;
+    const char *other_item; /* the word that starts a mixed file's own items; else NULL */
 } oo_parser;
 
 /* How deep patterns and expressions go, which bounds every recursion over them. */
@@ -38,7 +39,7 @@ typedef struct {
     const char *path;
     const char *text; /* NULL to read the file; text from memory cannot import */
     bool is_built_in;
-    const char *kind; /* for messages, such as "target" */
+    const char *kind; /* the word that starts those items, such as "target" */
     const char *group;
     /* Parses an item of its own, or returns false if none starts here. */
     bool (*parse_other)(oo_parser *p, void *user);

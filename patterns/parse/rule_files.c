@@ -151,6 +151,7 @@ oo_lexer oo_parse_mixed_file(oo_ruleset *set, const oo_mixed_file *file)
     bool was_builtin = set->reading_builtin;
     set->reading_builtin = file->is_built_in;
     oo_parser p = open_parser(set, file->path, text);
+    p.other_item = file->kind;
     while (p.lexer.token.kind != OO_TOKEN_END)
         if (!file->parse_other(&p, file->user))
             parse_item_or_import(&p, file->group, !file->text || file->is_built_in ? &open : NULL);

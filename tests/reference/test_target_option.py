@@ -161,6 +161,7 @@ NO_TEXT = "bad.target: error: this is not a target file: it is binary, or UTF-16
 MISTAKES = {
     "empty": (b"", f"bad.target:1:1: {NO_BLOCK}"),
     "rules": (b"rule r exact { Neg(x) => x * -1 }", f"bad.target:1:34: {NO_BLOCK}"),
+    "misspelt": (b"traget t {}", "bad.target:1:1: error: expected target, rule, "),
     "binary": (b"\x08\x0a\x00\x12", NO_TEXT),
     "utf-16": (ACME.encode("utf-16"), NO_TEXT),
     "crlf": (b"target t {\r\n  has speed\r\n}", "bad.target:2:7: error: unknown quirk"),
