@@ -100,6 +100,10 @@ static void note_stand_ins(oo_ctx *ctx, oo_check *check)
         OO_PUSH(ctx->arena, &check->omissions,
                 oo_format(ctx->arena, "against a kernel: %s, which ran as its decomposition",
                           oo_operator_label(ctx->arena, missing->items[i])));
+    if (oo_runtime_lowered_nodes(check->runtime))
+        OO_PUSH(ctx->arena, &check->omissions,
+                "against a kernel: the nodes that onnxruntime lacks in their types, which were "
+                "lowered for it");
     if (oo_runtime_forbade_rounding(check->runtime))
         OO_PUSH(ctx->arena, &check->omissions,
                 "with the rounding that accuracy_level allows: the kernels ran without it");

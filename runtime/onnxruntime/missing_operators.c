@@ -23,6 +23,13 @@ static bool is_listed(const oo_missing_operators *missing, const oo_operator *re
     return false;
 }
 
+#define NO_KERNEL "Could not find an implementation for "
+
+bool oo_says_kernel_is_missing(const char *refusal)
+{
+    return strstr(refusal, NO_KERNEL) != NULL;
+}
+
 /* Other refusals that name it, as of a wrong attribute, are faults of the model. */
 static bool says_it_lacks(oo_arena *arena, const char *refusal, const oo_operator *record)
 {
@@ -30,7 +37,7 @@ static bool says_it_lacks(oo_arena *arena, const char *refusal, const oo_operato
     return strstr(refusal,
                   oo_format(arena, "%s:%s(-1) is not a registered", record->domain, name)) ||
            strstr(refusal, oo_format(arena, "No Op registered for %s with", name)) ||
-           strstr(refusal, oo_format(arena, "Could not find an implementation for %s(", name));
+           strstr(refusal, oo_format(arena, NO_KERNEL "%s(", name));
 }
 
 static bool may_decompose(const oo_operator *record)
@@ -60,6 +67,14 @@ bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const
             return true;
     }
     return false;
+}
+
+void oo_learn_declared_operators(oo_ctx *ctx, oo_missing_operators *missing)
+{
+    const oo_operator *record;
+    for (int i = 0; (record = oo_declared_operator(ctx, i)); i++)
+        if (may_decompose(record) && !is_listed(missing, record))
+            OO_PUSH(ctx->arena, missing, record);
 }
 
 static void learn_gpu_forms(oo_graph *graph, void *argument)

@@ -10,6 +10,10 @@ typedef OO_VEC(const oo_operator *) oo_missing_operators;
 
 /* Adds what the runtime's refusal of a model says it lacks. False if that is nothing new. */
 bool oo_learn_missing_operator(oo_ctx *ctx, oo_missing_operators *missing, const char *refusal);
+/* The runtime knows the operator that it refuses, but not in that element type. */
+bool oo_says_kernel_is_missing(const char *refusal);
+/* Adds every declared operator that has a decomposition. */
+void oo_learn_declared_operators(oo_ctx *ctx, oo_missing_operators *missing);
 /* Adds those that the model has in a form of gpu_forms.h. */
 void oo_learn_gpu_forms(oo_model *model, oo_missing_operators *missing);
 /* The model itself if it has none of them; otherwise a copy in which they are decomposed. With

@@ -82,6 +82,7 @@ const oo_runtime *oo_runtime_open(oo_ctx *ctx, const char *purpose, uint32_t ver
     rt->ctx = ctx;
     rt->missing = OO_NEW(ctx->arena, oo_missing_operators);
     rt->forbade_rounding = OO_NEW(ctx->arena, bool);
+    rt->lowered = OO_NEW(ctx->arena, bool);
     const char *release = get_base ? get_base()->GetVersionString() : "";
     if (is_older(release, version))
         oo_raise(ctx, (oo_diagnostic){.status = OO_ERROR_IO,

@@ -7,7 +7,7 @@
 typedef struct oo_runtime {
     oo_ctx *ctx;
     oo_missing_operators *missing;
-    bool *forbade_rounding;
+    bool *forbade_rounding, *lowered;
     const oo_ort_api *api;
     OrtEnv *environment;
     OrtAllocator *allocator;

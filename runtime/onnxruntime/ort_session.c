@@ -10,6 +10,7 @@
 
 #include "io/files/path.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
+#include "runtime/onnxruntime/runtime_target.h"
 
 enum {
     PATIENCE = 20 /* with a rehearsal, as a multiple of the slowest run */
@@ -70,7 +71,7 @@ static void release_session(void *argument)
 
 typedef struct {
     oo_program *program;
-    bool inlines;
+    bool inlines, lowers;
 } loading;
 
 static void load_program(void *argument)
@@ -80,6 +81,10 @@ static void load_program(void *argument)
     const oo_runtime *runtime = program->runtime;
     oo_model *given =
         oo_without_missing_operators(program->model, runtime->missing, attempt->inlines);
+    if (attempt->lowers)
+        given = oo_lowered_for_runtime(given);
+    if (!oo_target_has(runtime->ctx, OO_QUIRK_batch_norm_overwrites_statistics))
+        given = oo_with_protected_statistics(given);
     oo_model *model = oo_without_kernel_freedoms(given, runtime->forbade_rounding);
     operation op;
     begin(&op, runtime);
@@ -88,6 +93,7 @@ static void load_program(void *argument)
     /* With one thread, the order of sums and so the report are the same on every run. */
     OO_ORT(runtime, SetIntraOpNumThreads, op.options, 1);
     program->session = oo_ort_load(runtime, model, op.options);
+    *runtime->lowered |= attempt->lowers;
     finish(&op);
 }
 
@@ -99,11 +105,18 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
     program->slowest = oo_memdup(ctx->arena, &(double){-1}, sizeof(double));
     oo_defer(ctx, &program->cleanup, release_session, program);
     oo_learn_gpu_forms(model, runtime->missing);
-    for (loading attempt = {program, false}; oo_protect(ctx, load_program, &attempt) != OO_OK;) {
+    for (loading attempt = {.program = program};
+         oo_protect(ctx, load_program, &attempt) != OO_OK;) {
         oo_diagnostic error = ctx->error;
         bool refused = error.status == OO_ERROR_PASS;
         if (refused && oo_learn_missing_operator(ctx, runtime->missing, error.message))
             continue;
+        /* Another runtime may take element types for which this one has no kernel. */
+        if (refused && !attempt.lowers && ctx->target->is_chosen &&
+            oo_says_kernel_is_missing(error.message)) {
+            attempt.lowers = true;
+            continue;
+        }
         if (!refused || attempt.inlines || !oo_may_hide_missing_operator(model))
             oo_raise(ctx, error);
         attempt.inlines = true;
@@ -114,6 +127,11 @@ oo_program *oo_program_open(const oo_runtime *runtime, oo_model *model)
 bool oo_runtime_forbade_rounding(const oo_runtime *runtime)
 {
     return *runtime->forbade_rounding;
+}
+
+bool oo_runtime_lowered_nodes(const oo_runtime *runtime)
+{
+    return *runtime->lowered;
 }
 
 const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime)

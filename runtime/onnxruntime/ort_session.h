@@ -28,6 +28,8 @@ typedef struct {
 const oo_missing_operators *oo_runtime_missing(const oo_runtime *runtime);
 /* Of any model so far: see kernel_freedoms.h. */
 bool oo_runtime_forbade_rounding(const oo_runtime *runtime);
+/* Some model for another target ran only once it had been lowered for this runtime. */
+bool oo_runtime_lowered_nodes(const oo_runtime *runtime);
 
 /* The model goes through temporary files, so it can have any size. A failure closes the program;
  * otherwise the caller does. */

@@ -85,6 +85,7 @@ void oo_follow_bound_weights(oo_origin *origin, const oo_stored_weights *before)
 
 void oo_follow_earlier_values(oo_origin *origin, oo_earlier_values values)
 {
+    origin->has_target |= values.tensors.count > 0;
     oo_model *models[] = {origin->step, origin->forward, origin->unlowered};
     for (int i = 0; values.tensors.count && i < OO_COUNT(models); i++)
         if (models[i])
@@ -181,6 +182,7 @@ oo_origin *oo_origin_new(oo_model *model)
     *origin = (oo_origin){.watcher = {before_pass, after_pass},
                           .step = model,
                           .target = oo_with_runtime_quirks(model->ctx),
+                          .has_target = model->ctx->target->is_chosen,
                           .inputs.arena = arena,
                           .added.arena = arena};
     oo_assign_names(model);

@@ -16,6 +16,7 @@ typedef struct {
     /* Likewise just before a `legalize` after that, which may lower what `mode` has to switch. */
     oo_model *unlowered;
     bool was_step;
+    bool has_target; /* now, or in the earlier run that has put its initial values beside it */
     /* The original's, or what a pass has made them that does not serve the training alone. */
     int64_t opset, ir_version;
     int64_t opset_before_pass;

@@ -12,11 +12,11 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/value_queries.h"
 #include "ir/infer/infer.h"
-#include "ir/target/target.h"
 #include "passes/analysis/named_values.h"
 #include "passes/training/optimizer_state.h"
 #include "runtime/onnxruntime/kernel_freedoms.h"
 #include "runtime/onnxruntime/missing_operators.h"
+#include "runtime/onnxruntime/runtime_target.h"
 #include "runtime/train/seeded_random.h"
 
 oo_trainer *oo_trainer_new(oo_session *session, oo_origin *origin)
@@ -117,24 +117,6 @@ static void load_session(void *argument)
     job->session = oo_engine_load(job->engine, job->model);
 }
 
-/* A target's rules may have made operators that only its own runtime has. */
-static void load_with_stand_ins(void *argument)
-{
-    loading *job = argument;
-    oo_model *model = job->model;
-    oo_ctx *ctx = model->ctx;
-    oo_missing_operators missing = {0};
-    bool inlines = oo_may_hide_missing_operator(model);
-    for (;;) {
-        job->model = oo_without_missing_operators(model, &missing, inlines);
-        if (oo_protect(ctx, load_session, job) == OO_OK)
-            return;
-        if (ctx->error.status != OO_ERROR_PASS ||
-            !oo_learn_missing_operator(ctx, &missing, ctx->error.message))
-            oo_raise(ctx, ctx->error);
-    }
-}
-
 /* The state has no defaults there, which the runtime would hold too, and a pass could make
  * constants. */
 static oo_model *copy_step(const oo_model *step)
@@ -170,11 +152,22 @@ static oo_names list_results(const oo_trainer *trainer, const oo_graph *graph)
     return results;
 }
 
+/* A step for another runtime may have that one's own operators, and meet this one's faults. */
+static oo_model *fitted_to_runtime(oo_model *model)
+{
+    oo_missing_operators declared = {0};
+    oo_learn_declared_operators(model->ctx, &declared);
+    model = oo_without_missing_operators(model, &declared, false);
+    return oo_with_protected_statistics(oo_lowered_for_runtime(model));
+}
+
 /* `model` is a copy of the step, or of a part of it. */
 static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
 {
     oo_ctx *ctx = trainer->ctx;
     oo_loaded loaded = {.inputs.arena = ctx->arena};
+    if (trainer->origin->has_target)
+        model = fitted_to_runtime(model);
     oo_forbid_faulty_rounding(model);
     if (trainer->engine->random)
         oo_seed_random_nodes(trainer->session, model);
@@ -185,8 +178,7 @@ static void load(oo_trainer *trainer, oo_model *model, oo_loaded *into)
     }
     loaded.results = list_results(trainer, graph);
     loading job = {trainer->engine, model, NULL};
-    explain_refusal(ctx, "onnxruntime cannot load the graph",
-                    ctx->target->is_chosen ? load_with_stand_ins : load_session, &job);
+    explain_refusal(ctx, "onnxruntime cannot load the graph", load_session, &job);
     loaded.session = job.session;
     OO_ORT_RELEASE(trainer->engine->rt, Session, into->session);
     *into = loaded;

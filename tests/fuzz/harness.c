@@ -40,7 +40,6 @@ static void remove_folder(void)
 
 static void lend_rules(oo_session *borrower)
 {
-    oo_session_rules(borrower);
     oo_run owner = {.ctx = rule_owner->ctx, .session = rule_owner};
     for (int i = 0; i < OO_COUNT(rule_groups); i++) {
         const oo_rule_group *group = oo_rules_of(&owner, rule_groups[i]);
@@ -200,7 +199,7 @@ static void append_to(void *buffer, const void *data, size_t size)
 void transform(oo_session *session, const oo_pipeline *pipeline, oo_model *model)
 {
     oo_ctx *ctx = session->ctx;
-    if (!session->rules)
+    if (!oo_ruleset_all(oo_session_rules(session))->count)
         lend_rules(session);
     oo_run_pipeline(session, pipeline, model);
     if (oo_summarize(ctx->arena, model).weight_bytes > LARGEST_WRITTEN)

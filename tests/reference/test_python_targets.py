@@ -159,6 +159,21 @@ def test_a_trainer_runs_the_operators_of_its_target_as_their_decompositions():
     assert "Squash" in [node.op_type for node in onnx.load(aimed.export("out.onnx")).graph.node]
 
 
+def test_a_trainer_runs_types_that_only_its_target_has():
+    Path("choosy.target").write_text("""target choosy { lacks And }
+    rule by_choice exact { And(a, b) => Where(a, b, false) }""")
+    model = b"""<ir_version: 10, opset_import: ["" : 18]>
+    g (float[N,2] x) => (float[N,2] y) <float[2,2] w = {0.5, -0.3, 0.2, 0.8}, float zero = {0}> {
+      h = MatMul (x, w)
+      first = Greater (x, zero)
+      second = Greater (h, zero)
+      both = And (first, second)
+      y = Where (both, x, h)
+    }"""
+    assert onnxopt.summary(model, SGD, target="choosy.target")["rules"]["by_choice"]
+    testing.assert_weights_close(trained(model, SGD, target="choosy.target"), trained(model, SGD))
+
+
 @pytest.mark.parametrize("targets", [(None, "acme.target"), ("acme.target", None)])
 def test_a_checkpoint_serves_with_and_without_the_target(targets):
     first = trained(target=targets[0])
@@ -194,6 +209,16 @@ def test_a_trainer_finds_the_values_beside_a_step(target):
     os.remove("step.onnx.safetensors")
     with pytest.raises(onnxopt.Error, match="has no value"):
         onnxopt.Trainer("step.onnx", target=target)
+
+
+def test_the_statistics_of_a_step_for_another_runtime_are_not_written_over():
+    Path("plain.target").write_text("target plain { has defaults_cannot_be_fed }")
+    onnxopt.run(MODEL, STEP, "step.onnx", target="plain.target")
+    later = trained("step.onnx", "none")
+    before = later.weights()
+    later.step({"x": np.full((8, 2), np.nan, np.float32), "target": batch(0)["target"]})
+    testing.assert_weights_close(later, before, rtol=0, atol=0)
+    testing.assert_weights_close(later, trained())
 
 
 @pytest.mark.usefixtures("check_environment")

@@ -143,6 +143,28 @@ def test_a_stand_in_is_built_for_the_runtime_that_checks_it():
     assert "ran as its decomposition" in run("--check", target="fusing.target").stderr
 
 
+@pytest.mark.usefixtures("check_environment")
+def test_a_check_runs_types_that_only_the_target_has():
+    Path("model.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 18]>
+    g (bool[4] a, bool[4] b) => (bool[4] y) { y = And (a, b) }""")
+    Path("choosy.target").write_text("target choosy { supports Where }")
+    summary = run("--check", "-o", "out.onnx", target="choosy.target").stderr
+    assert support.op_counts(onnx.load("out.onnx")) == {"Where": 1}
+    assert "which were lowered for it" in summary
+
+
+@pytest.mark.usefixtures("check_environment")
+def test_a_check_does_not_blame_a_step_for_the_runtimes_own_fault():
+    """onnxruntime writes over the statistics that a step for another runtime does not copy."""
+    Path("model.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 18]>
+    g (float[6,2] x) => (float[6,2] y)
+    <float[2] scale = {1, 2}, float[2] bias = {0, 1}, float[2] mean = {0, 1}, float[2] v = {1, 3}> {
+      y = BatchNormalization (x, scale, bias, mean, v)
+    }""")
+    report = json.loads(run("--json", "--check", "-p", f"mode(train=true),{STEP}").stderr)
+    assert "mean.new" in {finding["output"] for finding in report["check"] if finding["compared"]}
+
+
 def test_a_golden_file_can_name_a_target():
     Path("case.onnxtxt").write_text(f"# RUN: onnxopt --target %S/acme.target %s\n{MODEL}\n")
     onnxopt("test", "--bless", "case.onnxtxt")
