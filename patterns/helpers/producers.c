@@ -13,6 +13,7 @@ enum {
     LARGEST_SCANNED = 1 << 16,
     LONGEST_DETOUR = 8,
     MOST_OPERANDS = 8,
+    MOST_VISITS = 256,
 };
 
 /* Not Identity, which is how an exporter stores a second parameter that equals the first. */
@@ -167,19 +168,31 @@ static OO_HELPER(has_embedding_settings)
     return oo_term_int(lookup && oo_has_embedding_settings(lookup));
 }
 
-static bool keeps_repetition(const oo_node *node)
+/* Where there is too much to look at, the answer is yes. */
+static bool holds_repetition(const oo_value *x, int *visits_left)
 {
-    return node && (oo_has_trait(node, OO_KEEPS_ALL_ELEMENTS | OO_CONVERTS) ||
-                    (oo_has_trait(node, OO_ELEMENTWISE) && node->input_count == 1));
+    const oo_node *node = x ? x->producer : NULL;
+    if (!node)
+        return false;
+    if (node->op == OO_OP_Expand || node->op == OO_OP_Tile || --*visits_left < 0)
+        return true;
+    if (node->op == OO_OP_ConstantOfShape)
+        return oo_static_count(x) < 0;
+    if (oo_has_trait(node, OO_CONVERTS) ||
+        (oo_has_trait(node, OO_ELEMENTWISE) && node->input_count == 1))
+        return holds_repetition(oo_input(node, 0), visits_left);
+    bool moves = oo_has_trait(node, OO_COPIES) && !oo_has_trait(node, OO_ELEMENTWISE);
+    for (int i = 0; moves && i < node->input_count; i++)
+        if (oo_role_of_operand(node, i) == OO_OPERAND_MOVED &&
+            holds_repetition(oo_input(node, i), visits_left))
+            return true;
+    return false;
 }
 
 static OO_HELPER(is_repetition)
 {
-    const oo_value *x = args[0].value;
-    while (keeps_repetition(x->producer))
-        x = oo_input(x->producer, 0);
-    return oo_term_int(oo_produced_by(x, OO_OP_Expand) || oo_produced_by(x, OO_OP_Tile) ||
-                       (oo_produced_by(x, OO_OP_ConstantOfShape) && oo_static_count(x) < 0));
+    int visits_left = MOST_VISITS;
+    return oo_term_int(holds_repetition(args[0].value, &visits_left));
 }
 
 const oo_helper oo_helpers_operands[] = {
