@@ -109,8 +109,18 @@ static OO_HELPER(captures_variable)
     return oo_term_int(found);
 }
 
+static OO_HELPER(readers)
+{
+    OO_VEC(oo_term) names = {0};
+    OO_FOR_EACH_USE (use, args[0].value)
+        if (use->node)
+            OO_PUSH(b->scratch, &names, oo_term_text(use->node->op_type));
+    return oo_term_list(names.items, names.count);
+}
+
 const oo_helper oo_helpers_readers[] = {
     {"transposes_shared_weight", "v", transposes_shared_weight},
     {"captures_variable", "v", captures_variable},
+    {"readers", "v", readers},
     {0},
 };
