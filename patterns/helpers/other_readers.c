@@ -99,16 +99,6 @@ static OO_HELPER(transposes_shared_weight)
     return oo_term_int(found);
 }
 
-static OO_HELPER(captures_variable)
-{
-    const oo_node *node = args[0].value->producer;
-    oo_values captured = node ? oo_captures(b->scratch, node) : (oo_values){0};
-    bool found = false;
-    for (int i = 0; i < captured.count; i++)
-        found |= !oo_stored_constant(captured.items[i]);
-    return oo_term_int(found);
-}
-
 static OO_HELPER(readers)
 {
     OO_VEC(oo_term) names = {0};
@@ -120,7 +110,6 @@ static OO_HELPER(readers)
 
 const oo_helper oo_helpers_readers[] = {
     {"transposes_shared_weight", "v", transposes_shared_weight},
-    {"captures_variable", "v", captures_variable},
     {"readers", "v", readers},
     {0},
 };

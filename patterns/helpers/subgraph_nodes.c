@@ -34,23 +34,9 @@ static OO_HELPER(never_breaks)
     return oo_term_int(node && oo_loop_never_breaks(node));
 }
 
-static OO_HELPER(ignores_scanned_inputs)
-{
-    const oo_node *node = oo_produced_by(args[0].value, OO_OP_Scan);
-    if (!node)
-        return oo_decline("no Scan made the value");
-    oo_values inputs = oo_get_graph(node, "body")->inputs;
-    int64_t scanned = oo_get_int(node, "num_scan_inputs", 0);
-    for (int i = 0; i < inputs.count; i++)
-        if (inputs.count - i <= scanned && inputs.items[i]->uses)
-            return oo_term_int(false);
-    return oo_term_int(true);
-}
-
 const oo_helper oo_helpers_subgraph_nodes[] = {
     {"is_only_one", "v", is_only_one},
     {"branches_agree", "v", branches_agree},
     {"never_breaks", "v", never_breaks},
-    {"ignores_scanned_inputs", "v", ignores_scanned_inputs},
     {0},
 };
