@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(onnxopt VERSION 0.5.0 LANGUAGES C)
+project(onnxopt VERSION 0.6.0 LANGUAGES C)
 
 option(ONNXOPT_WERROR "Treat warnings as errors" OFF)
 option(ONNXOPT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

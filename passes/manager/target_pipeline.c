@@ -1,14 +1,8 @@
 /* The step that a chosen target adds to every pipeline. */
-#include "base/strings.h"
 #include "ir/target/target.h"
 #include "passes/manager/pipeline.h"
 
-extern const oo_pass oo_pass_outline;
-
-static bool is_pass(const oo_step *step, const char *name)
-{
-    return step->pass && oo_same_text(step->pass->name, name);
-}
+extern const oo_pass oo_pass_legalize, oo_pass_outline;
 
 /* An `outline` that goes by the target hands only part of the model to it. */
 static bool shares_model(const oo_step *outline)
@@ -26,9 +20,9 @@ const oo_pipeline *oo_pipeline_for_target(oo_session *session, const oo_pipeline
     bool is_partial = false;
     for (; end && steps[end - 1].pass == &oo_pass_outline; end--)
         is_partial |= shares_model(&steps[end - 1]);
-    if (!session->ctx->target->is_chosen || (end && is_pass(&steps[end - 1], "legalize")))
+    if (!session->ctx->target->is_chosen || (end && steps[end - 1].pass == &oo_pass_legalize))
         return pipeline;
-    oo_step legalize = {.pass = oo_require_pass(session, "legalize")};
+    oo_step legalize = {.pass = &oo_pass_legalize};
     if (is_partial)
         OO_PUSH(arena, &legalize.arguments,
                 (oo_argument){.key = "partial", .text = "true", .integer = 1, .item_count = -1});

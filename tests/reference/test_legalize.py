@@ -56,6 +56,25 @@ def test_weights_keep_their_names():
     assert {"scale", "shift", "weight", "bias"} <= names
 
 
+@pytest.mark.parametrize(
+    "nodes", ["t = Transpose (w) y = MatMul (x, t)", "y = Gemm <transB = 1> (x, w)"]
+)
+@pytest.mark.parametrize("further", ["", "supports Transpose"])
+def test_an_operand_that_must_be_constant_is_stored(nodes, further):
+    weight = f"<float[9,10] w = {{{', '.join(map(str, range(90)))}}}>"
+    model = text(f"(float[N,10] x) => (float[N,9] y) {weight} {{ {nodes} }}")
+    lowered, _ = legalized(model, entries=f"supports MatMul where is_constant(b) {further}")
+    assert op_counts(lowered) == {"MatMul": 1}
+    assert [tensor.name for tensor in lowered.graph.initializer] == ["w"]
+    assert_same_results(model, lowered)
+
+
+def test_a_condition_of_several_lines_is_reported_on_one(tmp_path):
+    target = tmp_path / "t.target"
+    target.write_bytes(b"target t { supports Sin where rank(x) in [5,\r\n      6] }")
+    assert "`rank(x) in [5, 6]`" in refusal(unary("y = Sin (x)"), "none", "--target", target)
+
+
 def test_a_second_run_changes_nothing():
     once = optimize(block(20), only(*NINE))
     assert optimize(once, only(*NINE)) == once

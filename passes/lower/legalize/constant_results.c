@@ -3,7 +3,9 @@
 #include "ir/graph/edit.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "ir/infer/infer.h"
 #include "passes/lower/legalize/legalizer.h"
+#include "passes/lower/legalize/node_copies.h"
 #include "passes/simplify/constant_pool.h"
 
 #include <math.h>
@@ -130,3 +132,47 @@ bool oo_fold_away(oo_run *run, oo_node *node)
     oo_arena_close(arena);
     return results != NULL;
 }
+
+/* A target may want an operand to be a constant, which so far is only computed from constants. */
+
+static oo_node *foldable_source(const oo_node *node, int index)
+{
+    const oo_value *input = oo_input(node, index);
+    bool folds = input && input->producer && !oo_constant(input) && !node->has_subgraphs &&
+                 oo_folding_cost(input->producer) == 0;
+    return folds ? input->producer : NULL;
+}
+
+bool oo_fold_operands(oo_run *run, oo_node *node)
+{
+    bool folded = false;
+    for (int i = 0; i < node->input_count; i++)
+        folded |= foldable_source(node, i) && oo_fold_away(run, foldable_source(node, i));
+    return folded;
+}
+
+static bool foresee_operands(oo_rewrite *rewrite)
+{
+    oo_builder *b = rewrite->b;
+    const oo_node *node = rewrite->node;
+    oo_cloner cloner = oo_cloner_new(b->scratch);
+    bool folds = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const oo_node *source = foldable_source(node, i);
+        const oo_tensor **results = source ? evaluate(b->scratch, source) : NULL;
+        if (results)
+            oo_clone_bind(&cloner, oo_input(node, i),
+                          oo_build_constant(b, results[oo_input(node, i)->index]));
+        folds |= results != NULL;
+    }
+    if (!folds)
+        return false;
+    oo_node *twin = oo_build_copy(b, &cloner, node);
+    oo_infer_node(twin);
+    for (int i = 0; i < node->output_count; i++)
+        rewrite->results[i] = twin->outputs[i];
+    return true;
+}
+
+static const oo_rule foreseeing = {.name = "store_constant", .rewrite = foresee_operands};
+const oo_rule *const oo_operand_folding_rule = &foreseeing;

@@ -26,6 +26,18 @@ static const char *kind_of_cause(oo_arena *arena, const char *why, const oo_node
     return at ? oo_format(arena, "%.*sit%s", (int)(at - why), why, at + strlen(label)) : why;
 }
 
+/* A condition may have been written on several lines. */
+static const char *on_one_line(oo_arena *arena, const char *text)
+{
+    oo_buffer line = {.arena = arena};
+    while (*text) {
+        size_t size = strcspn(text, "\r\n");
+        oo_appendf(&line, "%s%.*s", line.size ? " " : "", (int)size, text);
+        text += size + strspn(text + size, " \t\r\n");
+    }
+    return oo_buffer_text(&line);
+}
+
 static void survey_graph(oo_graph *graph, void *user)
 {
     survey *s = user;
@@ -35,7 +47,7 @@ static void survey_graph(oo_graph *graph, void *user)
         if (!why)
             continue;
         leftover found = {oo_support_key(arena, node->domain, node->op_type),
-                          kind_of_cause(arena, why, node), node, 0};
+                          on_one_line(arena, kind_of_cause(arena, why, node)), node, 0};
         void **slot =
             oo_map_name_slot(&s->by_cause, oo_format(arena, "%s %s", found.name, found.why));
         if (!*slot) {

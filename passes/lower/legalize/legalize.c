@@ -86,5 +86,6 @@ const oo_pass oo_pass_legalize = {
             {0},
         },
     .run = legalize,
+    .yields_name = true,
     .weights = OO_REWRITES_WEIGHTS,
 };

@@ -110,6 +110,7 @@ void oo_explore_form(oo_legalizer *l, oo_form *form, oo_node *node)
 {
     form->is_explored = true;
     l->other_opsets |= oo_telling_opsets(l->arena, node);
+    try_rule(l, form, oo_operand_folding_rule, node);
     for (int k = 0; k < l->groups.count; k++) {
         const oo_rule_list *rules = oo_rules_for(l->groups.items[k], node->op);
         for (int i = 0; i < rules->count; i++)
