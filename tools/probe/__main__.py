@@ -11,6 +11,7 @@ import runtimes
 
 from .catalog import families_of
 from .forms import Family
+from .kernel_registry import own_operators
 from .limits import find_limits
 from .models import Probe
 from .subjects import SUBJECTS
@@ -21,10 +22,11 @@ from .writing import entries_of, target_text
 FOLDER = Path(__file__).resolve().parents[2] / "targets/probed"
 
 
-def describe(trials: Trials, families: list[Family]) -> str:
+def describe(trials: Trials, families: list[Family], is_whole: bool = False) -> str:
     name, limits = trials.subject.name, find_limits(trials)
     entries = entries_of(Survey(trials, limits).findings(families), families, limits.opsets)
-    return target_text(name, runtimes.release(name), limits, entries)
+    own = own_operators(limits.opsets) if is_whole and name == "onnxruntime" else {}
+    return target_text(name, runtimes.release(name), limits, entries, own)
 
 
 def _probe_text(probe: Probe) -> str:
@@ -49,7 +51,7 @@ def main() -> None:
     differs = False
     for runtime in options.runtimes:
         trials = Trials(SUBJECTS[runtime], options.cache)
-        text, path = describe(trials, families), FOLDER / f"{runtime}.target"
+        text, path = describe(trials, families, not options.only), FOLDER / f"{runtime}.target"
         if options.explain:
             failures = (f"{_probe_text(p)}: {fault}" for p, fault in trials.faults.items() if fault)
             print("\n".join(sorted(failures)), file=sys.stderr)

@@ -17,8 +17,10 @@ NARROW = (
     *("float6e2m3", "float6e3m2", "float4e2m1", "int4", "uint4", "int2", "uint2"),
 )
 ALL = (*USUAL, "string", *NARROW[1:])
-_ORDER = ("float", "float16", "bfloat16", "double", "bool", "int8", "int16", "int32", "int64")
-_ORDER += ("uint8", "uint16", "uint32", "uint64", "string", *NARROW[1:])
+_ORDER = (
+    *("float", "float16", "bfloat16", "double", "bool", "int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64", "string", *NARROW[1:]),
+)
 
 
 def in_order(names: set[str] | frozenset[str]) -> list[str]:

@@ -70,6 +70,7 @@ class Family:
     base: Form
     choice: tuple[str, str] | None = None
     variants: list[Variant] = field(default_factory=list)
+    types: tuple[str, ...] = ()  # by default, all that the schema allows
 
     def unless(self, condition: str, **changes: Any) -> Family:
         """The operator is supported just under this condition, unless the changed form works."""
@@ -88,7 +89,7 @@ class Family:
         return self
 
 
-def family(op: str, choice: tuple[str, str] | None = None, **arguments: Any) -> Family:
+def family(op: str, choice: tuple[str, str] | None = None, /, **arguments: Any) -> Family:
     return Family(Form(op, {}).changed(**arguments), choice)
 
 

@@ -105,6 +105,8 @@ def prepare(probe: Probe, hidden_types: tuple[str, ...]) -> Exercise:
         types.add(dtype)
         expected[value.name] = expected[value.name].astype(element_types.numpy_type(dtype))
         if not tensor.HasField("shape"):
+            for twin in [v for v in model.graph.value_info if v.name == value.name]:
+                model.graph.value_info.remove(twin)
             tensor.shape.SetInParent()
             for _ in expected[value.name].shape:
                 tensor.shape.dim.add()

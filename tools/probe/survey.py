@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import onnx
 
@@ -15,6 +16,7 @@ from .trials import Trials
 
 # Inputs that exporters compute from the shapes of other values.
 _SIZES = {"shape", "sizes", "starts", "ends", "limit", "repeats", "split", "input"}
+_MOVE_QUANTISED_VALUES = {"Cast", "Concat", "Gather", "Identity", "Reshape", "Slice", "Transpose"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class _Constant:
-    """An input that the base has as a constant, and the forms in which it is none."""
+    """An input that the family has only as a constant, and the forms in which it is none."""
 
     name: str
     is_optional: bool
@@ -41,14 +43,20 @@ class _Constant:
         return f"{self.name} == none or " * self.is_optional + f"{test}({self.name})"
 
 
+def _has_body(schema: Any) -> bool:
+    """A runtime may run such an operator through a body that loads only in some opsets."""
+    return bool(schema.has_function or schema.has_context_dependent_function)
+
+
 def _constants(family: Family) -> Iterator[_Constant]:
     """Each input is taken from the first form that has it."""
     if family.base.text:
         return
     op, forms = family.base.op, [family.base, *(variant.form for variant in family.variants)]
     for name, formal in zip(input_names(op), onnx.defs.get_schema(op).inputs, strict=True):
-        form = next((form for form in forms if name in form.arguments), None)
-        if form and is_stored(form.arguments[name]):
+        having = [form for form in forms if name in form.arguments]
+        if having and all(is_stored(form.arguments[name]) for form in having):
+            form = having[0]
             array = operand_array(form.arguments[name])
             is_size = name in _SIZES and array.dtype.kind == "i" and (array > 0).all()
             yield _Constant(
@@ -71,8 +79,12 @@ class _Era:
     dtype: str | None = None
     working: list[int] = field(default_factory=list)
 
-    def base_probes(self, dtype: str | None) -> list[Probe]:
-        return [Probe(self.family.base, opset, dtype) for opset in self.stands_for]
+    def base_probes(self) -> list[Probe]:
+        return [Probe(self.family.base, opset, self.dtype) for opset in self.stands_for]
+
+    def is_worth_trying(self, dtype: str | None) -> bool:
+        """After the first type has failed. Some runtimes want both operands in one type."""
+        return self.types[0] != "float" or self.family.choice == ("dtype(y)", dtype)
 
     def probe(self, form: Form) -> Probe:
         return Probe(form, self.working[-1], self.dtype)
@@ -85,6 +97,7 @@ class Survey:
     def __init__(self, trials: Trials, limits: Limits) -> None:
         self.trials, self.opsets = trials, limits.opsets
         self.is_thorough = trials.subject.is_thorough
+        self.is_slow = trials.subject.screens is not None
         self.types = [t for t in trials.subject.types if t != "double" or limits.keeps_double]
 
     def findings(self, families: list[Family]) -> list[Finding]:
@@ -94,7 +107,7 @@ class Survey:
         self.trials.run(era.in_type(dtype) for era in eras for dtype in era.types)
         self.trials.run(era.probe(v.form) for era in eras for v in era.family.variants)
         self.trials.run(era.probe(c.fed) for era in eras for c in era.constants)
-        found = []
+        found: list[Finding] = []
         for _, group in groupby(eras, lambda era: id(era.family)):
             found += self._conclusions(list(group))
         return found
@@ -112,6 +125,8 @@ class Survey:
             schema = schemas[opset]
             if self.is_thorough:
                 return schema.since_version
+            if self.is_slow:
+                return [name for name in input_names(op) if name in schema.attributes]
             return len(schema.inputs), len(schema.outputs), sorted(schema.attributes)
 
         for _, group in groupby(schemas, spelling):
@@ -119,31 +134,48 @@ class Survey:
             stands_for: dict[int, list[int]] = {}
             for opset in opsets:
                 is_edge = opset in (opsets[0], self.opsets[-1], schemas[opset].since_version)
-                if is_edge or (self.is_thorough and schemas[opset].has_function):
+                if is_edge or (self.is_thorough and _has_body(schemas[opset])):
                     stands_for[opset] = []
                 stands_for[max(stands_for)].append(opset)
-            yield _Era(family, constants, stands_for, self._types(family, opsets[-1]))
+            yield _Era(family, constants, stands_for, self._types(family, opsets))
 
-    def _types(self, family: Family, opset: int) -> list[str | None]:
-        allowed = allowed_types(family.base.op, opset)
-        if family.base.text or len(allowed) < 2:
+    def _types(self, family: Family, opsets: list[int]) -> list[str | None]:
+        """Those that all of the opsets have come first."""
+        oldest, newest = (allowed_types(family.base.op, opsets[end]) for end in (0, -1))
+        if family.base.text or len(oldest | newest) < 2:
             return [None]
-        return [dtype for dtype in self.types if dtype in allowed]
+        wanted = (oldest | newest) & set(family.types or self.types)
+        if "float" in wanted and family.base.op not in _MOVE_QUANTISED_VALUES:
+            wanted -= set(self.trials.subject.rare_types)
+        return [*sorted((t for t in self.types if t in wanted), key=lambda t: t not in oldest)]
 
     def _find_working_types(self, eras: list[_Era]) -> None:
-        """Where compiling is slow, an operator that fails in float is given up."""
+        """Most operators that fail in float are given up, unless the survey is thorough."""
         for attempt in range(len(self.types)):
             open_eras = [
                 era
                 for era in eras
                 if not era.working
                 and attempt < len(era.types)
-                and not (attempt and self.trials.subject.screen and era.types[0] == "float")
+                and (self.is_thorough or not attempt or era.is_worth_trying(era.types[attempt]))
             ]
-            self.trials.run(p for era in open_eras for p in era.base_probes(era.types[attempt]))
             for era in open_eras:
                 era.dtype = era.types[attempt]
-                era.working = [p.opset for p in era.base_probes(era.dtype) if self.trials.holds(p)]
+            self._find_working_opsets(open_eras)
+
+    def _find_working_opsets(self, eras: list[_Era]) -> None:
+        """Where compiling is slow, the oldest and the newest speak for all if they agree."""
+        self.trials.run(era.base_probes()[end] for era in eras for end in (0, -1))
+        undecided = []
+        for era in eras:
+            verdicts = {self.trials.holds(era.base_probes()[end]) for end in (0, -1)}
+            if not self.is_slow or len(verdicts) > 1:
+                undecided.append(era)
+            elif True in verdicts:
+                era.working = list(era.stands_for)
+        self.trials.run(probe for era in undecided for probe in era.base_probes())
+        for era in undecided:
+            era.working = [probe.opset for probe in era.base_probes() if self.trials.holds(probe)]
 
     def _conclusions(self, eras: list[_Era]) -> Iterator[Finding]:
         """What an opset cannot express is judged as in the next, so that their entries merge."""
@@ -197,4 +229,4 @@ class Survey:
             if not set(variant.conditions) & set(conditions):
                 suspects = [c for c in variant.conditions if c not in innocent]
                 conditions += suspects or variant.conditions
-        return conditions
+        return [c for c in conditions if not any(c.startswith(f"{o} or ") for o in conditions)]

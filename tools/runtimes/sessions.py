@@ -93,7 +93,9 @@ def _tvm(_: Path, model: onnx.ModelProto) -> _Positional:
 
     def call(arrays: list[Array]) -> list[Any]:
         results = machine["main"](*(tvm.runtime.tensor(array) for array in arrays))
-        return [r.numpy() for r in (results if len(model.graph.output) > 1 else [results])]
+        results = results if len(model.graph.output) > 1 else [results]
+        # What the operator Shape gives is no tensor.
+        return [r.numpy() if hasattr(r, "numpy") else np.array(r, np.int64) for r in results]
 
     return call
 

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from .. import element_types
 from ..forms import Family, Stored, family, floats, input_names, signed, spread
 
-_ANY_NUMBER = """Abs Asinh Atan Ceil Cos Cosh Erf Exp Expm1 Floor HardSwish Identity Mish Neg
-    Reciprocal Relu Sigmoid Sin Sinh Softplus Softsign Tanh BitwiseNot""".split()
-_REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()
+_ANY_NUMBER = (
+    *("Abs", "Asinh", "Atan", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Expm1", "Floor", "HardSwish"),
+    *("Identity", "Mish", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sin", "Sinh", "Softplus"),
+    *("Softsign", "Tanh", "BitwiseNot"),
+)
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 _X = signed(3, 4)
+# A power that is computed through a logarithm is wrong for a negative base.
+_NEEDS_NO_SIGN_RULE = (
+    "is_constant(y) and number(y) in [-0.5, 0.5, 2, 3] or is_constant(x) and number(x) > 0"
+)
 
 
 def _unary(op: str, x: np.ndarray, **arguments: object) -> Family:
-    return family(op, None, **{input_names(op)[0]: x}, **arguments)
+    return family(op, **{input_names(op)[0]: x}, **arguments)
 
 
 def _binary(op: str, a: np.ndarray, b: np.ndarray, **arguments: object) -> Family:
-    return family(op, None, **dict(zip(input_names(op), (a, b), strict=True)), **arguments)
+    return family(op, **dict(zip(input_names(op), (a, b), strict=True)), **arguments)
 
 
 def _functions() -> Iterator[Family]:
@@ -33,7 +41,13 @@ def _functions() -> Iterator[Family]:
     special = floats([1, np.nan, np.inf, -np.inf, 0])
     yield _unary("IsNaN", special)
     yield _unary("IsInf", special).each("detect_negative", 0).each("detect_positive", 0)
-    for op, alpha in dict(Celu=1, Elu=1, LeakyRelu=0.01, Swish=1, ThresholdedRelu=1).items():
+    for op, alpha in {
+        "Celu": 1,
+        "Elu": 1,
+        "LeakyRelu": 0.01,
+        "Swish": 1,
+        "ThresholdedRelu": 1,
+    }.items():
         yield _unary(op, _X).unless(f"near(@alpha, {alpha})", alpha=0.75)
     yield _unary("HardSigmoid", _X).unless(
         "near(@alpha, 0.2) and near(@beta, 0.5)", alpha=0.3, beta=0.4
@@ -55,15 +69,25 @@ def _arithmetic() -> Iterator[Family]:
     large, small = signed(3, 4, low=4, high=8), signed(4, high=2, seed=1)
     for op in ("Add", "Sub", "Mul", "Div", "BitwiseAnd", "BitwiseOr", "BitwiseXor"):
         yield _binary(op, large, small)
-    for fmod in (0, 1):
-        yield family("Mod", ("@fmod", str(fmod)), a=large, b=small, fmod=fmod)
+    floored = family("Mod", ("@fmod", "0"), a=large, b=small, fmod=0)
+    integers = tuple(name for name in element_types.USUAL if "int" in name)
+    yield replace(floored, types=integers)
+    others = tuple(name for name in element_types.USUAL if name not in integers)
+    yield replace(floored, base=floored.base.changed(since=28), types=others)
+    yield family("Mod", ("@fmod", "1"), a=large, b=small, fmod=1)
     yield family("BitShift", x=np.abs(large), y=floats([0, 0.5, 1, 1.5]), direction="LEFT").each(
         "direction", "RIGHT"
     )
     for dtype in element_types.USUAL:
         if dtype != "bool":
             powers = floats([2, 1, 3, 2]).astype(element_types.numpy_type(dtype))
-            yield family("Pow", ("dtype(y)", dtype), x=_X, y=Stored(powers))
+            yield (
+                family("Pow", ("dtype(y)", dtype), x=_X, y=Stored(np.array(powers[0])))
+                .unless(_NEEDS_NO_SIGN_RULE, y=powers)
+                .unless(_NEEDS_NO_SIGN_RULE, y=Stored(powers))
+                .unless("not is_constant(y) or number(y) != 3", y=Stored(np.array(powers[2])))
+                .unless("is_constant(y)", x=Stored(floats(0.9)), y=np.array(powers[2]))
+            )
     for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
         yield _binary(op, _X, _X[1])
     for op in ("And", "Or", "Xor"):

@@ -159,7 +159,7 @@ def _normalisations() -> Iterator[Family]:
     operands = {"x": _IMAGE, "scale": scale, "b": bias, **statistics}
     for opsets in ({"since": 14}, {"until": 13, "reference_errs": True}):
         yield (
-            family("BatchNormalization", None, tied=tuple(operands), **operands, **opsets)
+            family("BatchNormalization", tied=tuple(operands), **operands, **opsets)
             .flag("training_mode", outputs=3)
             .unless("rank(x) != 2", x=signed(3, 4))
             .unless("rank(x) != 3", x=signed(2, 4, 3))
@@ -181,6 +181,11 @@ def _normalisations() -> Iterator[Family]:
         last_axis, axis=1, scale=plane
     )
     yield family("LpNormalization", input=x).each("p", 1).unless(last_axis, axis=1)
+    yield (
+        family("MeanVarianceNormalization", x=_IMAGE)
+        .unless("@axes == [0, 2, 3]", axes=[2, 3])
+        .unless("near(@epsilon, 1e-9)", epsilon=0.5)
+    )
     yield family("LRN", x=signed(4, 4, 2, 3), size=3, alpha=0.5)
     yield (
         family("Dropout", data=signed(64, 64, high=1.5))
@@ -197,7 +202,7 @@ def _normalisations() -> Iterator[Family]:
 
 
 def _recurrent_layers() -> Iterator[Family]:
-    for op, gates in dict(RNN=1, GRU=3, LSTM=4).items():
+    for op, gates in {"RNN": 1, "GRU": 3, "LSTM": 4}.items():
         rows, states = 5 * gates, 2 if op == "LSTM" else 1
 
         def weights(directions: int, rows: int = rows) -> dict[str, Stored]:

@@ -97,7 +97,7 @@ def _pieces() -> Iterator[Family]:
         .unless(f"{forwards} or not int_min in ints(ends)", **_REVERSAL)
         .unless("dtype(starts) == int64", **_SHORT_BOUNDS)
     )
-    for mode, since in dict(constant=1, reflect=1, edge=1, wrap=19).items():
+    for mode, since in {"constant": 1, "reflect": 1, "edge": 1, "wrap": 19}.items():
         pad = family(
             "Pad",
             ("@mode", literal(mode)),
@@ -120,7 +120,7 @@ def _pieces() -> Iterator[Family]:
 _REVERSAL = {"starts": [-1], "ends": [-(2**63)], "axes": [1], "steps": [-1]}
 _SHORT_BOUNDS = {
     name: Stored(np.array([value], np.int32))
-    for name, value in dict(starts=1, ends=3, axes=1).items()
+    for name, value in {"starts": 1, "ends": 3, "axes": 1}.items()
 }
 
 
@@ -170,6 +170,11 @@ def _makers() -> Iterator[Family]:
         "number(delta) > 0", start=8, limit=1, delta=-3
     )
     yield family("EyeLike", input=signed(3, 4)).unless("@k == 0", k=1)
+    yield (
+        family("Unique", x=floats([2, 1, 1, 3, 4, 3]), outputs=4)
+        .each("sorted", 0)
+        .unless("@axis == none", x=floats([[1, 2], [0, 3], [1, 2]]), axis=0)
+    )
     yield family("NonZero", x=floats([[1, 0, 2], [0, 0, 3]]))
     for dtype in element_types.ALL:
         values = Stored(element_types.converted(floats([0, 1.5]), dtype))

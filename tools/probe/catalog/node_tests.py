@@ -24,6 +24,12 @@ def _attribute(proto: onnx.AttributeProto) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
+def _default(op: str, name: str) -> Any:
+    attribute = onnx.defs.get_schema(op).attributes.get(name)
+    has_default = attribute and attribute.default_value.type
+    return _attribute(attribute.default_value) if attribute and has_default else None
+
+
 def _operand(position: int, value: Any) -> Any:
     array = np.asarray(onnx.numpy_helper.to_array(value) if hasattr(value, "raw_data") else value)
     if array.dtype.kind == "U":
@@ -47,6 +53,7 @@ def _all_forms() -> dict[str, list[Form]]:
             continue
         values = dict(zip((v.name for v in graph.input), case.data_sets[0][0], strict=True))
         arguments = {attribute.name: _attribute(attribute) for attribute in node.attribute}
+        arguments = {k: v for k, v in arguments.items() if v != _default(node.op_type, k)}
         for i, (name, own) in enumerate(zip(input_names(node.op_type), node.input, strict=False)):
             if own in values:
                 arguments[name] = _operand(i, values[own])
@@ -81,9 +88,8 @@ def _peculiarities(form: Form) -> Iterator[str]:
         if formal.option == optional:
             yield f"not is_used({formal.name.lower()})"
     for name, attribute in sorted(schema.attributes.items()):
-        value = form.arguments.get(name)
-        default = _attribute(attribute.default_value) if attribute.default_value.type else None
-        if value is None or value == default:
+        value, default = form.arguments.get(name), _default(form.op, name)
+        if value is None:
             continue
         if isinstance(value, str) and value.isidentifier():
             yield f"@{name} != {literal(value)}"

@@ -96,20 +96,21 @@ def _containers() -> Iterator[Family]:
         "OptionalHasElement": ("bool y", "o = Optional(a) y = OptionalHasElement(o)"),
     }
     for op, parts in bodies.items():
-        yield family(op, text=single.format(*parts))
+        yield family(op, text=single.format(*parts), reference_errs="Optional" in op)
 
 
 def _random() -> Iterator[Family]:
     like = spread(64, 64, low=0.1, high=0.5)
-    for op, parameters in dict(
-        RandomNormal={"mean": 1.0, "scale": 0.5}, RandomUniform={"low": 1.0, "high": 3.0}
-    ).items():
+    for op, parameters in {
+        "RandomNormal": {"mean": 1.0, "scale": 0.5},
+        "RandomUniform": {"low": 1.0, "high": 3.0},
+    }.items():
         attributes = ", ".join(f"{name} = {value}" for name, value in parameters.items())
         text = f"""(float[64,64] x) => (float[64,64] y) {{
           noise = {op}<shape = [64, 64], seed = 1.0, {attributes}>() y = Add(x, noise)
         }}"""
         yield family(op, text=text, x=like, is_random=True)
-        yield family(f"{op}Like", None, input=like, seed=1.0, is_random=True, **parameters)
+        yield family(f"{op}Like", input=like, seed=1.0, is_random=True, **parameters)
     yield family("Bernoulli", input=like, seed=1.0, is_random=True)
     yield family("Multinomial", input=floats([[0, 1]]), sample_size=4096, seed=1.0, is_random=True)
     yield family(
