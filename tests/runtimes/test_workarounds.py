@@ -5,6 +5,7 @@ The models are in tests/targets/RUNTIME. Comments at their top say the rest:
     # ENTRY: the start of the `lacks` or `has` entry, or `rule NAME`, that the model is about
     # PIPELINE: what to run on it first; by default nothing
     # REFUSED: an operator's name, if there is no way round and the target refuses the model
+    # TRIES: how often to run it before it must have gone wrong, if the fault is a race of threads
 """
 
 import json
@@ -14,6 +15,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from safetensors.numpy import load_file
 
 import runtimes
@@ -53,6 +55,13 @@ def write(case, output, *options):
     return support.onnxopt("--json", *options, "-p", pipeline, case, "-o", output, status=None)
 
 
+def right_results(runtime, model, feeds):
+    if runtime != "onnxruntime":
+        return support.run(model, feeds, fallback=True)
+    names = [value.name for value in model.graph.output]
+    return dict(zip(names, ReferenceEvaluator(model).run(None, feeds), strict=True))
+
+
 def goes_wrong(runtime, path, feeds, expected):
     """How it does; or None if the runtime computes what is expected."""
     beside = path.with_name(f"{path.name}.safetensors")
@@ -88,8 +97,9 @@ def test_a_workaround_is_needed_and_helps(case, tmp_path):
     assert write(case, plain).returncode == 0
     model = onnx.load(plain)
     feeds = support.make_inputs(model)
-    expected = support.run(model, feeds, fallback=True)
-    assert goes_wrong(runtime, written_without_entry(case, tmp_path) or plain, feeds, expected)
+    expected = right_results(runtime, model, feeds)
+    exposed, tries = written_without_entry(case, tmp_path) or plain, int(comment(case, "TRIES", 1))
+    assert any(goes_wrong(runtime, exposed, feeds, expected) for _ in range(tries))
 
     done = write(case, suited, "--target", runtime)
     if operator := comment(case, "REFUSED"):

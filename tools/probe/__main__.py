@@ -25,7 +25,7 @@ FOLDER = Path(__file__).resolve().parents[2] / "targets/probed"
 def describe(trials: Trials, families: list[Family], is_whole: bool = False) -> str:
     name, limits = trials.subject.name, find_limits(trials)
     entries = entries_of(Survey(trials, limits).findings(families), families, limits.opsets)
-    own = own_operators(limits.opsets) if is_whole and name == "onnxruntime" else {}
+    own = own_operators(limits.opsets, families) if is_whole and name == "onnxruntime" else {}
     return target_text(name, runtimes.release(name), limits, entries, own)
 
 

@@ -6,18 +6,17 @@ from collections import defaultdict
 
 import onnx
 
+from .forms import Family
 from .models import schema_in
 from .writing import Entries
 
 
-def _is_probed(name: str, opset: int) -> bool:
-    newest = onnx.defs.onnx_opset_version()
-    return bool(schema_in(name, newest) and schema_in(name, opset))
-
-
-def own_operators(opsets: range) -> Entries:
+def own_operators(opsets: range, families: list[Family]) -> Entries:
+    """Also the versions of standard operators that are too old for the catalog."""
     from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
+    probed = {(f.base.op, n) for f in families for n in opsets if n >= f.base.since}
+    probed = {(op, opset) for op, opset in probed if schema_in(op, opset)}
     by_domain: dict[str, set[str]] = defaultdict(set)
     unprobed: dict[str, set[int]] = defaultdict(set)
     for kernel in get_all_opkernel_def():
@@ -28,7 +27,7 @@ def own_operators(opsets: range) -> Entries:
             by_domain[kernel.domain].add(f"{kernel.domain}.{kernel.op_name}")
         else:
             covered = (opset for opset in opsets if first <= opset <= last)
-            unprobed[kernel.op_name] |= {n for n in covered if not _is_probed(kernel.op_name, n)}
+            unprobed[kernel.op_name] |= {n for n in covered if (kernel.op_name, n) not in probed}
     entries: Entries = defaultdict(list)
     for name, versions in sorted(unprobed.items()):
         if versions:

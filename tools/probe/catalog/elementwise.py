@@ -35,6 +35,11 @@ def _functions() -> Iterator[Family]:
     yield from (_unary(op, _X) for op in _ANY_NUMBER)
     yield from (_unary(op, spread(3, 4, low=1, high=9)) for op in ("Acosh", "Log", "Log1p", "Sqrt"))
     yield from (_unary(op, _X / 4) for op in ("Acos", "Asin", "Atanh", "Tan"))
+    # The node tests need a locale that the machine may lack.
+    words = np.array(["One", "two"], object)
+    yield _unary("StringNormalizer", words, locale="C", stopwords=["two"]).each(
+        "case_change_action", "LOWER", "UPPER"
+    )
     yield _unary("Not", _X > 0)
     yield _unary("Sign", floats([-2, 0, 0.5, 3]))
     yield _unary("Round", floats([-2.5, -1.5, -0.7, 0.5, 1.2, 1.5, 2.5]))
@@ -80,9 +85,10 @@ def _arithmetic() -> Iterator[Family]:
     )
     for dtype in element_types.USUAL:
         if dtype != "bool":
+            since = 1 if dtype in ("float", "float16", "double") else 12
             powers = floats([2, 1, 3, 2]).astype(element_types.numpy_type(dtype))
             yield (
-                family("Pow", ("dtype(y)", dtype), x=_X, y=Stored(np.array(powers[0])))
+                family("Pow", ("dtype(y)", dtype), x=_X, y=Stored(np.array(powers[0])), since=since)
                 .unless(_NEEDS_NO_SIGN_RULE, y=powers)
                 .unless(_NEEDS_NO_SIGN_RULE, y=Stored(powers))
                 .unless("not is_constant(y) or number(y) != 3", y=Stored(np.array(powers[2])))
@@ -110,6 +116,8 @@ def _casts() -> Iterator[Family]:
         choice, x = ("dtype(y)", dtype), floats([0, 0.5, 1, 1.75, 3])
         if dtype in ("float", "float16", "double", "bool", "int8", "int16", "int32", "int64"):
             x = floats([0, 0.5, -1, 1.75, -2.75, 3])
+        if dtype in ("int4", "uint4", "int2", "uint2"):
+            x = floats([0, 1, 1, 0])  # runtimes differ on whether these round or truncate
         # The standard does not say how numbers are spelled.
         yield family(
             "Cast", choice, input=x, to=element_types.code(dtype), reference_errs=dtype == "string"
@@ -148,7 +156,7 @@ def _reductions() -> Iterator[Family]:
             .unless("int(axis) >= 0", axis=-1)
         )
     yield (
-        family("TopK", x=floats([[1, 3, 0.5, 2], [2, 0.5, 2.5, 1]]), k=[2], outputs=2)
+        family("TopK", x=floats([[1, 3, 0.5, 2], [2, 0.5, 2.5, 1]]), k=[2], outputs=2, since=10)
         .each("largest", 0)
         .unless("axis(@axis, rank(x)) == rank(x) - 1", axis=0)
     )

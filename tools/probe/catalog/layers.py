@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import element_types
-from ..forms import Family, Stored, family, literal, signed, spread
+from ..forms import Family, Stored, family, floats, ints, literal, signed, spread
 
 _IMAGE = signed(2, 4, 6, 7)
 _UNDILATED = "@dilations == none or product(@dilations) == 1"
@@ -142,6 +142,16 @@ def _resizing() -> Iterator[Family]:
         if mode == "cubic":
             resize.flag("exclude_outside").unless("@cubic_coeff_a == -0.75", cubic_coeff_a=-0.5)
         yield resize
+    boxes = {"rois": floats([[0.5, 1, 4, 5]]), "batch_indices": ints([1]), "output_height": 2}
+    yield (
+        family("RoiAlign", x=_IMAGE, since=16, sampling_ratio=2, **boxes)
+        .unless("@sampling_ratio > 0", sampling_ratio=0)
+        .each("mode", "max")
+        .each("coordinate_transformation_mode", "output_half_pixel")
+    )
+    yield family(
+        "MaxRoiPool", x=spread(1, 2, 6, 6), rois=floats([[0, 1, 1, 4, 4]]), pooled_shape=[2, 2]
+    )
 
 
 _REGION = {"roi": [0.0, 0.0, 0.1, 0.2, 1.0, 1.0, 0.8, 0.9]}
@@ -182,7 +192,7 @@ def _normalisations() -> Iterator[Family]:
     )
     yield family("LpNormalization", input=x).each("p", 1).unless(last_axis, axis=1)
     yield (
-        family("MeanVarianceNormalization", x=_IMAGE)
+        family("MeanVarianceNormalization", x=_IMAGE, axes=[0, 2, 3])
         .unless("@axes == [0, 2, 3]", axes=[2, 3])
         .unless("near(@epsilon, 1e-9)", epsilon=0.5)
     )
@@ -244,6 +254,9 @@ def _recurrent_layers() -> Iterator[Family]:
         yield layer
 
 
+_FILTER = ("w", "w_zero_point")
+
+
 def _quantisers() -> Iterator[Family]:
     x, scales = signed(4, 4), Stored(spread(4, low=0.21, high=0.47))
     blocks, half = Stored(spread(4, 2, low=0.21, high=0.47)), np.float16
@@ -266,6 +279,14 @@ def _quantisers() -> Iterator[Family]:
                 .unless("rank(y_scale) == 0", y_scale=scales, y_zero_point=zeros(4), since=13)
                 .unless("@block_size == 0", y_scale=blocks, y_zero_point=zeros(4, 2), block_size=2)
             )
+    level, levels = Stored(floats(1)), Stored(floats([1, 0.5]))
+    yield (
+        family("ConvInteger", x=spread(1, 2, 4, 4), w=Stored(spread(2, 2, 2, 2)), tied=_FILTER)
+        .unless("x_zero_point == none", x_zero_point=level)
+        .unless("w_zero_point == none", w_zero_point=level)
+        .unless("w_zero_point == none or rank(w_zero_point) == 0", w_zero_point=levels)
+        .unless(_UNPADDED, pads=[1] * 4, x_zero_point=level)
+    )
     yield family("DynamicQuantizeLinear", x=signed(4, 4, high=2.9), outputs=3)
     yield (
         family("DequantizeLinear", x=x, x_scale=0.29, x_zero_point=0.0)

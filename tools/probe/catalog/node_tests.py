@@ -104,6 +104,14 @@ def _typing(form: Form) -> dict[str, str]:
     return {name: element_types.name_of(_array(form.arguments[name])) for name in inputs}
 
 
+def _tied(form: Form, first: str) -> Form:
+    """Inputs that have the type of the first keep having it."""
+    types, formals = _typing(form), onnx.defs.get_schema(form.op).inputs
+    inputs = zip(input_names(form.op), formals, strict=True)
+    alike = (name for name, f in inputs if len(f.types) > 1 and types.get(name) == types[first])
+    return form.changed(tied=tuple(alike))
+
+
 def _family(forms: list[Form]) -> Family:
     """The plainest test is the base, and each that shows something new is a variant."""
     schema = onnx.defs.get_schema(forms[0].op)
@@ -111,8 +119,13 @@ def _family(forms: list[Form]) -> Family:
     inputs = list(zip(input_names(schema.name), schema.inputs, strict=True))
     first = next((name for name, formal in inputs if formal.type_str == group), inputs[0][0])
     free = [name for name, formal in inputs if formal.type_str != group]
-    forms = sorted(forms, key=lambda f: (_typing(f)[first] != "float", len([*_peculiarities(f)])))
-    family, usual = Family(forms[0]), _typing(forms[0])
+
+    def oddness(form: Form) -> tuple[bool, bool, int]:
+        types = _typing(form)
+        return types[first] != "float", "float16" in types.values(), len([*_peculiarities(form)])
+
+    forms = sorted(forms, key=oddness)
+    family, usual = Family(_tied(forms[0], first)), _typing(forms[0])
     plain = set(_peculiarities(family.base))
     seen = set(plain)
     for form in forms[1:]:
@@ -130,7 +143,7 @@ def _family(forms: list[Form]) -> Family:
             conditions.append(f"rank({first}) != {rank}")
         if not seen.issuperset(conditions):
             seen.update(conditions)
-            family.variants.append(Variant(form, tuple(conditions)))
+            family.variants.append(Variant(_tied(form, first), tuple(conditions)))
     return family
 
 

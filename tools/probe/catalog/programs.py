@@ -113,9 +113,6 @@ def _random() -> Iterator[Family]:
         yield family(f"{op}Like", input=like, seed=1.0, is_random=True, **parameters)
     yield family("Bernoulli", input=like, seed=1.0, is_random=True)
     yield family("Multinomial", input=floats([[0, 1]]), sample_size=4096, seed=1.0, is_random=True)
-    yield family(
-        "MaxRoiPool", x=spread(1, 2, 6, 6), rois=floats([[0, 1, 1, 4, 4]]), pooled_shape=[2, 2]
-    )
 
 
 def families() -> Iterator[Family]:
