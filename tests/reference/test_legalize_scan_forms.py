@@ -1,4 +1,4 @@
-"""A Scan keeps its results where a back end scans only forwards along the first axis."""
+"""A Scan keeps its results where a back end scans only forwards, or stacks nothing."""
 
 import onnx
 import pytest
@@ -48,4 +48,17 @@ def test_its_operands_are_turned_instead(attributes, second, stacked, tmp_path):
     lowered = optimize(model, "none", "--target", tmp_path / "forwards.target")
     [node] = [node for node in lowered.graph.node if node.op_type == "Scan"]
     assert {attribute.name for attribute in node.attribute} == {"body", "num_scan_inputs"}
+    assert_same_results(model, lowered, [1, 4])
+
+
+@pytest.mark.parametrize("directions", ["[0, 0]", "[1, 0]"])
+def test_results_are_collected_in_state_where_none_can_be_stacked(directions, tmp_path):
+    (tmp_path / "unstacked.target").write_text("""target unstacked {
+      lacks results... = Scan<num_scan_inputs = @scanned, ...>(xs...)
+        where len(results) > len(xs) - @scanned
+    }""")
+    model = scan(f"scan_output_directions = {directions}", "T,2,3", "T,2,3")
+    lowered = optimize(model, "none", "--target", tmp_path / "unstacked.target")
+    [node] = [node for node in lowered.graph.node if node.op_type == "Scan"]
+    assert len(node.output) == len(node.input) - 2
     assert_same_results(model, lowered, [1, 4])
