@@ -11,14 +11,6 @@ enum {
     ATTRIBUTES_OF_PLAIN_SCAN = 2 /* scan_forwards removes the others */
 };
 
-static bool has_sparse_initializer(const oo_graph *body)
-{
-    OO_FOR_EACH_INITIALIZER (value, body)
-        if (!value->initializer)
-            return true;
-    return false;
-}
-
 static bool differs_by_turn(const oo_counted_loop *loop, const oo_cloner *cloner,
                             const oo_node *node)
 {
@@ -52,7 +44,7 @@ static bool scan_as_loop(oo_rewrite *rewrite)
     int64_t scanned = oo_get_int(node, "num_scan_inputs", 0);
     if (oo_has_old_meaning(node) || node->attr_count != ATTRIBUTES_OF_PLAIN_SCAN || scanned < 1 ||
         scanned > node->input_count || body->inputs.count != node->input_count ||
-        body->outputs.count != node->output_count || has_sparse_initializer(body))
+        body->outputs.count != node->output_count || oo_has_sparse_initializer(body))
         return false;
     int carried = node->input_count - (int)scanned;
     oo_value *trips = oo_build_dim(b, oo_input(node, carried), 0);
