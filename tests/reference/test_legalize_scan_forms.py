@@ -54,6 +54,7 @@ def test_its_operands_are_turned_instead(attributes, second, stacked, tmp_path):
 @pytest.mark.parametrize("directions", ["[0, 0]", "[1, 0]"])
 def test_results_are_collected_in_state_where_none_can_be_stacked(directions, tmp_path):
     (tmp_path / "unstacked.target").write_text("""target unstacked {
+      lacks Loop
       lacks results... = Scan<num_scan_inputs = @scanned, ...>(xs...)
         where len(results) > len(xs) - @scanned
     }""")
