@@ -128,6 +128,14 @@ def _casts() -> Iterator[Family]:
         )
 
 
+def _bit_casts() -> Iterator[Family]:
+    numbers = [name for name in element_types.USUAL if name not in ("bool", "bfloat16")]
+    widths = {name: element_types.numpy_type(name).itemsize for name in numbers}
+    for dtype, width in widths.items():
+        cast = family("BitCast", ("dtype(y)", dtype), input=spread(4), to=element_types.code(dtype))
+        yield replace(cast, types=tuple(name for name in numbers if widths[name] == width))
+
+
 def _reductions() -> Iterator[Family]:
     for name in _REDUCTIONS:
         x = (spread if name == "LogSum" else signed)(2, 3, 4, high=2)
@@ -163,5 +171,5 @@ def _reductions() -> Iterator[Family]:
 
 
 def families() -> Iterator[Family]:
-    for group in (_functions, _arithmetic, _casts, _reductions):
+    for group in (_functions, _arithmetic, _casts, _bit_casts, _reductions):
         yield from group()
