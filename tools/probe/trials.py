@@ -34,7 +34,7 @@ _Work = Callable[[list[Exercise]], list[str]]
 def _digest(exercise: Exercise) -> str:
     digest = hashlib.sha256(exercise.model.SerializeToString(deterministic=True))
     for array in (*exercise.feeds.values(), *exercise.expected.values()):
-        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+        digest.update(repr((array.shape, array.tolist())).encode())
     digest.update(str(exercise.tolerance).encode())
     return digest.hexdigest()[:24]
 

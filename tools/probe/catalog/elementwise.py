@@ -19,7 +19,8 @@ _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 _X = signed(3, 4)
 # A power that is computed through a logarithm is wrong for a negative base.
 _NEEDS_NO_SIGN_RULE = (
-    "is_constant(y) and number(y) in [-0.5, 0.5, 2, 3] or is_constant(x) and number(x) > 0"
+    "is_constant(y) and (number(y) in [2, 3] or number(y) % 1 != 0)"
+    " or is_constant(x) and number(x) > 0"
 )
 
 
@@ -86,12 +87,13 @@ def _arithmetic() -> Iterator[Family]:
     for dtype in element_types.USUAL:
         if dtype != "bool":
             since = 1 if dtype in ("float", "float16", "double") else 12
-            powers = floats([2, 1, 3, 2]).astype(element_types.numpy_type(dtype))
+            powers = floats([2, 1, 3, 2, 1.75]).astype(element_types.numpy_type(dtype))
             yield (
                 family("Pow", ("dtype(y)", dtype), x=_X, y=Stored(np.array(powers[0])), since=since)
-                .unless(_NEEDS_NO_SIGN_RULE, y=powers)
-                .unless(_NEEDS_NO_SIGN_RULE, y=Stored(powers))
+                .unless(_NEEDS_NO_SIGN_RULE, y=powers[:4])
+                .unless(_NEEDS_NO_SIGN_RULE, y=Stored(powers[:4]))
                 .unless("not is_constant(y) or number(y) != 3", y=Stored(np.array(powers[2])))
+                .unless("number(y) % 1 == 0", x=np.abs(_X), y=Stored(np.array(powers[4])))
                 .unless("is_constant(y)", x=Stored(floats(0.9)), y=np.array(powers[2]))
             )
     for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
