@@ -33,7 +33,7 @@ def probed(subject, *operators):
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino", "tract"])
 def test_probing_again_gives_the_committed_entries(runtime):
-    operators = ("CumSum", "Erf", "Loop", "Tile")
+    operators = ("CumSum", "Erf", "If", "Tile")
     committed = (FOLDER / f"{runtime}.target").read_text()
     fresh = probed(SUBJECTS[runtime], *operators)
     assert header(fresh) == header(committed)
