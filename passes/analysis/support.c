@@ -70,6 +70,19 @@ const char *oo_why_unsupported(oo_arena *arena, oo_node *node)
     return node->schema ? NULL : "it is not an operator of the standard";
 }
 
+static bool any_has_pattern(const oo_support *entry)
+{
+    while (entry && !entry->pattern)
+        entry = entry->alternative;
+    return entry != NULL;
+}
+
+bool oo_has_further_conditions(oo_arena *arena, const oo_node *node)
+{
+    const oo_operator_support *own = entries_for(arena, node);
+    return any_has_pattern(own->ways) || any_has_pattern(own->gaps);
+}
+
 static uint64_t opset_bit(int64_t opset)
 {
     return opset > 0 && opset <= OO_NEWEST_OPSET ? UINT64_C(1) << opset : 0;

@@ -69,6 +69,14 @@ def test_an_operand_that_must_be_constant_is_stored(nodes, further):
     assert_same_results(model, lowered)
 
 
+def test_an_operand_that_only_inference_knows_is_stored():
+    nodes = "whole = Floor (sizes) shape = Cast <to = 7> (whole) y = Reshape (x, shape)"
+    model = unary(nodes, constants="<float[2] sizes = {-0.5, 4.5}>")
+    lowered, _ = legalized(model, entries="lacks Reshape where not is_constant(shape)")
+    assert op_counts(lowered) == {"Reshape": 1}
+    assert_same_results(model, lowered)
+
+
 def test_a_condition_of_several_lines_is_reported_on_one(tmp_path):
     target = tmp_path / "t.target"
     target.write_bytes(b"target t { supports Sin where rank(x) in [5,\r\n      6] }")

@@ -138,16 +138,19 @@ bool oo_fold_away(oo_run *run, oo_node *node)
 static oo_node *foldable_source(const oo_node *node, int index)
 {
     const oo_value *input = oo_input(node, index);
-    bool folds = input && input->producer && !oo_constant(input) && !node->has_subgraphs &&
+    bool folds = input && input->producer && !oo_stored_constant(input) && !node->has_subgraphs &&
                  oo_folding_cost(input->producer) == 0;
     return folds ? input->producer : NULL;
 }
 
-bool oo_fold_operands(oo_run *run, oo_node *node)
+bool oo_fold_operands(oo_run *run, oo_node *node, bool only_evident)
 {
     bool folded = false;
-    for (int i = 0; i < node->input_count; i++)
-        folded |= foldable_source(node, i) && oo_fold_away(run, foldable_source(node, i));
+    for (int i = 0; i < node->input_count; i++) {
+        oo_node *source =
+            only_evident && !oo_constant(oo_input(node, i)) ? NULL : foldable_source(node, i);
+        folded |= source && oo_fold_away(run, source);
+    }
     return folded;
 }
 

@@ -35,8 +35,9 @@ bool oo_fuse_for_target(oo_legalizer *l, oo_node *node);
 double oo_folding_cost(const oo_node *node);
 /* False if the evaluator declines after all. */
 bool oo_fold_away(oo_run *run, oo_node *node);
-/* Stores the operands that can be had for nothing. The rule shows the search what that will do. */
-bool oo_fold_operands(oo_run *run, oo_node *node);
+/* Stores the operands that can be had for nothing, or only those that inference knows. The rule
+ * shows the search what that will do. */
+bool oo_fold_operands(oo_run *run, oo_node *node, bool only_evident);
 extern const oo_rule *const oo_operand_folding_rule;
 
 /* Rules for any operator, ended by one without a name. */

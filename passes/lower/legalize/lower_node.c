@@ -83,7 +83,7 @@ static bool lower(oo_legalizer *l, oo_arena *scratch, oo_node *node)
 bool oo_lower_node(oo_legalizer *l, oo_node *node)
 {
     if ((oo_folding_cost(node) == 0 && oo_fold_away(l->run, node)) ||
-        oo_fold_operands(l->run, node))
+        oo_fold_operands(l->run, node, false))
         return true;
     oo_arena *scratch = oo_arena_open(l->run->ctx);
     bool lowered = lower(l, scratch, node);

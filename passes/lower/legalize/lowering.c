@@ -33,7 +33,11 @@ static bool lower_if_illegal(oo_legalizer *l, oo_node *node)
 {
     oo_arena *arena = oo_arena_open(l->run->ctx);
     bool is_illegal = oo_why_illegal(l->run, arena, node) != NULL;
+    /* A condition takes for a constant what inference knows, but a runtime does not. */
+    bool may_need_constants = !is_illegal && oo_has_further_conditions(arena, node);
     oo_arena_close(arena);
+    if (may_need_constants)
+        return oo_fold_operands(l->run, node, true);
     if (is_illegal && oo_node_is_dead(node)) {
         oo_remove_and_prune(node);
         return true;
