@@ -31,6 +31,7 @@ static driver driver_open(const oo_rewriter *rewriter, oo_arena *arena, oo_graph
 {
     driver d = {.rewriter = rewriter, .b = oo_builder_new(arena, graph, NULL)};
     d.b.keep_opset = d.b.lift_floats = !rewriter->lowers;
+    d.b.keeps_16_bits = rewriter->keeps_16_bits;
     d.budget = SPARE_REWRITES;
     d.first_new_node = graph->model->node_count;
     return d;

@@ -5,8 +5,9 @@
 
 typedef struct {
     const oo_rule_group *rules;
-    unsigned allowed; /* OO_RULE_ flags */
-    bool lowers;      /* may raise the opset, and makes no float initializers */
+    unsigned allowed;   /* OO_RULE_ flags */
+    bool lowers;        /* may raise the opset, and makes no float initializers */
+    bool keeps_16_bits; /* as in oo_builder */
     /* If set, any operator that the model's opset lacks is spelled out where these rules or the
      * decompositions can do that within the opset. Otherwise only composite ones are. */
     const oo_rule_group *substitutes;

@@ -27,6 +27,8 @@ typedef struct {
     bool share_nodes;
     /* Float arrays become initializers too, although `joint` may then take them for parameters. */
     bool lift_floats;
+    /* A text rule's `widened(x)` is x, so its steps may overflow. */
+    bool keeps_16_bits;
     const char *failure;
     /* Set while lowering. It is offered each node that a text rule built and that would raise the
      * opset, and may build the node's results from older operators instead. */

@@ -42,11 +42,17 @@ static bool any_holds(const oo_support *entry, oo_dtype dtype, int64_t opset, bo
     return false;
 }
 
+bool oo_target_prefers(const oo_ctx *ctx, oo_op op, oo_dtype dtype, int64_t opset)
+{
+    const oo_support *preferences = target_of(ctx)->standard[op].preferences;
+    return !preferences || any_holds(preferences, dtype, opset, true);
+}
+
 bool oo_target_supports(const oo_ctx *ctx, oo_op op, oo_dtype dtype, int64_t opset)
 {
     const oo_target *target = target_of(ctx);
     const oo_operator_support *own = &target->standard[op];
-    return (!own->preferences || any_holds(own->preferences, dtype, opset, true)) &&
+    return oo_target_prefers(ctx, op, dtype, opset) &&
            (!target->lists_operators || any_holds(own->ways, dtype, opset, true)) &&
            !any_holds(own->gaps, dtype, opset, false);
 }

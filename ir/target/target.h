@@ -106,6 +106,8 @@ extern const oo_target oo_plain_target;
 /* Whether a new node should compute in that element type. Conditions on anything else are left to
  * `legalize`, and what the standard allows is not asked. */
 bool oo_target_supports(const oo_ctx *ctx, oo_op op, oo_dtype dtype, int64_t opset);
+/* By its `prefers` entries alone. */
+bool oo_target_prefers(const oo_ctx *ctx, oo_op op, oo_dtype dtype, int64_t opset);
 bool oo_target_has(const oo_ctx *ctx, oo_quirk quirk);
 int64_t oo_target_tuning(const oo_ctx *ctx, oo_tuning tuning);
 /* NULL if it has none. */

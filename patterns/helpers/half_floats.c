@@ -4,7 +4,8 @@
 
 static oo_term widened(oo_builder *b, const oo_term *arguments)
 {
-    return oo_term_value(oo_build_widened(b, arguments[0].value));
+    oo_value *x = arguments[0].value;
+    return oo_term_value(b->keeps_16_bits ? x : oo_build_widened(b, x));
 }
 
 const oo_helper oo_helpers_precision[] = {

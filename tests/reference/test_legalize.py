@@ -174,6 +174,48 @@ def test_lossy_rules_are_used_only_on_request():
     assert set(op_counts(optimize(model, only(*operators, lossy="true")))) == set(operators)
 
 
+def test_steps_stay_in_16_bits_only_on_request_and_only_if_they_must():
+    model = text(
+        """(float16[N,4] x, float16[4] scale) => (float16[N,4] y) {
+          n = LayerNormalization (x, scale)
+          y = Softmax (n)
+        }"""
+    )
+    assert "would need Cast" in refusal(model, only(*NINE))
+    lowered = optimize(model, only(*NINE, lossy="true"))
+    assert set(op_counts(lowered)) <= set(NINE)
+    assert_same_results(model, lowered, [1, 6], rtol=1e-2, atol=1e-3)
+    assert optimize(model, only(*NINE, "Cast", lossy="true")) == optimize(
+        model, only(*NINE, "Cast")
+    )
+
+
+def test_a_clip_that_keeps_its_result_from_zero_is_not_rounded_to_zero():
+    bounds = "<float low = {1e-12}, float high = {1}>"
+    model = unary("y = Clip (x, low, high)", constants=bounds)
+    assert " Clip, " in refusal(model, only("Relu", "Sub", "Add", "Mul"))
+
+
+def test_a_small_half_precision_divisor_is_not_inverted_in_16_bits():
+    nodes = "<float k = {1e-5}> { c = Cast <to = 10> (k) y = Div (x, c) }"
+    assert " Div, " in refusal(text(f"(float16[N] x) => (float16[N] y) {nodes}"), only("Mul"))
+
+
+def test_a_way_that_onnxruntime_can_run_is_preferred():
+    model = text("(bool[N] a, bool[N] b) => (bool[N] y) { y = And (a, b) }")
+    lowered = optimize(model, only("Where", "Cast", "Mul"))
+    assert "Where" not in op_counts(lowered)
+    assert_same_results(model, lowered, [9])
+    assert op_counts(optimize(model, only("Where"))) == {"Where": 1}
+
+
+def test_many_nodes_that_differ_in_a_constant_are_all_lowered():
+    constants = ", ".join(f"float c{i} = {{{i + 1}}}" for i in range(100))
+    nodes = " ".join(f"v{i + 1} = Sub (v{i}, c{i})" for i in range(100))
+    model = unary(f"v0 = Relu (x) {nodes} y = Relu (v100)", constants=f"<{constants}>")
+    assert op_counts(optimize(model, only("Relu", "Sum"))) == {"Relu": 2, "Sum": 100}
+
+
 # The report.
 
 STUBBORN = text(

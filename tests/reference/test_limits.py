@@ -213,3 +213,12 @@ def test_no_list_takes_quadratic_time(kind: str, pipeline: str, tmp_path: Path) 
 def test_too_many_attributes(tmp_path: Path) -> None:
     text = graph(f"y = local.Odd <{many('a$ = 1', ',')}> (x)")
     assert_refused(run_capped(text, "none", tmp_path))
+
+
+def test_nodes_that_differ_only_in_a_constant_are_not_searched_one_by_one(tmp_path):
+    steps = [
+        f"k{i} = Constant <value_float = {i + 1}.0> () v{i + 1} = Sub (v{i}, k{i})"
+        for i in range(5000)
+    ]
+    text = graph("\n".join(["v0 = Relu (x)", *steps, "y = Relu (v5000)"]))
+    assert_refused(run_capped(text, "legalize(ops=Relu)", tmp_path), "5000 Sub, ")

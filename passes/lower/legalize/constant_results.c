@@ -51,7 +51,7 @@ static double result_bytes(const oo_node *node)
 /* The bytes of the constants that it starts from; -1 if it starts from anything else. */
 static double source_bytes(const oo_node *node, int *nodes_left)
 {
-    if (--*nodes_left < 0 || result_bytes(node) < 0)
+    if (--*nodes_left < 0)
         return -1;
     if (has_evident_results(node))
         return result_bytes(node);
@@ -69,14 +69,17 @@ static double source_bytes(const oo_node *node, int *nodes_left)
             return -1;
         total += bytes;
     }
-    return total;
+    return result_bytes(node) < 0 ? -1 : total;
 }
 
 double oo_folding_cost(const oo_node *node)
 {
     int nodes_left = MOST_FOLDED_NODES;
-    double before = source_bytes(node, &nodes_left), after = result_bytes(node);
-    if (before < 0 || (after > before && after > MOST_BYTES))
+    double before = source_bytes(node, &nodes_left);
+    if (before < 0)
+        return INFINITY;
+    double after = result_bytes(node);
+    if (after > before && after > MOST_BYTES)
         return INFINITY;
     return after <= fmax(before, SMALL_BYTES) ? 0 : COST_OF_GROWTH + after;
 }

@@ -11,6 +11,7 @@ typedef struct {
     double cost;         /* of the supported nodes */
     OO_VEC(oo_form *) rest;
     const char *too_new; /* an operator that the model's opset lacks */
+    bool keeps_16_bits;  /* although the rule would compute in float */
 } oo_way;
 
 struct oo_form {
@@ -29,9 +30,17 @@ struct oo_form {
 oo_form *oo_new_form(oo_legalizer *l, const oo_node *node);
 oo_form *oo_form_of(oo_legalizer *l, oo_arena *scratch, const oo_node *node);
 
+/* The forms that differ only in their sizes and in the elements of their constants. */
+typedef struct {
+    int failed_searches;
+    bool had_way;
+} oo_family;
+oo_family *oo_family_of(oo_legalizer *l, oo_arena *scratch, const oo_node *node);
+
 /* Builds every rule on the node and drops it again, which gives the form's ways. That of storing
  * the results comes last. */
 void oo_explore_form(oo_legalizer *l, oo_form *form, oo_node *node);
+oo_proposal *oo_propose_way(oo_legalizer *l, oo_arena *scratch, const oo_way *way, oo_node *node);
 /* Makes the way describe the proposal, and gives a node for each form that is left. */
 oo_nodes oo_weigh_way(oo_legalizer *l, oo_arena *scratch, oo_way *way, const oo_proposal *proposal);
 /* The first of equals. NULL if none is known to end in the supported set. */

@@ -112,11 +112,13 @@ void oo_report_leftovers(oo_run *run, oo_leftovers left)
     oo_buffer lines = {.arena = run->scratch};
     for (int i = 0; i < left.lines.count; i++)
         oo_appendf(&lines, "%s%s", i ? "\n" : "", left.lines.items[i]);
-    oo_raise(run->ctx, (oo_diagnostic){
-                           .status = OO_ERROR_PASS,
-                           .message = message,
-                           .why = oo_buffer_text(&lines),
-                           .hint = "many rules need fixed sizes, which set-shapes gives; a target "
-                                   "file can add operators and rules",
-                       });
+    oo_raise(
+        run->ctx,
+        (oo_diagnostic){
+            .status = OO_ERROR_PASS,
+            .message = message,
+            .why = oo_buffer_text(&lines),
+            .hint = "many rules need fixed sizes, which set-shapes gives; legalize(lossy=true) has "
+                    "more of them; a target file can add operators and rules",
+        });
 }

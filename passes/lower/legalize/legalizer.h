@@ -10,8 +10,8 @@ typedef struct {
     oo_run *run;
     oo_arena *arena; /* of the attempt */
     oo_rewriter rewriter;
-    oo_rule_groups groups; /* the target's first */
-    oo_map forms;          /* see forms.h */
+    oo_rule_groups groups;  /* the target's first */
+    oo_map forms, families; /* see forms.h */
     uint64_t form_count, visits;
     oo_map efforts;        /* by operator: how long a search may take */
     oo_map promises;       /* by node: what the way that built it expected */

@@ -5,7 +5,8 @@
 #include <math.h>
 
 enum {
-    MOST_BROKEN_PROMISES = 4
+    MOST_BROKEN_PROMISES = 4,
+    MOST_FAILED_SEARCHES = 16
 };
 
 /* What a node was expected to cost at most, by the way that built it. A rule may look beyond what a
@@ -31,7 +32,7 @@ static void promise_all(oo_graph *graph, void *user)
 static bool take_way(oo_legalizer *l, oo_arena *scratch, const oo_way *way, oo_node *node,
                      promise next)
 {
-    oo_proposal *proposal = oo_propose(&l->rewriter, scratch, way->rule, node);
+    oo_proposal *proposal = oo_propose_way(l, scratch, way, node);
     if (!proposal)
         return false;
     promising p = {l, oo_memdup(l->arena, &next, sizeof next)};
@@ -45,6 +46,19 @@ static bool take_way(oo_legalizer *l, oo_arena *scratch, const oo_way *way, oo_n
     return true;
 }
 
+/* Thousands of nodes may differ only in a size or a constant. If the first of them have no way, the
+ * others get just the ways that are known, and those of one step. */
+static void search_unless_hopeless(oo_legalizer *l, oo_arena *scratch, oo_form *form, oo_node *node,
+                                   double ceiling)
+{
+    oo_family *family = oo_family_of(l, scratch, node);
+    if (!family->had_way && family->failed_searches >= MOST_FAILED_SEARCHES)
+        return;
+    oo_search_ways(l, form, node, ceiling);
+    family->had_way |= isfinite(form->cost);
+    family->failed_searches += isinf(form->cost) != 0;
+}
+
 /* The node's own ways are found anew, since they may depend on its neighbours. But unless they lead
  * to new forms, the search that was made for a like node holds for this one. */
 static oo_form *find_ways(oo_legalizer *l, oo_arena *scratch, oo_node *node, double ceiling)
@@ -53,7 +67,7 @@ static oo_form *find_ways(oo_legalizer *l, oo_arena *scratch, oo_node *node, dou
     uint64_t known_forms = l->form_count;
     oo_explore_form(l, own, node);
     if (!like->was_searched || l->form_count != known_forms)
-        oo_search_ways(l, own, node, ceiling);
+        search_unless_hopeless(l, scratch, own, node, ceiling);
     like->was_searched = true;
     return own;
 }

@@ -94,6 +94,7 @@ static oo_legalizer start_attempt(oo_run *run)
     oo_legalizer l = {run,
                       arena,
                       .forms.arena = arena,
+                      .families.arena = arena,
                       .efforts.arena = arena,
                       .promises.arena = arena,
                       .blockers.arena = arena};

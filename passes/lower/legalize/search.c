@@ -148,7 +148,7 @@ static void deepen(search *s, oo_form *form, oo_node *node, int depth)
     if (!way || !way->rule)
         return;
     oo_arena *scratch = oo_arena_open(s->l->run->ctx);
-    oo_proposal *proposal = oo_propose(&s->l->rewriter, scratch, way->rule, node);
+    oo_proposal *proposal = oo_propose_way(s->l, scratch, way, node);
     if (proposal) {
         oo_nodes rest = oo_weigh_way(s->l, scratch, way, proposal);
         for (int i = 0; i < rest.count; i++)

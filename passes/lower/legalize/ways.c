@@ -2,6 +2,7 @@
 #include "base/strings.h"
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
+#include "ir/target/target.h"
 #include "passes/analysis/cost.h"
 #include "passes/analysis/support.h"
 #include "passes/lower/legalize/forms.h"
@@ -14,7 +15,7 @@ enum {
     COST_OF_STEP = 1,
     NOMINAL_SIZE = 16
 };
-static const double MOST_BYTES = 1e11;
+static const double MOST_BYTES = 1e11, COST_OF_DISFAVOUR = 1e12;
 
 static double bytes_of(const oo_value *value)
 {
@@ -44,6 +45,15 @@ double oo_least_cost_of(const oo_node *node)
     return fmin(cost_of(node), COST_OF_NODE + traffic);
 }
 
+/* As Where of booleans, for which onnxruntime has no kernel. A float type is the model's own
+ * choice, and no reason to surround every node with Casts. */
+static bool is_disfavoured(const oo_node *node)
+{
+    oo_dtype dtype = oo_working_dtype(node);
+    return dtype && !oo_dtype_is_float(dtype) &&
+           !oo_target_prefers(oo_node_ctx(node), node->op, dtype, oo_graph_opset(node->graph));
+}
+
 typedef struct {
     oo_legalizer *l;
     oo_arena *scratch;
@@ -62,7 +72,7 @@ static void weigh_node(weighing *w, oo_node *node)
     } else if (oo_why_illegal(w->l->run, w->scratch, node)) {
         OO_PUSH(w->scratch, &w->unsupported, node);
     } else {
-        w->way->cost += cost_of(node);
+        w->way->cost += cost_of(node) + (is_disfavoured(node) ? COST_OF_DISFAVOUR : 0);
         OO_FOR_EACH_SUBGRAPH (subgraph, node)
             OO_FOR_EACH_NODE (inner, subgraph)
                 weigh_node(w, inner);
@@ -72,7 +82,7 @@ static void weigh_node(weighing *w, oo_node *node)
 oo_nodes oo_weigh_way(oo_legalizer *l, oo_arena *scratch, oo_way *way, const oo_proposal *proposal)
 {
     weighing w = {l, scratch, way, {0}};
-    way->cost = COST_OF_STEP;
+    way->cost = COST_OF_STEP + (way->keeps_16_bits ? COST_OF_DISFAVOUR : 0);
     way->too_new = NULL;
     l->other_opsets |= oo_spared_opsets(proposal);
     oo_nodes built = oo_proposed_nodes(proposal);
@@ -93,17 +103,34 @@ oo_nodes oo_weigh_way(oo_legalizer *l, oo_arena *scratch, oo_way *way, const oo_
     return w.unsupported;
 }
 
-static void try_rule(oo_legalizer *l, oo_form *form, const oo_rule *rule, oo_node *node)
+oo_proposal *oo_propose_way(oo_legalizer *l, oo_arena *scratch, const oo_way *way, oo_node *node)
+{
+    oo_rewriter *rewriter = oo_memdup(scratch, &l->rewriter, sizeof l->rewriter);
+    rewriter->keeps_16_bits = way->keeps_16_bits;
+    return oo_propose(rewriter, scratch, way->rule, node);
+}
+
+static bool try_way(oo_legalizer *l, oo_form *form, oo_way way, oo_node *node)
 {
     oo_arena *scratch = oo_arena_open(l->run->ctx);
-    oo_proposal *proposal = oo_propose(&l->rewriter, scratch, rule, node);
+    oo_proposal *proposal = oo_propose_way(l, scratch, &way, node);
     if (proposal) {
-        oo_way way = {.rule = rule};
         oo_weigh_way(l, scratch, &way, proposal);
         oo_abandon_proposal(proposal);
         OO_PUSH(l->arena, &form->ways, way);
     }
     oo_arena_close(scratch);
+    return proposal != NULL;
+}
+
+/* A back end may have no wider float, and then a rule's steps can only stay in 16 bits. */
+static void try_rule(oo_legalizer *l, oo_form *form, const oo_rule *rule, oo_node *node)
+{
+    if (!try_way(l, form, (oo_way){.rule = rule}, node) || !(l->rewriter.allowed & OO_RULE_LOSSY))
+        return;
+    oo_dtype dtype = oo_working_dtype(node);
+    if (dtype == OO_FLOAT16 || dtype == OO_BFLOAT16)
+        try_way(l, form, (oo_way){.rule = rule, .keeps_16_bits = true}, node);
 }
 
 void oo_explore_form(oo_legalizer *l, oo_form *form, oo_node *node)
