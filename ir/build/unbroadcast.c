@@ -49,6 +49,18 @@ static oo_value *sum_if_one(oo_builder *b, oo_value *x, oo_value *operand, int64
                         oo_build_concat(b, 0, taken, OO_COUNT(taken)));
 }
 
+/* The same, with a length that is evident to a runtime that derives shapes. */
+static oo_value *gather_sum_if_one(oo_builder *b, oo_value *x, oo_value *operand, int64_t axis)
+{
+    oo_value *size = OO_EMIT(b, Gather, oo_build_shape(b, operand), oo_build_int(b, axis));
+    oo_value *is_other = OO_EMIT(b, Not, OO_EMIT(b, Equal, size, oo_build_int(b, 1)));
+    oo_value *places = OO_EMIT(b, Range, oo_build_int(b, 0), size, oo_build_int(b, 1));
+    oo_value *parts[] = {oo_build_sum(b, x, OO_INTS(axis), true), x};
+    return OO_EMIT_WITH(b, Gather, OO_ATTRS(oo_attr_int("axis", axis)),
+                        oo_build_concat(b, axis, parts, OO_COUNT(parts)),
+                        OO_EMIT(b, Add, places, oo_build_cast(b, is_other, OO_INT64)));
+}
+
 oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
 {
     if (oo_same_shape(x, operand))
@@ -80,7 +92,9 @@ oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
             OO_PUSH(b->scratch, &unsure, i);
     }
     oo_value *sum = oo_build_sum(b, x, oo_ints_range(b->scratch, 0, added), false);
-    if (unsure.count && oo_builder_opset(b) >= 13) {
+    bool gathers =
+        oo_target_has(b->ctx, OO_QUIRK_reductions_need_constant_axes) && oo_builder_opset(b) >= 11;
+    if (unsure.count && oo_builder_opset(b) >= 13 && !gathers) {
         oo_value *shape = oo_build_shape(b, operand);
         sum = sum_where_one(b, sum, shape);
         if (oo_target_has(b->ctx, OO_QUIRK_empty_sum_ignores_noop) && !oo_is_never_empty(operand))
@@ -88,7 +102,7 @@ oo_value *oo_build_unbroadcast(oo_builder *b, oo_value *x, oo_value *operand)
     } else {
         sum = oo_build_sum(b, sum, as_ints(stretched), true);
         for (int i = 0; i < unsure.count; i++)
-            sum = sum_if_one(b, sum, operand, unsure.items[i]);
+            sum = (gathers ? gather_sum_if_one : sum_if_one)(b, sum, operand, unsure.items[i]);
     }
     if (sum != x)
         oo_assume_shape(sum, operand);

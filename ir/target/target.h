@@ -21,10 +21,13 @@
     X(lstm_aborts_on_empty_batch)                                                                  \
     X(matmul_cannot_broadcast_to_empty_batch)                                                      \
     X(max_pool_is_slower_with_indices)                                                             \
+    X(maximum_stops_at_lowest_float)                                                               \
     X(nodes_are_named_after_values)                                                                \
+    X(open_types_are_checked_at_load)                                                              \
     X(optional_refuses_constant)                                                                   \
     X(pool_refuses_empty_image)                                                                    \
     X(quantized_weights_expand_early)                                                              \
+    X(reductions_need_constant_axes)                                                               \
     X(resize_copies_if_shape_stays)                                                                \
     X(resize_needs_images)                                                                         \
     X(scan_confuses_equal_states)                                                                  \

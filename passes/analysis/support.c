@@ -32,11 +32,12 @@ oo_dtype oo_working_dtype(const oo_node *node)
 }
 
 /* NULL if the entry holds of the node. */
-static const char *failed_condition(oo_arena *arena, const oo_support *entry, oo_node *node)
+static const char *failed_condition(oo_arena *arena, const oo_support *entry, oo_node *node,
+                                    bool trusts_open_type)
 {
     oo_dtype dtype = oo_working_dtype(node);
     int64_t opset = oo_graph_opset(node->graph);
-    if (!oo_support_takes_dtype(entry, dtype))
+    if (!oo_support_takes_dtype(entry, dtype) && (dtype || !trusts_open_type))
         return oo_format(arena, "`%s` does not hold of %s", entry->dtype_source,
                          dtype ? oo_dtype_name(dtype) : "a type that is not known");
     if (!oo_support_takes_opset(entry, opset))
@@ -47,8 +48,10 @@ static const char *failed_condition(oo_arena *arena, const oo_support *entry, oo
 static const char *why_no_way_fits(oo_arena *arena, const oo_support *ways, oo_node *node)
 {
     oo_buffer text = {.arena = arena};
+    bool trusts_open_type =
+        oo_target_has(oo_node_ctx(node), OO_QUIRK_open_types_are_checked_at_load);
     for (const oo_support *way = ways; way; way = way->alternative) {
-        const char *why = failed_condition(arena, way, node);
+        const char *why = failed_condition(arena, way, node, trusts_open_type);
         if (!why)
             return NULL;
         oo_appendf(&text, "%s%s", text.size ? ", and " : "", why);
@@ -61,7 +64,7 @@ const char *oo_why_unsupported(oo_arena *arena, oo_node *node)
     const oo_target *target = oo_node_ctx(node)->target;
     const oo_operator_support *own = entries_for(arena, node);
     for (const oo_support *gap = own->gaps; gap; gap = gap->alternative)
-        if (!failed_condition(arena, gap, node))
+        if (!failed_condition(arena, gap, node, false))
             return gap->reason ? gap->reason : "the target lacks it in this form";
     if (own->ways)
         return why_no_way_fits(arena, own->ways, node);

@@ -5,6 +5,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 enum {
     LONGEST_LIST = 1 << 20
@@ -46,6 +47,17 @@ static OO_HELPER(reversed)
     for (int i = 0; i < count; i++)
         items[i] = args[0].items[count - 1 - i];
     return oo_term_list(items, count);
+}
+
+static OO_HELPER(characters)
+{
+    size_t count = strlen(args[0].text);
+    if (count > LONGEST_LIST)
+        return too_long();
+    oo_term *items = OO_NEW_ARRAY(b->scratch, oo_term, count);
+    for (size_t i = 0; i < count; i++)
+        items[i] = oo_term_text(oo_format(b->scratch, "%c", args[0].text[i]));
+    return oo_term_list(items, (int)count);
 }
 
 static OO_HELPER(sorted)
@@ -181,6 +193,7 @@ const oo_helper oo_helpers_computing[] = {
     {"range", "ii", range},
     {"repeat", "ai", repeat},
     {"reversed", "l", reversed},
+    {"characters", "s", characters},
     {"sorted", "L", sorted},
     {"index", "la", position},
     {"take", "lL", take},

@@ -3,6 +3,7 @@
 #include "ir/graph/operand.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
+#include "ir/target/target.h"
 #include "patterns/term.h"
 
 enum {
@@ -16,6 +17,12 @@ enum {
     TRANSPOSED = 2
 };
 
+static bool can_feed_defaults(const oo_model *model)
+{
+    return model->keeps_defaults_apart ||
+           !oo_target_has(model->ctx, OO_QUIRK_defaults_cannot_be_fed);
+}
+
 /* A runtime can compute it when it loads the model. */
 static bool is_fixed(const oo_value *value, int *values_left)
 {
@@ -23,7 +30,7 @@ static bool is_fixed(const oo_value *value, int *values_left)
         return true;
     const oo_node *node = value->producer;
     if (!node)
-        return value->initializer && !(value->input && value->graph->model->keeps_defaults_apart);
+        return value->initializer && !(value->input && can_feed_defaults(value->graph->model));
     bool fixed = --*values_left >= 0 && !node->has_subgraphs && oo_node_is_pure(node);
     for (int i = 0; fixed && i < node->input_count; i++)
         fixed = is_fixed(oo_input(node, i), values_left);
@@ -99,6 +106,12 @@ static OO_HELPER(transposes_shared_weight)
     return oo_term_int(found);
 }
 
+static OO_HELPER(is_fixed_at_load)
+{
+    int values_left = MOST_FIXED_VALUES;
+    return oo_term_int(is_fixed(args[0].value, &values_left));
+}
+
 static OO_HELPER(readers)
 {
     OO_VEC(oo_term) names = {0};
@@ -110,6 +123,7 @@ static OO_HELPER(readers)
 
 const oo_helper oo_helpers_readers[] = {
     {"transposes_shared_weight", "v", transposes_shared_weight},
+    {"is_fixed_at_load", "v", is_fixed_at_load},
     {"readers", "v", readers},
     {0},
 };

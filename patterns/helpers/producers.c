@@ -1,5 +1,6 @@
 /* Helpers that look through what made an operand, for the rules that simplify. */
 #include "ir/graph/embedding_calls.h"
+#include "ir/graph/lowest_float.h"
 #include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/graph/weight_marks.h"
@@ -195,7 +196,22 @@ static OO_HELPER(is_repetition)
     return oo_term_int(holds_repetition(args[0].value, &visits_left));
 }
 
+static OO_HELPER(may_hold_lowest)
+{
+    return oo_term_int(oo_may_hold_lowest(args[0].value));
+}
+
+static OO_HELPER(is_temporary)
+{
+    const oo_value *x = args[0].value;
+    while (x->producer && x->use_count == 1 && oo_copies_first_operand(oo_operator_of(x->producer)))
+        x = oo_input(x->producer, 0);
+    return oo_term_int(x->producer && x->use_count == 1 && !oo_constant(x));
+}
+
 const oo_helper oo_helpers_operands[] = {
+    {"is_temporary", "v", is_temporary},
+    {"may_hold_lowest", "v", may_hold_lowest},
     {"is_repetition", "v", is_repetition},
     {"has_embedding_settings", "v", has_embedding_settings},
     {"filled_with", "af", filled_with},

@@ -29,8 +29,8 @@ CASES = sorted(
 )
 # An entry is indented by two spaces, and its further lines by more.
 ENTRY = re.compile(r"^  (?:lacks|has) .*\n(?:   .*\n)*", re.MULTILINE)
-# test_steps.py shows this one.
-NEEDS_NO_CASE = "has defaults_cannot_be_fed"
+# test_steps.py shows the first, and the last test here the second.
+NEED_NO_CASE = ("has defaults_cannot_be_fed", "has open_types_are_checked_at_load")
 
 
 def comment(case, key, otherwise=None):
@@ -114,10 +114,28 @@ def test_a_workaround_is_needed_and_helps(case, tmp_path):
 def test_every_workaround_has_a_model(runtime, tmp_path):
     cases = [case for case in CASES if case.parent.name == runtime]
     bare = [e for e in entries(runtime) if not any(is_about(case, e) for case in cases)]
-    assert [entry for entry in bare if entry.strip() != NEEDS_NO_CASE] == []
+    assert [entry for entry in bare if entry.strip() not in NEED_NO_CASE] == []
     unused = set(re.findall(r"^rule (\w+)", description(runtime), re.MULTILINE))
     for case in cases:
         done = write(case, tmp_path / "out.onnx", "--target", runtime)
         if done.returncode == 0:
             unused -= set(json.loads(done.stderr)["rules"])
     assert unused == set()
+
+
+def test_only_a_runtime_that_checks_types_is_trusted_with_unknown_ones(tmp_path):
+    source, output = tmp_path / "source.onnxtxt", tmp_path / "out.onnx"
+    source.write_text("""
+        <ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
+        g (float[2,3] x) => (float[2,3] y) {
+          hidden = com.microsoft.SampleOp (x)
+          negated = Neg (hidden)
+          y = Relu (negated)
+        }""")
+    assert write(source, output, "--target", "onnxruntime").returncode == 0
+    x = np.arange(-3, 3, dtype=np.float32).reshape(2, 3)
+    assert goes_wrong("onnxruntime", output, {"x": x}, {"y": np.maximum(-x, 0)}) is None
+
+    target = shutil.copytree(TARGETS, tmp_path / "targets") / "onnxruntime.target"
+    target.write_text(description("onnxruntime").replace(NEED_NO_CASE[1], ""))
+    assert "a type that is not known" in write(source, output, "--target", target).stderr

@@ -1,7 +1,7 @@
 /* Finds Attention: MatMul(Softmax(MatMul(q, k') + mask), v), with scales in any of its places. */
 #include "ir/build/common_graphs.h"
+#include "ir/graph/lowest_float.h"
 #include "ir/graph/operand.h"
-#include "ir/graph/traits.h"
 #include "ir/graph/value_queries.h"
 #include "ir/target/target.h"
 #include "patterns/rule.h"
@@ -13,8 +13,6 @@ enum {
     FIRST_OPSET_WITH_ATTENTION = 23,
     RANK = 4,
     MOST_SCALES = 4,
-    MOST_MASK_STEPS = 6,
-    LARGEST_SCANNED_MASK = 1 << 20,
 };
 
 /* Adding this to a score of any ordinary size gives this again, so it may replace a Where. */
@@ -140,27 +138,11 @@ static bool is_causal(const oo_ctx *ctx, const attention *found)
            same_dim(oo_input(column, 0), 0, found->scores, 2);
 }
 
-static bool may_hold_lowest(const oo_value *mask, int steps)
-{
-    const oo_tensor *tensor = oo_small_constant(mask, LARGEST_SCANNED_MASK);
-    for (int64_t i = 0; tensor && i < tensor->count; i++)
-        if (oo_tensor_double(tensor, i) == -FLT_MAX)
-            return true;
-    const oo_node *node = mask->producer;
-    if (tensor || !node || steps == MOST_MASK_STEPS)
-        return !tensor;
-    if (node->op == OO_OP_Where)
-        return may_hold_lowest(oo_input(node, 1), steps + 1) ||
-               may_hold_lowest(oo_input(node, 2), steps + 1);
-    return !(node->op == OO_OP_Expand || oo_has_trait(node, OO_ONLY_RESHAPES)) ||
-           may_hold_lowest(oo_input(node, 0), steps + 1);
-}
-
 /* The next float above the lowest swallows the scores just the same. */
 static oo_value *build_above_lowest(oo_builder *b, oo_value *mask)
 {
     if (!mask || !oo_target_has(b->ctx, OO_QUIRK_attention_masks_lowest_float) ||
-        !may_hold_lowest(mask, 0))
+        !oo_may_hold_lowest(mask))
         return mask;
     return OO_EMIT(b, Mul, mask, oo_build_scalar_like(b, 1 - FLT_EPSILON / 2, mask));
 }
