@@ -30,8 +30,10 @@ def legalized(
     with tempfile.TemporaryDirectory() as name:
         source, output = Path(name) / "in.onnx", Path(name) / "out.onnx"
         source.write_bytes(as_model(model).SerializeToString())
-        target = [] if entries is None else ["--target", write_target(Path(name), entries, rules)]
-        flags = ["--verify-each", "--stats", "--json", *target]
+        target: list[str | Path] = (
+            [] if entries is None else ["--target", write_target(Path(name), entries, rules)]
+        )
+        flags: list[str | Path] = ["--verify-each", "--stats", "--json", *target]
         report = onnxopt("-p", pipeline, source, "-o", output, *flags).stderr
         result = onnx.load(output)
     onnx.checker.check_model(result, full_check=True)

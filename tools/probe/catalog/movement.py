@@ -54,8 +54,9 @@ def _shapes() -> Iterator[Family]:
         .unless("contents(shape) == shape(y)", shape=[1, 4])
     )
     yield family("Tile", input=signed(2, 3), repeats=[2, 3])
-    yield family("DepthToSpace", input=signed(1, 8, 2, 3), blocksize=2).each("mode", "CRD")
-    yield family("SpaceToDepth", input=signed(1, 2, 4, 6), blocksize=2).each("mode", "CRD")
+    # No two of the sizes are alike, or a runtime could confuse them and still be right.
+    yield family("DepthToSpace", input=signed(6, 12, 4, 5), blocksize=2).each("mode", "CRD")
+    yield family("SpaceToDepth", input=signed(6, 3, 8, 10), blocksize=2).each("mode", "CRD")
     yield family("Size", data=_X)
     yield (
         family("Shape", data=_X)
