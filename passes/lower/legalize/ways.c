@@ -45,7 +45,7 @@ double oo_least_cost_of(const oo_node *node)
     return fmin(cost_of(node), COST_OF_NODE + traffic);
 }
 
-/* As Where of booleans, for which onnxruntime has no kernel. A float type is the model's own
+/* As Where of booleans, for which a runtime may have no kernel. A float type is the model's own
  * choice, and no reason to surround every node with Casts. */
 static bool is_disfavoured(const oo_node *node)
 {
