@@ -67,7 +67,9 @@ def goes_wrong(runtime, path, feeds, expected):
     beside = path.with_name(f"{path.name}.safetensors")
     feeds = feeds | (load_file(beside) if beside.exists() else {})
     try:
-        actual = runtimes.isolated(lambda: runtimes.open_session(runtime, path)(feeds))
+        actual = runtimes.isolated(
+            lambda: runtimes.open_session(runtime, path, tensors_only=True)(feeds)
+        )
     except runtimes.RuntimeFault as fault:
         return str(fault)
     for name, value in expected.items():

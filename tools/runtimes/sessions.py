@@ -95,7 +95,7 @@ def _tvm(_: Path, model: onnx.ModelProto) -> _Positional:
         results = machine["main"](*(tvm.runtime.tensor(array) for array in arrays))
         results = results if len(model.graph.output) > 1 else [results]
         # What the operator Shape gives is no tensor.
-        return [r.numpy() if hasattr(r, "numpy") else np.array(r, np.int64) for r in results]
+        return [r.numpy() if hasattr(r, "numpy") else tuple(map(int, r)) for r in results]
 
     return call
 
@@ -125,10 +125,13 @@ def load(runtime: str) -> None:
         import_module(module)
 
 
-def open_session(runtime: str, path: Path, overrides_defaults: bool = False) -> Session:
+def open_session(
+    runtime: str, path: Path, overrides_defaults: bool = False, tensors_only: bool = False
+) -> Session:
     """It takes just the inputs that have no default, or else all, which few runtimes allow.
 
-    A compiler may write files beside `path`.
+    A compiler may write files beside `path`. A result that comes as a tuple of sizes becomes an
+    array, or with `tensors_only` is an error.
     """
     model = onnx.load(path)
     call = _RUNTIMES[runtime][0](path, model)
@@ -137,6 +140,9 @@ def open_session(runtime: str, path: Path, overrides_defaults: bool = False) -> 
 
     def run(feeds: Tensors) -> Tensors:
         results = call([np.array(feeds[name]) for name in inputs])
-        return {name: np.array(result) for name, result in zip(outputs, results, strict=True)}
+        if tensors_only and any(isinstance(result, tuple) for result in results):
+            raise TypeError("a result is no tensor")
+        arrays = [np.array(r, np.int64 if isinstance(r, tuple) else None) for r in results]
+        return dict(zip(outputs, arrays, strict=True))
 
     return run
