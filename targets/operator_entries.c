@@ -182,7 +182,7 @@ static oo_operator_support *entries_of(oo_target *target, oo_arena *arena, oo_op
 {
     if (op.op)
         return &target->standard[op.op];
-    void **slot = oo_map_name_slot(&target->others, oo_support_key(arena, op.domain, op.name));
+    void **slot = oo_map_name_slot(&target->others, oo_full_name(arena, op.domain, op.name));
     if (!*slot)
         *slot = OO_NEW(arena, oo_operator_support);
     return *slot;

@@ -71,6 +71,12 @@ oo_ints oo_get_ints(const oo_node *node, const char *name)
     return attr ? (oo_ints){attr->ints, attr->count} : (oo_ints){0};
 }
 
+int64_t oo_get_listed_int(const oo_node *node, const char *name, int index)
+{
+    oo_ints list = oo_get_ints(node, name);
+    return index >= 0 && index < list.count ? list.items[index] : 0;
+}
+
 oo_graph *oo_get_graph(const oo_node *node, const char *name)
 {
     const oo_attr *attr = attr_of_kind(node, name, OO_ATTR_GRAPH);

@@ -20,6 +20,8 @@ const char *oo_get_string(const oo_node *node, const char *name, const char *oth
 bool oo_attr_is(const oo_node *node, const char *name, const char *value);
 /* Empty if absent. */
 oo_ints oo_get_ints(const oo_node *node, const char *name);
+/* One entry of such a list; zero past its end, as Scan has it for its axes and directions. */
+int64_t oo_get_listed_int(const oo_node *node, const char *name, int index);
 oo_graph *oo_get_graph(const oo_node *node, const char *name);
 
 /* Set if that version keeps input `index` of the newest one in an attribute. */

@@ -38,9 +38,14 @@ static bool is_in_domain(const oo_operator *record, const char *domain)
     return strcmp(oo_is_default_domain(domain) ? "" : domain, record->domain) == 0;
 }
 
+const char *oo_full_name(oo_arena *arena, const char *domain, const char *name)
+{
+    return oo_is_default_domain(domain) ? name : oo_format(arena, "%s.%s", domain, name);
+}
+
 const char *oo_operator_label(oo_arena *arena, const oo_operator *record)
 {
-    return *record->domain ? oo_format(arena, "%s.%s", record->domain, record->name) : record->name;
+    return oo_full_name(arena, record->domain, record->name);
 }
 
 oo_op oo_op_named(const char *domain, const char *name)

@@ -10,6 +10,7 @@ bool oo_is_default_domain(const char *domain);
 /* Where the tables end; zero for a domain that they lack. */
 int oo_newest_known_opset(const char *domain);
 /* As rules spell it: "Relu" or "com.acme.Warp". */
+const char *oo_full_name(oo_arena *arena, const char *domain, const char *name);
 const char *oo_operator_label(oo_arena *arena, const oo_operator *record);
 
 /* Standard operators have ids, so that code can name them and index by them. */

@@ -1,7 +1,5 @@
 #include "ir/target/target.h"
 
-#include "ir/operators/registry.h"
-
 #define NAME(name) #name,
 #define TUNING_NAME(name, plain) #name,
 #define PLAIN_VALUE(name, plain) (plain),
@@ -16,11 +14,6 @@ const oo_target oo_plain_target = {
 static const oo_target *target_of(const oo_ctx *ctx)
 {
     return ctx->target ? ctx->target : &oo_plain_target;
-}
-
-const char *oo_support_key(oo_arena *arena, const char *domain, const char *name)
-{
-    return oo_is_default_domain(domain) ? name : oo_format(arena, "%s.%s", domain, name);
 }
 
 bool oo_support_takes_dtype(const oo_support *entry, oo_dtype dtype)

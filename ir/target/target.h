@@ -91,15 +91,13 @@ typedef struct oo_target {
     /* Without any `supports`, every standard operator is supported. */
     bool lists_operators;
     oo_operator_support standard[OO_OP_COUNT];
-    oo_map others; /* by oo_support_key */
+    oo_map others; /* by oo_full_name */
 
     bool quirks[OO_QUIRK_COUNT];
     int64_t tunings[OO_TUNING_COUNT];
     const char *advice[OO_OCCASION_COUNT];
 } oo_target;
 
-/* As rules spell the operator. */
-const char *oo_support_key(oo_arena *arena, const char *domain, const char *name);
 bool oo_support_takes_dtype(const oo_support *entry, oo_dtype dtype);
 bool oo_support_takes_opset(const oo_support *entry, int64_t opset);
 

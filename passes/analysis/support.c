@@ -16,7 +16,7 @@ static const oo_operator_support *entries_for(oo_arena *arena, const oo_node *no
     if (op)
         return &target->standard[op];
     const oo_operator_support *own =
-        oo_map_get_name(&target->others, oo_support_key(arena, node->domain, node->op_type));
+        oo_map_get_name(&target->others, oo_full_name(arena, node->domain, node->op_type));
     return own ? own : &none;
 }
 

@@ -14,8 +14,7 @@ bool oo_option_names_operator(const oo_run *run, const char *option, const oo_no
                        oo_op_named(NULL, record->name);
     return (!is_namesake && oo_option_names(run, option, node->op_type)) ||
            (!oo_is_default_domain(node->domain) &&
-            oo_option_names(run, option,
-                            oo_support_key(run->scratch, node->domain, node->op_type)));
+            oo_option_names(run, option, oo_full_name(run->scratch, node->domain, node->op_type)));
 }
 
 typedef struct {
@@ -27,7 +26,7 @@ static void add_operator(name_list *list, const char *domain, const char *name)
 {
     OO_PUSH(list->arena, &list->names, name);
     if (!oo_is_default_domain(domain))
-        OO_PUSH(list->arena, &list->names, oo_support_key(list->arena, domain, name));
+        OO_PUSH(list->arena, &list->names, oo_full_name(list->arena, domain, name));
 }
 
 static void add_custom_operators(oo_graph *graph, void *list)

@@ -270,12 +270,6 @@ static void loop(oo_site *site)
     }
 }
 
-static int64_t listed_axis(const oo_node *node, const char *name, int index)
-{
-    oo_ints axes = oo_get_ints(node, name);
-    return index < axes.count ? axes.items[index] : 0;
-}
-
 /* Scan-8 has one more input in front, and a batch axis in front of every tensor. */
 static const oo_type *scan_operand(const oo_site *site, int index)
 {
@@ -301,7 +295,7 @@ static void scan(oo_site *site)
     const oo_dim *steps = NULL;
     for (int i = state.count; i < operands; i++) {
         const oo_type *whole = scan_operand(site, i);
-        int64_t axis = listed_axis(node, "scan_input_axes", i - state.count);
+        int64_t axis = oo_get_listed_int(node, "scan_input_axes", i - state.count);
         bind(body, i, without_axis(ctx, whole, axis));
         if (whole && oo_normalize_axis(&axis, whole->rank))
             steps = oo_dim_either(steps, whole->dims[axis]);
@@ -313,7 +307,7 @@ static void scan(oo_site *site)
             i < state.count
                 ? state.types[i]
                 : with_axis(ctx, escaping_type(ctx, body, i),
-                            listed_axis(node, "scan_output_axes", i - state.count), steps);
+                            oo_get_listed_int(node, "scan_output_axes", i - state.count), steps);
         oo_yield_type(site, i, batched ? with_axis(ctx, type, 0, oo_input_dim(site, 1, 0)) : type);
     }
 }

@@ -66,28 +66,22 @@ static const char *scan_up(oo_conversion *c)
     return NULL;
 }
 
-static int64_t entry_of(const oo_node *node, const char *name, int index)
-{
-    oo_ints list = oo_get_ints(node, name);
-    return index < list.count ? list.items[index] : 0;
-}
-
 /* The row of scanned input `index` that the loop's iteration reads. */
 static oo_value *current_row(oo_counted_loop *loop, const oo_node *node, int states, int index,
                              oo_value *trips)
 {
     oo_builder *b = &loop->body;
     oo_value *row = loop->index;
-    if (entry_of(node, "scan_input_directions", index))
+    if (oo_get_listed_int(node, "scan_input_directions", index))
         row = OO_EMIT(b, Sub, OO_EMIT(b, Sub, trips, oo_build_int(b, 1)), row);
     return oo_build_gather(b, oo_input(node, states + index),
-                           entry_of(node, "scan_input_axes", index), row);
+                           oo_get_listed_int(node, "scan_input_axes", index), row);
 }
 
 static oo_value *arranged(oo_builder *b, const oo_node *node, int states, int index, oo_value *rows)
 {
-    int axis = (int)entry_of(node, "scan_output_axes", index);
-    if (entry_of(node, "scan_output_directions", index))
+    int axis = (int)oo_get_listed_int(node, "scan_output_axes", index);
+    if (oo_get_listed_int(node, "scan_output_directions", index))
         rows = oo_build_reversed(b, rows, 0);
     if (!axis)
         return rows;
@@ -102,7 +96,7 @@ static bool has_known_layout(const oo_node *node, const oo_graph *body, int64_t 
         body->inputs.count != node->input_count || body->outputs.count != node->output_count)
         return false;
     for (int i = (int)states; i < node->output_count; i++) {
-        int64_t axis = entry_of(node, "scan_output_axes", i - (int)states);
+        int64_t axis = oo_get_listed_int(node, "scan_output_axes", i - (int)states);
         if (axis && (axis < 0 || axis >= oo_rank(node->outputs[i])))
             return false;
     }
@@ -119,7 +113,8 @@ static const char *scan_down(oo_conversion *c)
     if (!has_known_layout(node, body, scanned))
         return "before opset 9 it becomes a Loop, and its operands' ranks or number do not fit";
     int states = node->input_count - (int)scanned;
-    oo_value *trips = oo_build_dim(b, oo_input(node, states), entry_of(node, "scan_input_axes", 0));
+    oo_value *trips =
+        oo_build_dim(b, oo_input(node, states), oo_get_listed_int(node, "scan_input_axes", 0));
     oo_counted_loop loop = oo_loop_begin(b, body->name);
     if (!states)
         oo_build_output(&loop.body, oo_loop_carry(&loop, trips, trips->type));

@@ -39,7 +39,7 @@ static void append_node(oo_buffer *key, const oo_node *node, bool with_numbers)
     const int facts[] = {node->attr_count, node->input_count, node->output_count,
                          isinf(oo_folding_cost(node))};
     oo_append(key, facts, sizeof facts);
-    oo_append_text(key, oo_support_key(key->arena, node->domain, node->op_type));
+    oo_append_text(key, oo_full_name(key->arena, node->domain, node->op_type));
     for (int i = 0; i < node->attr_count; i++) {
         oo_append_text(key, node->attrs[i].name);
         oo_attr_key(key, &node->attrs[i]);
@@ -61,7 +61,7 @@ static void append_node(oo_buffer *key, const oo_node *node, bool with_numbers)
 oo_form *oo_new_form(oo_legalizer *l, const oo_node *node)
 {
     oo_form *form = OO_NEW(l->arena, oo_form);
-    *form = (oo_form){.name = oo_support_key(l->arena, node->domain, node->op_type),
+    *form = (oo_form){.name = oo_full_name(l->arena, node->domain, node->op_type),
                       .guess = oo_least_cost_of(node),
                       .cost = INFINITY};
     l->form_count++;

@@ -18,39 +18,28 @@ static const char *const INPUT_DIRECTIONS = "scan_input_directions";
 static const char *const OUTPUT_AXES = "scan_output_axes";
 static const char *const OUTPUT_DIRECTIONS = "scan_output_directions";
 
-static int64_t listed(const oo_node *node, const char *name, int index)
-{
-    oo_ints list = oo_get_ints(node, name);
-    return index < list.count ? list.items[index] : 0;
-}
-
-/* -1 if it is not known to be an axis of x. */
-static int axis_of(const oo_value *x, int64_t axis)
-{
-    int rank = oo_rank(x);
-    return rank > 0 && axis >= -rank && axis < rank ? (int)(axis < 0 ? axis + rank : axis) : -1;
-}
-
 /* NULL if the axis is not known. */
 static oo_value *in_order_of_reading(oo_builder *b, const oo_node *scan, int index, oo_value *x)
 {
-    int64_t axis = listed(scan, INPUT_AXES, index);
-    if (axis && axis_of(x, axis) < 0)
+    int64_t axis = oo_get_listed_int(scan, INPUT_AXES, index);
+    bool moves = axis != 0;
+    if (moves && !oo_normalize_axis(&axis, oo_rank(x)))
         return NULL;
-    if (axis)
-        x = oo_build_move_axis(b, x, axis_of(x, axis), 0);
-    return listed(scan, INPUT_DIRECTIONS, index) ? oo_build_reversed(b, x, 0) : x;
+    if (moves)
+        x = oo_build_move_axis(b, x, (int)axis, 0);
+    return oo_get_listed_int(scan, INPUT_DIRECTIONS, index) ? oo_build_reversed(b, x, 0) : x;
 }
 
 /* NULL if the axis is not known. */
 static oo_value *as_stacked_by(oo_builder *b, const oo_node *scan, int index, oo_value *y)
 {
-    int64_t axis = listed(scan, OUTPUT_AXES, index);
-    if (listed(scan, OUTPUT_DIRECTIONS, index))
+    int64_t axis = oo_get_listed_int(scan, OUTPUT_AXES, index);
+    bool moves = axis != 0;
+    if (oo_get_listed_int(scan, OUTPUT_DIRECTIONS, index))
         y = oo_build_reversed(b, y, 0);
-    if (axis && axis_of(y, axis) < 0)
+    if (moves && !oo_normalize_axis(&axis, oo_rank(y)))
         return NULL;
-    return axis ? oo_build_move_axis(b, y, 0, axis_of(y, axis)) : y;
+    return moves ? oo_build_move_axis(b, y, 0, (int)axis) : y;
 }
 
 static bool scan_forwards(oo_rewrite *rewrite)

@@ -46,7 +46,7 @@ static void survey_graph(oo_graph *graph, void *user)
         const char *why = oo_why_illegal(s->l->run, arena, node);
         if (!why)
             continue;
-        leftover found = {oo_support_key(arena, node->domain, node->op_type),
+        leftover found = {oo_full_name(arena, node->domain, node->op_type),
                           on_one_line(arena, kind_of_cause(arena, why, node)), node, 0};
         void **slot =
             oo_map_name_slot(&s->by_cause, oo_format(arena, "%s %s", found.name, found.why));

@@ -221,12 +221,6 @@ static bool unroll_loop(oo_rewrite *rewrite)
     return true;
 }
 
-static int64_t listed(const oo_node *node, const char *name, int index)
-{
-    oo_ints list = oo_get_ints(node, name);
-    return index < list.count ? list.items[index] : 0;
-}
-
 static void reverse(oo_values values)
 {
     for (int i = 0, k = values.count - 1; i < k; i++, k--) {
@@ -249,23 +243,26 @@ static bool unroll_scan(oo_rewrite *rewrite)
     unrolling u = {b, .body = body, .carried = node->input_count - (int)scanned};
     int64_t trips = -1;
     for (int i = 0; trips < 0 && i < scanned; i++)
-        trips = oo_static_dim(oo_input(node, u.carried + i), listed(node, "scan_input_axes", i));
+        trips = oo_static_dim(oo_input(node, u.carried + i),
+                              oo_get_listed_int(node, "scan_input_axes", i));
     if (!may_unroll(rewrite, body, trips) || !start_unrolling(&u, rewrite))
         return false;
     for (int64_t trip = 0; trip < trips; trip++) {
         for (int i = 0; i < scanned; i++) {
-            int64_t at = listed(node, "scan_input_directions", i) ? trips - 1 - trip : trip;
+            int64_t at =
+                oo_get_listed_int(node, "scan_input_directions", i) ? trips - 1 - trip : trip;
             oo_clone_bind(&u.cloner, body->inputs.items[u.carried + i],
                           oo_build_gather(b, oo_input(node, u.carried + i),
-                                          listed(node, "scan_input_axes", i), oo_build_int(b, at)));
+                                          oo_get_listed_int(node, "scan_input_axes", i),
+                                          oo_build_int(b, at)));
         }
         take_turn(&u);
     }
     for (int i = u.carried; i < node->output_count; i++) {
-        if (listed(node, "scan_output_directions", i - u.carried))
+        if (oo_get_listed_int(node, "scan_output_directions", i - u.carried))
             reverse(u.slices[i]);
-        rewrite->results[i] =
-            oo_build_stack(b, u.slices[i], listed(node, "scan_output_axes", i - u.carried));
+        rewrite->results[i] = oo_build_stack(
+            b, u.slices[i], oo_get_listed_int(node, "scan_output_axes", i - u.carried));
     }
     return true;
 }
